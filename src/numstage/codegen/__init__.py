@@ -1,0 +1,1 @@
+"""Loop nests to machine code. This package alone imports llvmlite."""
