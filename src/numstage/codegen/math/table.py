@@ -1,0 +1,52 @@
+"""Which Python function writes each loop of each ufunc.
+
+A loop, as in NumPy, is one choice of operand dtypes. Most have a single dtype throughout, and are
+named by it alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from ..llvm import BOOL, DType, Reg
+
+Function = Callable[..., Reg]
+Loops = Sequence[DType | tuple[DType, ...]]
+F = TypeVar("F", bound=Function)
+
+BOOLS = [BOOL]
+SIGNED = [np.dtype(f"i{size}") for size in (1, 2, 4, 8)]
+UNSIGNED = [np.dtype(f"u{size}") for size in (1, 2, 4, 8)]
+FLOATS = [np.dtype("f4"), np.dtype("f8")]
+COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
+INTEGERS = SIGNED + UNSIGNED
+REALS = BOOLS + INTEGERS + FLOATS
+EVERY = REALS + COMPLEXES
+
+LOOPS: dict[tuple[str, tuple[DType, ...]], Function] = {}
+
+
+def define(loops: Loops, **functions: Function) -> None:
+    """Enter functions in the table, each under its keyword."""
+    for name, function in functions.items():
+        arity = function.__code__.co_argcount
+        for loop in loops:
+            LOOPS[name, loop if isinstance(loop, tuple) else (loop,) * arity] = function
+
+
+def ufunc(loops: Loops, name: str = "") -> Callable[[F], F]:
+    """Enter the decorated function in the table, by default under its own name."""
+
+    def enter(function: F) -> F:
+        define(loops, **{name or function.__name__: function})
+        return function
+
+    return enter
+
+
+def apply(name: str, *operands: Reg) -> Reg:
+    """The ufunc `name`, on operands of one width that have the dtypes of one of its loops."""
+    return LOOPS[name, tuple(x.dtype for x in operands)](*operands)
