@@ -1,0 +1,157 @@
+"""Matrix products: our own tiles on our own pool when small or medium, and NumPy's BLAS when large.
+
+C is cut into bands of rows and panels of columns. One band of one panel is a piece of work for a
+thread, which packs that panel of B if it pays, and then runs a column of tiles down the band.
+Which way a product goes depends on its sizes and strides alone, so its bits never depend on timing.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..llvm import BOOL, I64, PTR, U64, Code, DType, Module, Reg, intrinsic, where
+from .context import POLL_WORK
+from .parallel import SERIAL_WORK
+from .records import LINE_BYTES, WORD_BYTES
+from .tiles import PANEL_BYTES, PANEL_VECTORS, Product, Tile, define_pack, lanes_of
+from .ufuncs import ufunc_loop
+
+# Limits, in multiply-adds. BLAS only ties with us up to here, and its threads would fight ours.
+_BLAS_ABOVE = 1 << 25
+# Gathering is quickest for a tiny transposed B, but slower than BLAS for a large narrow one.
+_GATHER_UP_TO = 512
+_NARROW_BLAS_ABOVE = 2048
+# OpenBLAS uses one thread below this.
+_BLAS_THREADS_FROM = 1 << 18
+# BLAS adds in blocks of a few hundred, so one longer chain would be less accurate.
+_LONGEST_CHAIN = 512
+
+# Enough rows to pay for packing, and few enough that a band of A stays in the second-level cache.
+_BAND_ROWS = 96
+# Rows of B that span more than this evict each other from the first-level cache, unless packed.
+_UNPACKED_BYTES = 24 << 10
+
+
+class Tiles(NamedTuple):
+    """Eight sums hide the latency of a multiply-add, and twelve fill sixteen registers."""
+
+    tall: Tile
+    short: Tile
+    single_row: Tile
+    narrow: Tile
+
+
+def define(module: Module, dtype: DType) -> None:
+    lanes = lanes_of(dtype)
+    tiles = Tiles(
+        Tile("tall", 6, PANEL_VECTORS, lanes),
+        Tile("short", 4, PANEL_VECTORS, lanes),
+        Tile("single_row", 1, 8, lanes),
+        Tile("narrow", 6, 1, 4, gathers=True),
+    )
+    for tile in tiles:
+        tile.define(module, dtype)
+    define_pack(module, dtype)
+    _panels_task(module, dtype, tiles)
+    _row_task(module, tiles.single_row)
+    _entry(module, dtype, tiles)
+
+
+def _pieces(size: Reg, piece: int) -> Reg:
+    return (size + (piece - 1)) / piece
+
+
+def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
+    sizes, strided = (I64, I64, I64), (PTR, I64, I64)
+    code = module.function(
+        f"ns_matmul_{dtype.name}", BOOL, PTR, *sizes, *strided, *strided, PTR, I64
+    )
+    context, m, n, k, a, a_row, a_col, b, b_row, b_col, c, c_row = code.parameters
+    product, lanes, itemsize = Product.on_stack(code), lanes_of(dtype), dtype.itemsize
+    a_strides, b_strides = ([x * itemsize for x in xs] for xs in ((a_row, a_col), (b_row, b_col)))
+    for i, value in enumerate([m, n, k, a, *a_strides, b, *b_strides, c, c_row * itemsize]):
+        product.address.store(value, i * WORD_BYTES)
+
+    multiply_adds = m * n * k
+    work = multiply_adds >> (lanes.bit_length() - 1)
+    with code.when(work >= POLL_WORK, rare=True):  # noqa: SIM117
+        with code.when(code.call("ns_poll", BOOL, context, work)):
+            code.ret(True)
+
+    # One row cannot pay for packing, and a matrix narrower than a vector cannot be packed.
+    must_gather = (n < lanes) | ((b_col != 1) & ((m == 1) | (multiply_adds <= _GATHER_UP_TO)))
+    limit = where(must_gather, _NARROW_BLAS_ABOVE, _BLAS_ABOVE)
+    with code.when((multiply_adds > limit) | (k > _LONGEST_CHAIN), rare=True):
+        with code.when(multiply_adds >= _BLAS_THREADS_FROM):
+            code.call("ns_rest_workers", None)
+        _call_numpy(code, product, dtype)
+        code.ret(False)
+
+    with code.when(must_gather):
+        narrow = tiles.narrow
+        with code.count(0, m, narrow.rows) as row, code.count(0, n, narrow.columns) as column:
+            code.call(narrow.name, None, product.address, row, column, code.constant(0, PTR))
+        code.ret(False)
+
+    task = where(m == 1, code.symbol("row_task"), code.symbol("panels_task"))
+    panels = _pieces(m, _BAND_ROWS) * _pieces(n, tiles.tall.columns)
+    count = where(m == 1, _pieces(n, tiles.single_row.columns), panels)
+    with code.when(work < SERIAL_WORK):
+        code.ret(code.call(task, BOOL, context, product.address, 0, count))
+    code.ret(code.call("ns_parallel", BOOL, context, task, product.address, count, work))
+
+
+def _call_numpy(code: Code, product: Product, dtype: DType) -> None:
+    def array(*values: Reg | int) -> Reg:
+        address = code.stack(len(values) * WORD_BYTES)
+        for i, value in enumerate(values):
+            address.store(value, i * WORD_BYTES)
+        return address
+
+    function, data = ufunc_loop(np.matmul, [dtype] * 3)
+    strides = (product.a_row, product.a_col, product.b_row, product.b_col, product.c_row)
+    code.call(
+        code.symbol("numpy_matmul", function),
+        None,
+        array(product.a.get(), product.b.get(), product.c.get()),
+        array(1, product.m.get(), product.k.get(), product.n.get()),
+        array(0, 0, 0, *(stride.get() for stride in strides), dtype.itemsize),
+        code.symbol("numpy_matmul_data", data) if data else code.constant(0, PTR),
+    )
+
+
+def _row_task(module: Module, tile: Tile) -> None:
+    code = module.function("row_task", BOOL, PTR, PTR, I64, I64, public=False)
+    _, product, start, stop = code.parameters
+    with code.count(start, stop) as piece:
+        code.call(tile.name, None, product, 0, piece * tile.columns, code.constant(0, PTR))
+    code.ret(False)
+
+
+def _panels_task(module: Module, dtype: DType, tiles: Tiles) -> None:
+    code = module.function("panels_task", BOOL, PTR, PTR, I64, I64, public=False)
+    _, address, start, stop = code.parameters
+    product, tall, short = Product(address), tiles.tall, tiles.short
+    m, panels = product.m.get(), _pieces(product.n.get(), tall.columns)
+
+    span = product.k.get() * product.b_row.get()
+    is_reread_from_afar = (m > tall.rows) & (span.to(U64) > _UNPACKED_BYTES)
+    packs = (product.b_col.get() != dtype.itemsize) | is_reread_from_afar
+    panel = where(packs, code.stack(_LONGEST_CHAIN * PANEL_BYTES, LINE_BYTES), 0)
+
+    with code.count(start, stop) as piece:
+        top, column = piece / panels * _BAND_ROWS, piece % panels * tall.columns
+        with code.when(packs):
+            code.call("pack", None, address, column, panel)
+        row, bottom = code.variable(top), intrinsic("smin", top + _BAND_ROWS, m)
+        with code.loop() as done:
+            left = bottom - row.get()
+            # Seven or eight rows are two short tiles.
+            is_short = (left <= short.rows) | ((left > tall.rows) & (left <= 2 * short.rows))
+            tile = where(is_short, code.symbol(short.name), code.symbol(tall.name))
+            code.call(tile, None, address, row.get(), column, panel)
+            row.set(row.get() + where(is_short, short.rows, tall.rows))
+            code.leave(done, row.get() >= bottom)
+    code.ret(False)
