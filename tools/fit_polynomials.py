@@ -31,6 +31,7 @@ class Constant:
     name: str
     value: mpf
     words: int = 2
+    formats: tuple[Float, ...] = FORMATS
 
     @property
     def meaning(self) -> str:
@@ -54,6 +55,7 @@ class Polynomial:
     interval: tuple[mpf, mpf]
     tolerance: float = 0.1  # in units of the format's epsilon
     float32_interval: tuple[mpf, mpf] | None = None
+    formats: tuple[Float, ...] = FORMATS
 
     def numbers(self, float_: Float) -> list[np.floating]:
         narrower = self.float32_interval if float_ is np.float32 else None
@@ -106,7 +108,7 @@ TABLES = [
     Constant("LN_2", mp.ln2),
     Constant("LOG10_2", mp.log10(2)),
     Constant("HALF_PI", mp.pi / 2, words=3),
-    Constant("TWO_THIRDS", mpf(2) / 3),
+    Constant("TWO_THIRDS", mpf(2) / 3, formats=(np.float64,)),
     Polynomial(
         "EXP",
         "exp(r) = 1 + r + r² P(r), for |r| ≤ ln(2) / 2",
@@ -129,6 +131,25 @@ TABLES = [
         lambda z: z**2 / 2,
         LOG_RANGE,
         tolerance=2**-12,
+        formats=(np.float64,),
+    ),
+    Polynomial(
+        "LOG2_SHORT",
+        "2 artanh(s) / ln(2) = s P(s²), to 35 bits",
+        lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) / mp.ln2,
+        lambda z: mp.ln2 / 2,
+        LOG_RANGE,
+        tolerance=2 ** (52 - 35),
+        formats=(np.float64,),
+    ),
+    Polynomial(
+        "EXP2_SHORT",
+        "2ʳ = 1 + r P(r), for |r| ≤ 1/2, to 27 bits",
+        lambda r: (2**r - 1) / r,
+        lambda r: r / 2**r,
+        (-0.5, 0.5),
+        tolerance=2 ** (52 - 27),
+        formats=(np.float64,),
     ),
     Polynomial(
         "SIN",
@@ -197,7 +218,7 @@ def main() -> None:
     print(HEADER)
     for table in TABLES:
         print(f"\n# {table.meaning}\n{table.name} = {{")
-        for float_ in FORMATS:
+        for float_ in table.formats:
             numbers = ", ".join(map(str, table.numbers(float_)))
             row = f"    {np.dtype(float_).itemsize}: [{numbers}],"
             print(textwrap.fill(row, 100, subsequent_indent=" " * 8, break_on_hyphens=False))

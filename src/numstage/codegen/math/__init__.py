@@ -12,7 +12,7 @@ Besides NumPy's ufuncs there are `where`, `fma`, `real`, `imag`, `complex`, `erf
 
 from __future__ import annotations
 
-from ..llvm import DType, Reg
+from ..llvm import DType
 
 # Each of these adds its functions to the table.
 from . import (  # noqa: F401

@@ -134,7 +134,7 @@ _IN_LIBM = ["sqrt", "log", *_INVERTIBLE, *(f"arc{name}" for name in _INVERTIBLE)
 define(COMPLEXES, **{name: _from_libm(name) for name in _IN_LIBM})
 define(
     COMPLEXES,
-    exp2=lambda z: exp(_scale(z, math.log(2))),
+    exp2=lambda z: apply("exp", _scale(z, math.log(2))),
     log2=lambda z: _scale(apply("log", z), math.log2(math.e)),
     log10=lambda z: _scale(apply("log", z), math.log10(math.e)),
 )

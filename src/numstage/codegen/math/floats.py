@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..llvm import F32, F64, I32, I64, U64, DType, Operand, Reg, intrinsic, where
+from ..llvm import F32, F64, I32, I64, U64, DType, Operand, Reg, intrinsic, unify, where
 
 Table = dict[int, list[float]]
 
@@ -84,6 +84,15 @@ def isfinite(x: Reg) -> Reg:
     return fabs(x) < math.inf
 
 
+def seldom(condition: Reg, rare: Operand, usual: Reg) -> Reg:
+    """`where`, for a condition that hardly ever holds. At one lane LLVM makes it a branch, so that
+    the usual value need not wait for the test."""
+    if condition.lanes > 1:
+        return where(condition, rare, usual)
+    rare, _ = unify(rare, usual)
+    return usual.code.emit(f"select {condition}, {rare}, {usual}, !prof !0", usual.dtype)
+
+
 def at_most(x: Reg, limit: Operand) -> Reg:
     """One instruction on x86, and a NaN in `x` passes through."""
     return where(x > limit, limit, x)
@@ -101,7 +110,7 @@ def normalise(x: Reg) -> tuple[Reg, Reg]:
     """For x ≥ 0: x, times `Format.whole` if it is subnormal, and whether it was."""
     form = format_of(x)
     subnormal = x < form.smallest_normal
-    return where(subnormal, x * form.whole, x), subnormal
+    return seldom(subnormal, x * form.whole, x), subnormal
 
 
 def exact_product(a: Reg, b: Reg) -> tuple[Reg, Reg]:
@@ -116,17 +125,15 @@ def words(constant: Table, x: Reg) -> list[float]:
 
 
 def polynomial(table: Table, x: Reg) -> Reg:
-    """Long polynomials run their odd and even terms side by side, which halves the latency."""
-    first, *rest = coefficients = table[x.dtype.itemsize]
-    if len(coefficients) < 7:
-        return _horner(coefficients, x)
-    square = x * x
+    """Estrin's scheme, which pairs terms up. A long chain of dependent steps stalls the processor
+    far more than the extra squarings do."""
+    first, *rest = table[x.dtype.itemsize]
+    terms, power = [x.like(coefficient) for coefficient in rest], x
+    while len(terms) > 3:
+        paired = [fma(high, power, low) for low, high in zip(terms[::2], terms[1::2])]
+        terms, power = paired + terms[2 * len(paired) :], power * power
+    total = terms.pop()
+    while terms:
+        total = fma(total, power, terms.pop())
     # The constant term dominates, so it is added last and suffers a single rounding.
-    return fma(fma(_horner(rest[1::2], square), x, _horner(rest[::2], square)), x, first)
-
-
-def _horner(coefficients: list[float], x: Reg) -> Reg:
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = fma(total, x, coefficient)
-    return total
+    return fma(total, x, first)

@@ -30,7 +30,6 @@ define(
     INTEGERS,
     sign=lambda x: (x > 0).to(x.dtype) - (x < 0).to(x.dtype),
     reciprocal=lambda x: cast(1.0 / x.to(F64), x.dtype),
-    bitwise_count=lambda x: intrinsic("ctpop", absolute(x)).to(U8),
 )
 
 
@@ -48,6 +47,11 @@ def _literal(x: Reg) -> int | None:
 @ufunc(INTEGERS)
 def absolute(x: Reg) -> Reg:
     return where(x < 0, -x, x) if x.dtype.kind == "i" else x
+
+
+@ufunc(INTEGERS)
+def bitwise_count(x: Reg) -> Reg:
+    return intrinsic("ctpop", absolute(x)).to(U8)
 
 
 # Shifts. A count that is negative or not below the width shifts every bit out.

@@ -8,24 +8,24 @@ from __future__ import annotations
 import math
 
 from ..llvm import Reg, where
-from .coefficients import LN_2, LOG, LOG10_2, LOG_PRECISE, TWO_THIRDS
+from .coefficients import LN_2, LOG, LOG10_2
 from .exponential import exp, exp2
 from .floats import (
     at_least,
     bits_of,
     copysign,
-    exact_product,
     fabs,
     fma,
     format_of,
     normalise,
     polynomial,
+    seldom,
     words,
 )
 from .table import FLOATS, ufunc
 
 
-def _split(x: Reg) -> tuple[Reg, Reg]:
+def split(x: Reg) -> tuple[Reg, Reg]:
     """k and f, for a positive and finite x."""
     form = format_of(x)
     normal, subnormal = normalise(x)
@@ -37,7 +37,7 @@ def _split(x: Reg) -> tuple[Reg, Reg]:
     # AVX2 cannot convert an int64 to a float, but it can lay one into a float's low bits.
     field = ((shifted >> form.fraction_bits) | bits_of(x.like(form.whole))).bits(x.dtype)
     offset = form.whole + form.bias
-    return field - where(subnormal, offset + form.fraction_bits, x.like(offset)), mantissa - 1.0
+    return field - seldom(subnormal, offset + form.fraction_bits, x.like(offset)), mantissa - 1.0
 
 
 def _bend(f: Reg) -> Reg:
@@ -47,17 +47,17 @@ def _bend(f: Reg) -> Reg:
     return s * fma(z, polynomial(LOG, z), -f)
 
 
-def _with_limits(x: Reg, logarithm: Reg) -> Reg:
+def with_limits(x: Reg, logarithm: Reg) -> Reg:
     """`logarithm` where x is positive and finite, and elsewhere what every logarithm is."""
-    outside = where(x == 0, -math.inf, x.like(math.nan))
-    return where(x > 0, where(x < math.inf, logarithm, x), outside)
+    outside = seldom(x == 0, -math.inf, x.like(math.nan))
+    return seldom(~(x > 0), outside, seldom(x == math.inf, x, logarithm))
 
 
 def _log_plus(x: Reg, tail: Reg | None = None) -> Reg:
-    k, f = _split(x)
+    k, f = split(x)
     high, low = words(LN_2, x)
     small = _bend(f) if tail is None else _bend(f) + tail
-    return _with_limits(x, fma(k, high, f + fma(k, low, small)))
+    return with_limits(x, fma(k, high, f + fma(k, low, small)))
 
 
 @ufunc(FLOATS)
@@ -74,41 +74,17 @@ def log1p(x: Reg) -> Reg:
 
 @ufunc(FLOATS)
 def log2(x: Reg) -> Reg:
-    k, f = _split(x)
+    k, f = split(x)
     scale = math.log2(math.e)
-    return _with_limits(x, k + fma(f, scale, _bend(f) * scale))
+    return with_limits(x, k + fma(f, scale, _bend(f) * scale))
 
 
 @ufunc(FLOATS)
 def log10(x: Reg) -> Reg:
-    k, f = _split(x)
+    k, f = split(x)
     scale = math.log10(math.e)
     high, low = words(LOG10_2, x)
-    return _with_limits(x, fma(k, high, fma(f, scale, fma(_bend(f), scale, k * low))))
-
-
-def precise_log(x: Reg) -> tuple[Reg, Reg]:
-    """log(x) and a tail that holds about eleven more bits, which a large exponent would expose."""
-    k, f = _split(x)
-    s = f / (2.0 + f)
-    twice = s + s
-    z, z_tail = exact_product(s, s)
-    # What the division lost adds (f - s (2 + f)) / (1 + s) to the logarithm.
-    tail = fma(-s, f, f - twice) * (1.0 - s) * fma(z, 1.0 + z, 1.0)
-
-    # log(1 + f) = 2s + s³ w, with both factors of the second term in two words.
-    cube, cube_tail = exact_product(z, s)
-    cube_tail = fma(z_tail, s, cube_tail)
-    high, low = words(TWO_THIRDS, x)
-    series = polynomial(LOG_PRECISE, z)
-    w = fma(z, series, high)
-    w_tail = fma(z, series, high - w) + fma(z_tail, series, low)
-    near_one = fma(cube, w, twice)
-    tail = fma(cube, w, twice - near_one) + fma(cube, w_tail, fma(cube_tail, w, tail))
-
-    high, low = words(LN_2, x)
-    total = fma(k, high, near_one)
-    return _with_limits(x, total), (fma(k, high, -total) + near_one) + fma(k, low, tail)
+    return with_limits(x, fma(k, high, fma(f, scale, fma(_bend(f), scale, k * low))))
 
 
 @ufunc(FLOATS)

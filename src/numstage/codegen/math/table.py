@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..llvm import BOOL, DType, Reg
+from ..llvm import BOOL, F32, F64, DType, Reg
 
 Function = Callable[..., Reg]
 Loops = Sequence[DType | tuple[DType, ...]]
@@ -20,8 +20,8 @@ F = TypeVar("F", bound=Function)
 BOOLS = [BOOL]
 SIGNED = [np.dtype(f"i{size}") for size in (1, 2, 4, 8)]
 UNSIGNED = [np.dtype(f"u{size}") for size in (1, 2, 4, 8)]
-FLOATS = [np.dtype("f4"), np.dtype("f8")]
-COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
+FLOATS = [F32, F64]
+COMPLEXES = [np.dtype(f"c{size}") for size in (8, 16)]
 INTEGERS = SIGNED + UNSIGNED
 REALS = BOOLS + INTEGERS + FLOATS
 EVERY = REALS + COMPLEXES
