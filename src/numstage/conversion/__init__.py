@@ -1,0 +1,44 @@
+"""Make Python's own syntax overloadable: variables, calls, control flow and logic become hooks.
+
+    def clip(x):                def clip(x):
+        if x > 1:                   $x = _ns.parameter('x', x)
+            x = 1                   def _ns_block_0():
+        return x                        $x.value = 1
+                                    _ns.if_stmt($x.value > 1, _ns_block_0, _ns.skip, ('x',))
+                                    return $x.value
+
+`defaults` lists every hook, with the meaning that Python gives it. In reading order:
+
+    function    `convert` itself, and its cache
+    source      finds a function's syntax tree, and proves that it is the loaded code's
+    scopes      decides which variable each name means
+    rewriter    the one walk, which boxes variables and applies the transformers' rules
+    calls, containers, logic, control, jumps    the transformers
+    runtime     the `_ns` object, through which converted code reaches the hooks
+"""
+
+from .calls import functions
+from .containers import data
+from .control import control_flow
+from .defaults import For, If, run_clauses
+from .function import ALL, convert, converted_source, is_converted
+from .logic import logical_ops
+from .rewriter import Transformer, variables
+from .source import SourceError
+
+__all__ = [
+    "ALL",
+    "For",
+    "If",
+    "SourceError",
+    "Transformer",
+    "control_flow",
+    "convert",
+    "converted_source",
+    "data",
+    "functions",
+    "is_converted",
+    "logical_ops",
+    "run_clauses",
+    "variables",
+]

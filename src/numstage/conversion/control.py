@@ -1,0 +1,132 @@
+"""The `control_flow` transformer: branches and loops hand their blocks to hooks, as closures.
+
+    for x in xs:            def body(item):
+        total += x              x = item
+                                total += x
+                            for_stmt(xs, body, None, ('x', 'total'))
+
+A closure cannot jump out of its caller, so `jumps` first removes `break`, `continue` and `return`.
+What has no hook stays Python, and is announced to `opaque`.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from functools import partial
+
+from .jumps import ForLoop, OnError, WhileLoop, lower_jumps
+from .rewriter import Site, Transformer
+from .syntax import ITEM, Builder, Comprehension, Function
+
+
+def _statement(hook: str, header: ast.expr, *args: ast.expr) -> ast.stmt:
+    """Call a hook from the position of the statement's header, which is what errors point at."""
+    build = Builder(header)
+    return build.statement(build.hook(hook, *args))
+
+
+def _if(node: ast.If, site: Site) -> ast.stmt:
+    body, orelse = site.block(node.body), site.block(node.orelse)
+    return _statement("if_stmt", node.test, node.test, body, orelse, site.writes())
+
+
+def _while(node: WhileLoop, site: Site) -> ast.stmt:
+    test, body = site.closure(node.test), site.block(node.body)
+    return _statement(
+        "while_stmt", node.test, test, body, _optional(node.proceed, site), site.writes()
+    )
+
+
+def _for(node: ForLoop, site: Site) -> ast.stmt:
+    bind = Builder(node.target).assign(node.target, site.name(ITEM))
+    body = site.block([bind, *node.body], [ITEM])
+    return _statement(
+        "for_stmt", node.iter, node.iter, body, _optional(node.proceed, site), site.writes()
+    )
+
+
+def _optional(expression: ast.expr | None, site: Site) -> ast.expr:
+    return site.constant(None) if expression is None else site.closure(expression)
+
+
+def _on_error(node: OnError, site: Site) -> ast.stmt:
+    handler = ast.ExceptHandler(None, None, [*node.handler, site.place(ast.Raise())])
+    return site.place(ast.Try(node.body, [site.place(handler)], [], []))
+
+
+def _if_exp(node: ast.IfExp, site: Site) -> ast.expr:
+    return site.hook("if_exp", node.test, site.closure(node.body), site.closure(node.orelse))
+
+
+def _assert(node: ast.Assert, site: Site) -> ast.stmt:
+    if sys.flags.optimize:
+        return node  # which the compiler drops
+    return site.statement(site.hook("assert_stmt", node.test, _optional(node.msg, site)))
+
+
+_CONTAINERS = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}
+
+
+def _comprehension(node: Comprehension, site: Site) -> ast.expr:
+    outermost = node.generators[0]
+    clauses: list[ast.expr] = []
+    for clause in node.generators:
+        iterable = _optional(None if clause is outermost else clause.iter, site)
+        bind = site.closure(Builder(clause.target).store(clause.target, site.name(ITEM)), [ITEM])
+        clauses.append(site.hook("For", iterable, bind, site.writes()))
+        clauses += [site.hook("If", site.closure(test), site.writes()) for test in clause.ifs]
+
+    kind: ast.expr = site.constant(None)
+    if type(node) in _CONTAINERS:
+        kind = site.attribute(site.runtime("builtins"), _CONTAINERS[type(node)])
+    element = site.tuple([node.key, node.value]) if isinstance(node, ast.DictComp) else node.elt
+    clause_list = site.place(ast.List(clauses, ast.Load()))
+    return site.hook("comprehension", kind, outermost.iter, clause_list, site.closure(element))
+
+
+def _with(node: ast.With, _: Site) -> ast.stmt:
+    for item in node.items:
+        item.context_expr = Builder(item.context_expr).hook("context", item.context_expr)
+    return node
+
+
+def _opaque_statement(construct: str, node: ast.stmt, site: Site) -> list[ast.stmt]:
+    return [site.statement(site.hook("opaque", site.constant(construct))), node]
+
+
+def _opaque_function(node: Function, site: Site) -> Function:
+    if site.scope.opaque:
+        announcement = site.hook("opaque", site.constant(site.scope.opaque))
+        if isinstance(node, ast.Lambda):
+            node.body = site.last(announcement, node.body)
+        else:
+            node.body.insert(0, site.statement(announcement))
+    return node
+
+
+control_flow = Transformer(
+    "control_flow",
+    prepare=lower_jumps,
+    rules={
+        ast.With: _with,
+        ast.Try: partial(_opaque_statement, "try"),
+        ast.TryStar: partial(_opaque_statement, "try"),
+        ast.Match: partial(_opaque_statement, "match"),
+        ast.ClassDef: partial(_opaque_statement, "class"),
+        ast.Import: partial(_opaque_statement, "import"),
+        ast.ImportFrom: partial(_opaque_statement, "import"),
+        ast.FunctionDef: _opaque_function,
+        ast.AsyncFunctionDef: _opaque_function,
+        ast.Lambda: _opaque_function,
+    },
+    closure_rules={
+        ast.If: _if,
+        WhileLoop: _while,
+        ForLoop: _for,
+        OnError: _on_error,
+        ast.IfExp: _if_exp,
+        ast.Assert: _assert,
+        **dict.fromkeys([*_CONTAINERS, ast.GeneratorExp], _comprehension),
+    },
+)
