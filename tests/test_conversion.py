@@ -46,7 +46,7 @@ def load(tmp_path):
     return load
 
 
-# Each program is the body of `f(n, log)`, and runs with n = 0 ... 4. `log(x)` records and returns x.
+# Each program is the body of `f(n, log)`, run with n = 0 ... 4. `log(x)` records x and returns it.
 
 PRELUDE = """\
 import asyncio, contextlib, math
@@ -260,7 +260,7 @@ if n:
         return lambda: x
     class C:
         def m(self): pass
-    return g.__qualname__, g.__doc__, g.__annotations__, g(1).__qualname__, repr(C), C.m.__qualname__
+    return g.__qualname__, g.__doc__, g.__annotations__, g(1).__qualname__, C.m.__qualname__, str(C)
 
 # classes
 x = 'function'

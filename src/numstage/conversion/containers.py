@@ -47,7 +47,8 @@ def _format_string(node: ast.JoinedStr, site: Site) -> ast.expr:
     code_runs_later = False
     for part in reversed(node.values):
         if not isinstance(part, ast.FormattedValue):
-            parts.append(part)
+            if ast.literal_eval(part):  # Python 3.12 leaves empty strings in a spec
+                parts.append(part)
             continue
         conversion = None if part.conversion < 0 else chr(part.conversion)
         parts.append(field(part.value, conversion, part.format_spec))

@@ -26,13 +26,24 @@ def _statement(hook: str, header: ast.expr, *args: ast.expr) -> ast.stmt:
     return build.statement(build.hook(hook, *args))
 
 
+def _test(node: ast.expr) -> ast.expr:
+    """A test whose value goes to a hook. If `a and b` gave `a`, the hook would test `a` again."""
+    if not isinstance(node, ast.BoolOp):  # `logical_ops` leaves none
+        return node
+    build, (*firsts, last) = Builder(node), node.values
+    decider = build.place(ast.BoolOp(node.op, firsts)) if len(firsts) > 1 else firsts[0]
+    if isinstance(node.op, ast.And):
+        return build.place(ast.IfExp(decider, _test(last), build.constant(False)))
+    return build.place(ast.IfExp(decider, build.constant(True), _test(last)))
+
+
 def _if(node: ast.If, site: Site) -> ast.stmt:
     body, orelse = site.block(node.body), site.block(node.orelse)
-    return _statement("if_stmt", node.test, node.test, body, orelse, site.writes())
+    return _statement("if_stmt", node.test, _test(node.test), body, orelse, site.writes())
 
 
 def _while(node: WhileLoop, site: Site) -> ast.stmt:
-    test, body = site.closure(node.test), site.block(node.body)
+    test, body = site.closure(_test(node.test)), site.block(node.body)
     return _statement(
         "while_stmt", node.test, test, body, _optional(node.proceed, site), site.writes()
     )
@@ -56,13 +67,14 @@ def _on_error(node: OnError, site: Site) -> ast.stmt:
 
 
 def _if_exp(node: ast.IfExp, site: Site) -> ast.expr:
-    return site.hook("if_exp", node.test, site.closure(node.body), site.closure(node.orelse))
+    body, orelse = site.closure(node.body), site.closure(node.orelse)
+    return site.hook("if_exp", _test(node.test), body, orelse)
 
 
 def _assert(node: ast.Assert, site: Site) -> ast.stmt:
     if sys.flags.optimize:
         return node  # which the compiler drops
-    return site.statement(site.hook("assert_stmt", node.test, _optional(node.msg, site)))
+    return site.statement(site.hook("assert_stmt", _test(node.test), _optional(node.msg, site)))
 
 
 _CONTAINERS = {ast.ListComp: "list", ast.SetComp: "set", ast.DictComp: "dict"}
@@ -75,7 +87,8 @@ def _comprehension(node: Comprehension, site: Site) -> ast.expr:
         iterable = _optional(None if clause is outermost else clause.iter, site)
         bind = site.closure(Builder(clause.target).store(clause.target, site.name(ITEM)), [ITEM])
         clauses.append(site.hook("For", iterable, bind, site.writes()))
-        clauses += [site.hook("If", site.closure(test), site.writes()) for test in clause.ifs]
+        for test in clause.ifs:
+            clauses.append(site.hook("If", site.closure(_test(test)), site.writes()))
 
     kind: ast.expr = site.constant(None)
     if type(node) in _CONTAINERS:

@@ -4,8 +4,7 @@ An overloads object replaces any of these by having an attribute of the same nam
 not run, or may run many times, arrives as a closure; everything else is already evaluated.
 """
 
-from __future__ import annotations
-
+# No `__future__` imports: a user's call of `exec` or `compile` runs here, and would inherit them.
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -51,9 +51,11 @@ def convert(
         variants[key] = _convert_code(original, fn.__globals__, chosen)
     code = variants[key]
 
-    cells = dict(zip(original.co_freevars, fn.__closure__ or ()))
-    runtime = CellType(Runtime(overloads, variables in chosen, fn.__globals__, cells))
-    closure = tuple(runtime if name == RUNTIME else cells[name] for name in code.co_freevars)
+    free = dict(zip(original.co_freevars, fn.__closure__ or ()))
+    runtime = Runtime(overloads, variables in chosen, fn.__globals__, free)
+    cells = {**free, RUNTIME: CellType(runtime)}
+    # In a class, merely naming a local `super` asks for a `__class__` that `fn` may not have.
+    closure = tuple(cells.get(name, CellType()) for name in code.co_freevars)
     converted = FunctionType(code, fn.__globals__, fn.__name__, fn.__defaults__, closure)
     for name in ("__kwdefaults__", "__qualname__", "__module__", "__doc__", "__annotations__"):
         setattr(converted, name, getattr(fn, name))

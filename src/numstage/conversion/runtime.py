@@ -4,8 +4,7 @@ A variable `x` becomes `$x.value`, a property that calls the hooks. So unpacking
 assignment, `del` and every other kind of target remain Python's work, in Python's order.
 """
 
-from __future__ import annotations
-
+# No `__future__` imports: a user's call of `exec` or `compile` runs here, and would inherit them.
 import builtins
 from collections.abc import Callable
 from contextlib import suppress
