@@ -104,9 +104,9 @@ def test_only_the_libraries_that_are_mentioned_are_linked():
 # The arena
 
 
-def idle_bytes():
+def shelf(field):
     (base,) = native("enter").library._needs
-    return word(base.addresses["ns_shelf"] + Shelf.offset("idle_bytes")).value
+    return word(base.addresses["ns_shelf"] + Shelf.offset(field))
 
 
 def test_blocks_are_aligned_described_and_disjoint():
@@ -172,7 +172,7 @@ def test_idle_memory_is_bounded_and_stale_sizes_make_room():
 
     for size, count in [(30 << 20, 20), (runtime.IDLE_BYTES + 1, 1), (runtime.IDLE_BYTES, 1)]:
         list(call(size, count))
-        assert 0 <= idle_bytes() <= runtime.IDLE_BYTES
+        assert 0 <= shelf("idle_bytes").value <= runtime.IDLE_BYTES
     for _ in range(4):
         marks = list(call(60 << 20, 3))
     assert marks == [60 << 20] * 3
@@ -262,8 +262,9 @@ def tasks():
             for position, value in enumerate([item, i, i + 1, i + 2, i + 3]):
                 ctx.store(value, runtime.ERROR_OFFSET + 8 * position)
             code.ret(True)
-        with code.when(item < 0), code.loop():  # noqa: SIM117
-            with code.when(code.call("ns_poll", BOOL, ctx, runtime.POLL_WORK)):
+        with code.when(item < 0), code.loop():
+            stopped = code.call("ns_poll", BOOL, ctx, runtime.POLL_WORK)
+            with code.when(stopped):
                 code.ret(True)
         env.offset(i, I64).store(1)
     code.ret(False)
@@ -373,14 +374,19 @@ def check_pool():
 
 
 def check_forked_child():
+    shelf_lock = shelf("lock")
+    time.sleep(0.01)
+    shelf_lock.value = 1  # as if another thread were allocating
     if (child := os.fork()) == 0:
         signal.alarm(60)
         try:
             check_all_threads_take_part()
             check_threads_share_the_arena()
+            assert shelf("idle_bytes").value > 0
             os._exit(0)
         finally:
             os._exit(1)
+    shelf_lock.value = 0
     assert os.waitpid(child, 0)[1] == 0
 
 
@@ -394,6 +400,8 @@ check_medium_products(np.float32)
 with context() as ctx:
     sys.freed_at_shutdown = given_array(ctx, 10)
 check_all_threads_take_part()
+threading.Thread(target=parallel, args=(tasks().obey, np.full(9, -1), 9), daemon=True).start()
+time.sleep(0.02)
 """
     run_script(script, NUMSTAGE_NUM_THREADS=str(threads))
 
@@ -453,7 +461,7 @@ def check_product(m, k, n, dtype):
 
 
 def check_medium_products(dtype):
-    for sizes in [(32, 256, 256), (32, 50, 256), (203, 33, 71), (1, 512, 1000), (999, 17, 9)]:
+    for sizes in [(32, 256, 256), (32, 50, 256), (203, 133, 99), (1, 512, 1000), (999, 17, 9)]:
         check_product(*sizes, dtype)
 
 
@@ -491,8 +499,9 @@ def test_bits_do_not_depend_on_the_tile(dtype):
     rng = np.random.default_rng(0)
     a, b = (rng.normal(size=shape).astype(dtype) for shape in ((50, 100), (100, 90)))
     whole = matmul(a, b)
-    for (m, n), layout in itertools.product([(1, 17), (3, 3), (4, 40), (50, 11)], LAYOUTS):
+    for (m, n), layout in itertools.product([(2, 17), (3, 3), (4, 40), (50, 11)], LAYOUTS):
         np.testing.assert_array_equal(matmul(a[:m], layout(b[:, :n])), whole[:m, :n])
+    np.testing.assert_array_equal(matmul(a[:1], b), whole[:1])
 
 
 @pytest.mark.skipif("fma" not in features(), reason="needs fused multiply-add")

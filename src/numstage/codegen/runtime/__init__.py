@@ -64,8 +64,8 @@ def libraries(module: Module) -> list[Library]:
         return [build() for build in builders]
 
 
-def _load(module: Module, *needs: Library, optimise: bool) -> Library:
-    library = Library(module, *needs, optimise=optimise)
+def _load(module: Module, *needs: Library) -> Library:
+    library = Library(module, *needs, optimise=False)
     # Workers and arrays run this code while the interpreter shuts down, so it must outlive that.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     return library
@@ -77,7 +77,7 @@ def _base() -> Library:
     context.define(module)
     arena.define(module)
     handler.define(module)
-    library = _load(module, optimise=False)
+    library = _load(module)
     handler.install(library)
     shelf = library.addresses["ns_shelf"]
     os.register_at_fork(after_in_child=partial(arena.recover_from_fork, shelf))
@@ -88,7 +88,7 @@ def _base() -> Library:
 def _threads() -> Library:
     module = Module()
     parallel.define(module)
-    library = _load(module, _base(), optimise=False)
+    library = _load(module, _base())
     if state := library.addresses.get("ns_pool"):
         os.register_at_fork(after_in_child=partial(pool.recover_from_fork, state))
     return library
@@ -96,9 +96,10 @@ def _threads() -> Library:
 
 @cache
 def _products(dtype: DType) -> Library:
-    module = Module()
+    tiles, module = Module(), Module()
+    matmul.define_tiles(tiles, dtype)
     matmul.define(module, dtype)
-    return _load(module, _base(), _threads(), optimise=True)
+    return _load(module, _base(), _threads(), Library(tiles))
 
 
 _BUILDERS: dict[str, Callable[[], Library]] = {

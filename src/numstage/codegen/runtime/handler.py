@@ -66,6 +66,7 @@ def _check_array_layout() -> None:
 
 
 def _give(module: Module) -> None:
+    """Only for a block from `ns_allocate`, only once, and to an array whose data starts there."""
     code = module.function("ns_give", None, PTR, PTR, PTR)
     _, owner, array = code.parameters
     block = Block(owner)

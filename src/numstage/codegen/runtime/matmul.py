@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..llvm import BOOL, I64, PTR, U64, Code, DType, Module, Reg, intrinsic, where
+from ..llvm import BOOL, I64, PTR, U64, Code, DType, Module, Operand, Reg, intrinsic, where
 from .context import POLL_WORK
 from .parallel import SERIAL_WORK
 from .records import LINE_BYTES, WORD_BYTES
@@ -20,18 +20,22 @@ from .ufuncs import ufunc_loop
 
 # Limits, in multiply-adds. BLAS only ties with us up to here, and its threads would fight ours.
 _BLAS_ABOVE = 1 << 25
-# Gathering is quickest for a tiny transposed B, but slower than BLAS for a large narrow one.
-_GATHER_UP_TO = 512
-_NARROW_BLAS_ABOVE = 2048
+# Gathering beats packing for a tiny transposed B. It beats BLAS for a small narrow one, though
+# not for long if either operand is a vector, which fills a fraction of a tile.
+_GATHER_UP_TO = 256
+_NARROW_BLAS_ABOVE = 4096
+_VECTOR_BLAS_ABOVE = 128
 # OpenBLAS uses one thread below this.
 _BLAS_THREADS_FROM = 1 << 18
 # BLAS adds in blocks of a few hundred, so one longer chain would be less accurate.
 _LONGEST_CHAIN = 512
 
+# Packing a row-major B pays when it spans much memory and many rows reread it: rows times bytes.
+_PACK_ABOVE = 8 << 20
 # Enough rows to pay for packing, and few enough that a band of A stays in the second-level cache.
-_BAND_ROWS = 96
-# Rows of B that span more than this evict each other from the first-level cache, unless packed.
-_UNPACKED_BYTES = 24 << 10
+_PACKED_BAND_ROWS = 96
+# Otherwise bands are low, so that threads write whole rows, which was 15% quicker at 32 rows.
+_BAND_ROWS = 16
 
 
 class Tiles(NamedTuple):
@@ -43,24 +47,40 @@ class Tiles(NamedTuple):
     narrow: Tile
 
 
-def define(module: Module, dtype: DType) -> None:
+def _tiles(dtype: DType) -> Tiles:
     lanes = lanes_of(dtype)
-    tiles = Tiles(
+    return Tiles(
         Tile("tall", 6, PANEL_VECTORS, lanes),
         Tile("short", 4, PANEL_VECTORS, lanes),
         Tile("single_row", 1, 8, lanes),
         Tile("narrow", 6, 1, 4, gathers=True),
     )
-    for tile in tiles:
+
+
+def define_tiles(module: Module, dtype: DType) -> None:
+    """The only part that repays optimisation: the rest is a few nanoseconds slower without."""
+    for tile in _tiles(dtype):
         tile.define(module, dtype)
+
+
+def define(module: Module, dtype: DType) -> None:
+    tiles = _tiles(dtype)
     define_pack(module, dtype)
     _panels_task(module, dtype, tiles)
     _row_task(module, tiles.single_row)
     _entry(module, dtype, tiles)
 
 
-def _pieces(size: Reg, piece: int) -> Reg:
+def _pieces(size: Reg, piece: Operand) -> Reg:
     return (size + (piece - 1)) / piece
+
+
+def _packing(product: Product, dtype: DType, tiles: Tiles) -> tuple[Reg, Reg]:
+    """Whether to pack B, and the height of a band."""
+    m, span = product.m.get(), product.k.get() * product.b_row.get()
+    pays = (m > tiles.tall.rows) & ((m * span).to(U64) > _PACK_ABOVE)
+    packs = pays | (product.b_col.get() != dtype.itemsize)
+    return packs, where(packs, _PACKED_BAND_ROWS, _BAND_ROWS)
 
 
 def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
@@ -76,14 +96,14 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
 
     multiply_adds = m * n * k
     work = multiply_adds >> (lanes.bit_length() - 1)
-    with code.when(work >= POLL_WORK, rare=True):  # noqa: SIM117
-        with code.when(code.call("ns_poll", BOOL, context, work)):
-            code.ret(True)
+    with code.when(work >= POLL_WORK), code.when(code.call("ns_poll", BOOL, context, work)):
+        code.ret(True)
 
     # One row cannot pay for packing, and a matrix narrower than a vector cannot be packed.
     must_gather = (n < lanes) | ((b_col != 1) & ((m == 1) | (multiply_adds <= _GATHER_UP_TO)))
-    limit = where(must_gather, _NARROW_BLAS_ABOVE, _BLAS_ABOVE)
-    with code.when((multiply_adds > limit) | (k > _LONGEST_CHAIN), rare=True):
+    gather_limit = where((m == 1) | (n == 1), _VECTOR_BLAS_ABOVE, _NARROW_BLAS_ABOVE)
+    limit = where(must_gather, gather_limit, _BLAS_ABOVE)
+    with code.when((multiply_adds > limit) | (k > _LONGEST_CHAIN)):
         with code.when(multiply_adds >= _BLAS_THREADS_FROM):
             code.call("ns_rest_workers", None)
         _call_numpy(code, product, dtype)
@@ -96,7 +116,8 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
         code.ret(False)
 
     task = where(m == 1, code.symbol("row_task"), code.symbol("panels_task"))
-    panels = _pieces(m, _BAND_ROWS) * _pieces(n, tiles.tall.columns)
+    _, band_rows = _packing(product, dtype, tiles)
+    panels = _pieces(m, band_rows) * _pieces(n, tiles.tall.columns)
     count = where(m == 1, _pieces(n, tiles.single_row.columns), panels)
     with code.when(work < SERIAL_WORK):
         code.ret(code.call(task, BOOL, context, product.address, 0, count))
@@ -104,7 +125,7 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
 
 
 def _call_numpy(code: Code, product: Product, dtype: DType) -> None:
-    def array(*values: Reg | int) -> Reg:
+    def array(*values: Operand) -> Reg:
         address = code.stack(len(values) * WORD_BYTES)
         for i, value in enumerate(values):
             address.store(value, i * WORD_BYTES)
@@ -135,17 +156,14 @@ def _panels_task(module: Module, dtype: DType, tiles: Tiles) -> None:
     _, address, start, stop = code.parameters
     product, tall, short = Product(address), tiles.tall, tiles.short
     m, panels = product.m.get(), _pieces(product.n.get(), tall.columns)
-
-    span = product.k.get() * product.b_row.get()
-    is_reread_from_afar = (m > tall.rows) & (span.to(U64) > _UNPACKED_BYTES)
-    packs = (product.b_col.get() != dtype.itemsize) | is_reread_from_afar
+    packs, band_rows = _packing(product, dtype, tiles)
     panel = where(packs, code.stack(_LONGEST_CHAIN * PANEL_BYTES, LINE_BYTES), 0)
 
     with code.count(start, stop) as piece:
-        top, column = piece / panels * _BAND_ROWS, piece % panels * tall.columns
+        top, column = piece / panels * band_rows, piece % panels * tall.columns
         with code.when(packs):
             code.call("pack", None, address, column, panel)
-        row, bottom = code.variable(top), intrinsic("smin", top + _BAND_ROWS, m)
+        row, bottom = code.variable(top), intrinsic("smin", top + band_rows, m)
         with code.loop() as done:
             left = bottom - row.get()
             # Seven or eight rows are two short tiles.

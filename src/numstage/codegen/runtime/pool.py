@@ -148,10 +148,12 @@ def finish(code: Code, context: Context, since: Reg) -> Reg:
         code.call("back_off", None, waited)
         with code.when(waited > _YIELD_NS):
             code.call("usleep", I32, code.constant(_NAP_US, I32))
-            with code.when(job.first_failure.get() != _BEFORE_ALL_CHUNKS):  # noqa: SIM117
-                with code.when(code.call("ns_poll", BOOL, context.address, CLOCK_WORK)):
-                    job.first_failure.update("min", _BEFORE_ALL_CHUNKS)
-                    caller.error.set(PYTHON_ERROR)
+            with (
+                code.when(job.first_failure.get() != _BEFORE_ALL_CHUNKS),
+                code.when(code.call("ns_poll", BOOL, context.address, CLOCK_WORK)),
+            ):
+                job.first_failure.update("min", _BEFORE_ALL_CHUNKS)
+                caller.error.set(PYTHON_ERROR)
 
     rank = job.first_failure.get()
     with code.when(rank != _NO_FAILURE):
@@ -198,9 +200,8 @@ def _run_chunk(code: Code, context: Context, job: Job, number: Reg, chunk: Reg) 
         whole, extra = count / chunks, count % chunks
         start, stop = (whole * i + extra * i / chunks for i in (chunk, chunk + 1))
         context.rank.set(rank)
-        with code.when(
-            code.call(job.task.get(), BOOL, context.address, job.env.get(), start, stop)
-        ):
+        failed = code.call(job.task.get(), BOOL, context.address, job.env.get(), start, stop)
+        with code.when(failed):
             # An exception is already set in Python, so no other error may take its place.
             rank = where(context.error.get() == PYTHON_ERROR, _BEFORE_ALL_CHUNKS | number, rank)
             with code.when(rank < job.first_failure.update("min", rank)):

@@ -1,10 +1,12 @@
 """Structures in native memory, declared once and used like the `Variable`s of the text writer.
 
-class Pair(Record):
-    first = Field()
-    second = Field(PTR)
+For example:
 
-Pair(pointer).first.set(1)
+    class Pair(Record):
+        first = Field()
+        second = Field(PTR)
+
+    Pair(pointer).first.set(1)
 """
 
 from __future__ import annotations

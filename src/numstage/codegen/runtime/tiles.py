@@ -56,7 +56,7 @@ class Tile:
         return self.vectors * self.lanes
 
     def define(self, module: Module, dtype: DType) -> None:
-        code = module.function(self.name, None, PTR, I64, I64, PTR, public=False)
+        code = module.function(self.name, None, PTR, I64, I64, PTR)
         address, top, left, panel = code.parameters
         product = Product(address)
         rows = _slid_back(top, self.rows, 1, product.m.get())
@@ -161,16 +161,14 @@ def _transposed(source: Reg, stride: Reg, dtype: DType) -> list[Reg]:
     half = lanes // 2
     pieces = [source.offset(stride * i).load(dtype, lanes=half) for i in range(lanes)]
     vectors = [x.shuffle(list(range(lanes)), y) for x, y in zip(pieces, pieces[half:])]
-    interleavings = [
-        [
-            side + start + i + other
-            for side in (0, half)
-            for i in range(half // 2)
-            for other in (0, lanes)
-        ]
-        for start in (0, half // 2)
-    ]
     for _ in range(half.bit_length() - 1):
         pairs = zip(vectors, vectors[half // 2 :])
-        vectors = [x.shuffle(picks, y) for x, y in pairs for picks in interleavings]
+        vectors = [_interleaved(x, y, start) for x, y in pairs for start in (0, half // 2)]
     return vectors
+
+
+def _interleaved(x: Reg, y: Reg, start: int) -> Reg:
+    """Lanes of `x` and `y` by turns, from `start` within each half of the register."""
+    half = x.lanes // 2
+    lanes = [side + start + i for side in (0, half) for i in range(half // 2)]
+    return x.shuffle([pick for lane in lanes for pick in (lane, lane + x.lanes)], y)
