@@ -1,0 +1,7 @@
+"""Compile plain NumPy, with its loops, branches and in-place writes, to native code."""
+
+from .compiled import Compiled, jit
+from .errors import StagingError
+from .staging import compile_time, name_scope
+
+__all__ = ["Compiled", "StagingError", "compile_time", "jit", "name_scope"]

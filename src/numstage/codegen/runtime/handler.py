@@ -20,7 +20,7 @@ _HANDLER_OFFSET = 88
 _OWNDATA = 0x4
 _CAPSULE_NAME = b"mem_handler"
 _ALLOCATOR = ("ns_array_malloc", "ns_array_calloc", "ns_array_realloc", "ns_array_free")
-_NEVER_ZERO = 1 << 62
+GIVEN_COUNT = 1 << 62  # added to the count of a block that an array owns, so no release frees it
 
 
 class Handler(Record):
@@ -71,7 +71,7 @@ def _give(module: Module) -> None:
     _, owner, array = code.parameters
     block = Block(owner)
     unlist(code, block)
-    block.count.set(_NEVER_ZERO)
+    block.count.update("add", GIVEN_COUNT)
     capsule = Handler.named(code, "ns_handler").capsule.get()
     code.call("Py_IncRef", None, capsule)
     array.store(capsule, _HANDLER_OFFSET)

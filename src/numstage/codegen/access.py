@@ -1,0 +1,102 @@
+"""Loads and stores of a vector of elements, whether or not they lie side by side."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ..graph import DType
+from .llvm import BOOL, I32, U8, Reg, make_complex, part_dtype, type_suffix, where
+
+
+class Consecutive(NamedTuple):
+    """The lanes' elements lie side by side. The first lane's is at `first`."""
+
+    first: Reg
+    lanes: int
+    is_backwards: bool
+
+
+Places = Consecutive | list[Reg]
+
+
+def is_maskable(dtype: DType) -> bool:
+    """Narrower elements have no masked instructions, and LLVM would branch for each lane."""
+    return dtype.itemsize >= 4
+
+
+def guarded(pointers: Reg, mask: Reg | None) -> list[Reg]:
+    """A pointer for each lane. Those of idle lanes lead to a scrap of stack."""
+    if mask is not None:
+        pointers = where(mask, pointers, pointers.code.stack(16))
+    return [pointers.lane(k) for k in range(pointers.lanes)]
+
+
+def _flat(places: Consecutive, dtype: DType, mask: Reg | None) -> tuple[Reg, DType, Reg | None]:
+    """The lowest address, and the dtype and mask of the reals that lie from there."""
+    start = places.first.offset(1 - places.lanes, dtype) if places.is_backwards else places.first
+    order = list(range(places.lanes))[:: -1 if places.is_backwards else 1]
+    order = [k for k in order for _ in range(1 + (dtype.kind == "c"))]
+    if mask is not None and order != list(range(places.lanes)):
+        mask = mask.shuffle(order)
+    return start, part_dtype(dtype) if dtype.kind == "c" else dtype, mask
+
+
+def load(places: Places, dtype: DType, mask: Reg | None) -> Reg:
+    if isinstance(places, list):
+        if dtype.kind == "c":
+            part = part_dtype(dtype)
+            return make_complex(
+                *(load([p.offset(k, part) for p in places], part, None) for k in (0, 1))
+            )
+        stored = U8 if dtype == BOOL else dtype
+        vector = Reg(places[0].code, "poison", stored, len(places))
+        for k, pointer in enumerate(places):
+            vector = vector.with_lane(k, pointer.load(stored))
+        return vector.to(dtype)
+    start, real, mask = _flat(places, dtype, mask)
+    code, count = start.code, places.lanes * (1 + (dtype.kind == "c"))
+    if mask is None:
+        vector = start.load(real, lanes=count)
+    else:
+        name = f"llvm.masked.load.{type_suffix(real, count)}.p0"
+        vector = code.call(
+            name,
+            real,
+            start,
+            code.constant(1, I32),
+            mask,
+            code.constant(0, real, count),
+            lanes=count,
+        )
+    if dtype.kind == "c":
+        vector = make_complex(*(vector.shuffle(list(range(k, count, 2))) for k in (0, 1)))
+    return vector.shuffle(list(range(places.lanes))[::-1]) if places.is_backwards else vector
+
+
+def store(places: Places, value: Reg, mask: Reg | None) -> None:
+    if isinstance(places, list):
+        for k, pointer in enumerate(places):
+            pointer.store(value.lane(k))
+        return
+    lanes, code = places.lanes, value.code
+    start, real, flat_mask = _flat(places, value.dtype, mask)
+    value = value.spread(lanes)
+    value = value.shuffle(list(range(lanes))[::-1]) if places.is_backwards else value
+    if value.dtype.kind == "c":
+        value = value.real.shuffle(
+            [k + part for k in range(lanes) for part in (0, lanes)], value.imag
+        )
+    if mask is None or flat_mask is None:
+        start.store(value)
+        return
+    # A masked store is slow on some processors, and nearly always every lane is in use.
+    partial, whole, after = code.new_block(), code.new_block(), code.new_block()
+    code.branch((~mask).any(), partial, whole, rare=True)
+    with code.at(whole):
+        start.store(value)
+        code.jump(after)
+    with code.at(partial):
+        name = f"llvm.masked.store.{type_suffix(real, value.lanes)}.p0"
+        code.call(name, None, value, start, code.constant(1, I32), flat_mask)
+        code.jump(after)
+    code.block = after

@@ -1,0 +1,302 @@
+"""Native helpers that turn Python's and NumPy's objects into records, and back.
+
+They run once per call or less, so they are compiled once, without optimisation, and shared.
+"""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..graph import OBJECT, DType, Value
+from ..graph.interface import MISSING
+from . import runtime
+from .llvm import BOOL, F64, I32, I64, PTR, Code, Module, Reg, where
+from .machine import Library
+from .records import DATA, OWNER, SHAPE, WORD
+from .runtime.handler import GIVEN_COUNT
+
+OBJECT_TYPE = 8
+SCALAR_VALUE = 16  # in a float, a complex and every NumPy scalar
+ARRAY_DATA, _NDIM, _SHAPE, _STRIDES, _DESCRIPTOR, _FLAGS = 16, 24, 32, 40, 56, 64
+C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
+PY_EQUAL = 2
+_MOST_AXES = 64
+_API_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+
+
+class Objects:
+    """The Python objects and other addresses that a module names. It keeps them alive."""
+
+    def __init__(self) -> None:
+        self._alive: list[Any] = []
+        self._names: dict[int, str] = {}
+
+    def address(self, code: Code, address: int) -> Reg:
+        if not address:
+            return code.constant(0, PTR)
+        return code.symbol(self._names.setdefault(address, f"outside{len(self._names)}"), address)
+
+    def of(self, code: Code, obj: Any) -> Reg:
+        self._alive.append(obj)
+        return self.address(code, id(obj))
+
+    def data(self, code: Code, array: np.ndarray) -> Reg:
+        self._alive.append(array)
+        return self.address(code, array.ctypes.data)
+
+
+def _numpy(code: Code, name: str, result: DType, *args: Any) -> Reg:
+    return code.call(code.symbol(name, _array_api()[_API_SLOTS[name]]), result, *args)
+
+
+@cache
+def _array_api() -> Any:
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
+    table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    return ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
+
+
+def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_python: bool) -> Reg:
+    """A new reference to the scalar in a record."""
+    if dtype == OBJECT:
+        code.call("Py_IncRef", None, obj := record.load(PTR))
+        return obj
+    if not is_python:
+        return _numpy(
+            code, "PyArray_Scalar", PTR, record, objects.of(code, dtype), code.constant(0, PTR)
+        )
+    if dtype.kind == "c":
+        return code.call("PyComplex_FromDoubles", PTR, record.load(F64), record.load(F64, WORD))
+    maker = {"b": "PyBool_FromLong", "i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble"}
+    return code.call(
+        maker[dtype.kind], PTR, record.load(dtype).to(F64 if dtype.kind == "f" else I64)
+    )
+
+
+def box_array(code: Code, objects: Objects, context: Reg, record: Reg, x: Value) -> Reg:
+    """A new reference to the array in a record, which Python may keep."""
+    base, flags = x, WRITEABLE
+    while isinstance(base, (ops.View, ops.Reshape)):
+        flags = 0 if isinstance(base, ops.View) and base.is_read_only else flags
+        base = base.base
+    described = (x.ndim, objects.of(code, x.dtype), x.dtype.itemsize)
+    return code.call("ns_box", PTR, context, record, *described, flags, int(base is not x))
+
+
+@cache
+def library() -> Library:
+    module, objects = Module(), Objects()
+    for define in (_unbox, _array, _lend, _box, _keep, _keep_array, _call, _fetch, _drop):
+        define(module, objects)
+    return Library(module, *runtime.libraries(module), optimise=False)
+
+
+def _unbox(module: Module, objects: Objects) -> None:
+    """Fill a record, if the array has this dtype and rank and, under a mask, these flags."""
+    code = module.function("ns_unbox", BOOL, PTR, PTR, PTR, I64, I64, I64, I64)
+    array, record, descriptor, itemsize, ndim, mask, flags = code.parameters
+    differs = (array.load(I32, _NDIM).to(I64) != ndim) | (
+        array.load(I32, _FLAGS).to(I64) & mask != flags
+    )
+    with code.when(differs):
+        code.ret(False)
+    # Equal dtypes need not be one object: an unpickled array has its own.
+    own = array.load(PTR, _DESCRIPTOR)
+    with code.when(own != descriptor):
+        with code.when(
+            code.call(
+                "PyObject_RichCompareBool", I32, own, descriptor, code.constant(PY_EQUAL, I32)
+            )
+            != 1
+        ):
+            code.ret(False)
+    record.store(array.load(PTR, ARRAY_DATA), DATA)
+    with code.count(0, ndim) as axis:
+        record.offset(axis, I64).store(array.load(PTR, _SHAPE).offset(axis, I64).load(I64), SHAPE)
+        with code.when(flags & C_CONTIGUOUS == 0):
+            stride = array.load(PTR, _STRIDES).offset(axis, I64).load(I64)
+            with code.when(stride % itemsize != 0):
+                code.ret(False)
+            record.offset(ndim + axis, I64).store(stride / itemsize, SHAPE)
+    code.ret(True)
+
+
+def _array(module: Module, objects: Objects) -> None:
+    code = module.function("new_array", PTR, PTR, I64, PTR, PTR, PTR, I64, public=False)
+    descriptor, ndim, shape, strides, data, flags = code.parameters
+    code.call("Py_IncRef", None, descriptor)
+    described = (objects.of(code, np.ndarray), descriptor, ndim.to(I32), shape, strides)
+    code.ret(
+        _numpy(
+            code,
+            "PyArray_NewFromDescr",
+            PTR,
+            *described,
+            data,
+            flags.to(I32),
+            code.constant(0, PTR),
+        )
+    )
+
+
+def _byte_strides(code: Code, record: Reg, ndim: Reg, itemsize: Reg) -> Reg:
+    strides = code.stack(WORD * _MOST_AXES)
+    with code.count(0, ndim) as axis:
+        strides.offset(axis, I64).store(record.offset(ndim + axis, I64).load(I64, SHAPE) * itemsize)
+    return strides
+
+
+def _lend(module: Module, objects: Objects) -> None:
+    """A read-only array over memory that it does not keep alive."""
+    code = module.function("ns_lend", PTR, PTR, I64, PTR, I64)
+    record, ndim, descriptor, itemsize = code.parameters
+    strides = _byte_strides(code, record, ndim, itemsize)
+    code.ret(
+        code.call(
+            "new_array",
+            PTR,
+            descriptor,
+            ndim,
+            record.offset(SHAPE),
+            strides,
+            record.load(PTR, DATA),
+            0,
+        )
+    )
+
+
+def _box(module: Module, objects: Objects) -> None:
+    """The array that owns a record's block, or a view of it. The block gets one if it has none."""
+    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64, I64)
+    context, record, ndim, descriptor, itemsize, flags, is_view = code.parameters
+    owner, data, shape = record.load(PTR, OWNER), record.load(PTR, DATA), record.offset(SHAPE)
+    null, strides = code.constant(0, PTR), _byte_strides(code, record, ndim, itemsize)
+
+    def new_array(ndim: Any, shape: Reg, strides: Reg, data: Reg, flags: Any) -> Reg:
+        array = code.call("new_array", PTR, descriptor, ndim, shape, strides, data, flags)
+        with code.when(array == 0):
+            code.ret(0)
+        return array
+
+    def give(array: Reg) -> None:
+        code.call("ns_give", None, context, owner, array)
+        owner.store(array, runtime.OBJECT_OFFSET)
+
+    with code.when(owner == 0):  # It stands for a value on a path that was not taken.
+        code.call("Py_IncRef", None, none := objects.of(code, None))
+        code.ret(none)
+    base = code.variable(owner.load(PTR, runtime.OBJECT_OFFSET))
+    with code.when(base.get() != 0):
+        code.call("Py_IncRef", None, base.get())
+        with code.when(
+            (is_view == 0) & _is_described(code, base.get(), ndim, shape, strides, data)
+        ):
+            code.ret(base.get())
+    with code.when(base.get() == 0):
+        size, is_dense = code.variable(itemsize), code.variable((data == owner) & (flags != 0))
+        with code.count(0, ndim) as k:
+            extent, stride = (x.offset(ndim - 1 - k, I64).load(I64) for x in (shape, strides))
+            is_dense.set(is_dense.get() & (stride == size.get()))
+            size.set(size.get() * extent)
+        held = owner.load(I64, runtime.BYTES_OFFSET)
+        with code.when(is_dense.get() & (size.get() == held)):
+            give(whole := new_array(ndim, shape, null, data, flags))
+            code.ret(whole)
+        (count := code.stack(WORD)).store(held / itemsize)
+        give(flat := new_array(1, count, null, owner, WRITEABLE))
+        base.set(flat)
+    view = new_array(ndim, shape, strides, data, flags & base.get().load(I32, _FLAGS).to(I64))
+    _numpy(code, "PyArray_SetBaseObject", I32, view, base.get())
+    code.ret(view)
+
+
+def _is_described(code: Code, array: Reg, ndim: Reg, shape: Reg, strides: Reg, data: Reg) -> Reg:
+    same = code.variable(
+        (array.load(I32, _NDIM).to(I64) == ndim) & (array.load(PTR, ARRAY_DATA) == data)
+    )
+    with code.count(0, where(same.get(), ndim, 0)) as axis:
+        own_extent, own_stride, extent, stride = (
+            x.offset(axis, I64).load(I64)
+            for x in (array.load(PTR, _SHAPE), array.load(PTR, _STRIDES), shape, strides)
+        )
+        same.set(
+            same.get()
+            & (own_extent == extent)
+            & (
+                (own_stride == stride)
+                | (extent <= 1)
+                | (own_stride * stride == 0) & (array.load(I32, _FLAGS) & C_CONTIGUOUS != 0)
+            )
+        )
+    return same.get()
+
+
+def _keep(module: Module, objects: Objects) -> None:
+    """Hold an object until the call ends, in a list that is made on first need."""
+    code = module.function("ns_keep", None, PTR, PTR)
+    place, obj = code.parameters
+    with code.when(place.load(PTR) == 0):
+        place.store(code.call("PyList_New", PTR, 0))
+    code.call("PyList_Append", I32, place.load(PTR), obj)
+    code.ret()
+
+
+def _keep_array(module: Module, objects: Objects) -> None:
+    """Hold the array that owns a block for as long as native code may use the block."""
+    code = module.function("ns_keep_array", None, PTR, PTR, PTR)
+    place, record, boxed = code.parameters
+    owner = record.load(PTR, OWNER)
+    with code.when((owner == 0) | (boxed == 0)):
+        code.ret()
+    with code.when(owner.load(I64, runtime.COUNT_OFFSET) < GIVEN_COUNT):  # an argument
+        code.ret()
+    array, kept = owner.load(PTR, runtime.OBJECT_OFFSET), place.load(PTR)
+    with code.when(kept != 0):
+        # A loop hands over a few arrays on each trip, so those that it has dropped are recent.
+        end = code.call("PyList_Size", I64, kept)
+        with code.count(0, where(end < 32, end, 32)) as back:
+            earlier = code.call("PyList_GetItem", PTR, kept, at := end - 1 - back)
+            with code.when(earlier == array):
+                code.ret()
+            with code.when(
+                earlier.load(PTR, ARRAY_DATA).load(I64, runtime.COUNT_OFFSET) == GIVEN_COUNT
+            ):
+                code.call("PySequence_DelItem", I32, kept, at)
+    code.call("ns_keep", None, place, array)
+    code.ret()
+
+
+def _call(module: Module, objects: Objects) -> None:
+    """`function(*arguments)`, unless making the arguments failed. It takes over the tuple."""
+    code = module.function("ns_call", PTR, PTR, PTR)
+    function, arguments = code.parameters
+    result = code.variable(0, PTR)
+    with code.when(code.call("PyErr_Occurred", PTR) == 0):
+        result.set(code.call("PyObject_CallObject", PTR, function, arguments))
+    code.call("Py_DecRef", None, arguments)
+    code.ret(result.get())
+
+
+def _fetch(module: Module, objects: Objects) -> None:
+    """Note a new reference, to be dropped at the end. A failed lookup gives `MISSING`."""
+    code = module.function("ns_fetched", PTR, PTR, PTR)
+    place, obj = code.parameters
+    place.store(obj)
+    with code.when(obj == 0):
+        code.call("PyErr_Clear", None)
+        code.ret(objects.of(code, MISSING))
+    code.ret(obj)
+
+
+def _drop(module: Module, objects: Objects) -> None:
+    code = module.function("ns_drop", None, PTR, I64)
+    places, count = code.parameters
+    with code.count(0, count) as k:
+        code.call("Py_DecRef", None, places.offset(k, I64).load(PTR))
+    code.ret()

@@ -1,0 +1,142 @@
+"""A Python type whose instances CPython calls straight into generated code.
+
+A call goes down the instance's chain of entries until one takes it. If none does, it calls the
+instance's `_extend(tried, misses, arguments, keywords)`, which adds an entry, and goes on.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import types
+from functools import cache
+from typing import Any
+
+from .cpython import Objects
+from .llvm import I32, I64, PTR, Module, where
+from .machine import Library
+from .records import WORD
+
+DECLINED: Any = object()
+
+_TP_CALL, _TP_DESCR_GET, _TP_MEMBERS = 50, 54, 72
+_HAVE_VECTORCALL, _METHOD_DESCRIPTOR = 1 << 11, 1 << 17
+_READ_ONLY_SSIZE_T = (19, 1)
+
+
+class Chain:
+    """Addresses in a linked list, which native code may be walking while Python appends."""
+
+    def __init__(self) -> None:
+        self._links = [(ctypes.c_void_p * 2)()]
+        self.items: list[Any] = []
+        self.address = ctypes.addressof(self._links[0])
+
+    def append(self, item: Any) -> None:
+        self.items.append(item)
+        self._links.append((ctypes.c_void_p * 2)(None, item.address))
+        self._links[-2][0] = ctypes.addressof(self._links[-1])
+
+
+class _Member(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("type", ctypes.c_int),
+        ("offset", ctypes.c_ssize_t),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_int), ("function", ctypes.c_void_p))
+
+
+class _Spec(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("basicsize", ctypes.c_int),
+        ("itemsize", ctypes.c_int),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.POINTER(_Slot)),
+    )
+
+
+def _api(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+@cache
+def _native_type(base: type) -> tuple[type, int, object]:
+    """A subclass with two more words: the vectorcall pointer, and the chain of entries."""
+    kind, flags = _READ_ONLY_SSIZE_T
+    members = (_Member * 2)(_Member(b"__vectorcalloffset__", kind, base.__basicsize__, flags))
+    bind = _api("PyType_GetSlot", ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+    slots = (_Slot * 4)(
+        _Slot(_TP_CALL, ctypes.cast(ctypes.pythonapi.PyVectorcall_Call, ctypes.c_void_p)),
+        _Slot(_TP_DESCR_GET, bind(types.FunctionType, _TP_DESCR_GET)),
+        _Slot(_TP_MEMBERS, ctypes.addressof(members)),
+    )
+    name = f"numstage.{base.__name__}".encode()
+    spec = _Spec(
+        name, base.__basicsize__ + 2 * WORD, 0, _HAVE_VECTORCALL | _METHOD_DESCRIPTOR, slots
+    )
+    make = _api("PyType_FromSpecWithBases", ctypes.py_object, ctypes.c_void_p, ctypes.py_object)
+    module, objects = Module(), Objects()
+    _dispatch(module, objects, base.__basicsize__ + WORD)
+    library = Library(module, optimise=False)
+    return (
+        make(ctypes.addressof(spec), (base,)),
+        library.addresses["dispatch"],
+        (members, spec, library, objects),
+    )
+
+
+def new_callable(base: type, entries: Chain) -> Any:
+    """An instance of `base`, not yet initialised, that calls these entries. It must keep them."""
+    native, dispatch, _ = _native_type(base)
+    instance: Any = object.__new__(native)
+    words = (ctypes.c_void_p * 2).from_address(id(instance) + base.__basicsize__)
+    words[:] = [dispatch, entries.address]
+    return instance
+
+
+def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
+    code = module.function("dispatch", PTR, PTR, PTR, I64, PTR)
+    instance, arguments, flagged_count, keywords = code.parameters
+    count = flagged_count & (2**63 - 1)
+    link, tried, misses = (
+        code.variable(instance.load(PTR, chain_offset)),
+        code.variable(0),
+        code.variable(0),
+    )
+    with code.loop():
+        with code.when(link.get().load(PTR) == 0):
+            total = code.variable(count)
+            with code.when(keywords != 0):
+                total.set(count + code.call("PyTuple_Size", I64, keywords))
+            values = code.call("PyTuple_New", PTR, total.get())
+            with code.count(0, total.get()) as k:
+                code.call("Py_IncRef", None, value := arguments.offset(k, I64).load(PTR))
+                code.call("PyTuple_SetItem", I32, values, k, value)
+            numbers = [code.call("PyLong_FromLongLong", PTR, n.get()) for n in (tried, misses)]
+            passed = [
+                instance,
+                *numbers,
+                values,
+                where(keywords == 0, objects.of(code, ()), keywords),
+            ]
+            vector = code.stack(WORD * len(passed))
+            for k, obj in enumerate(passed):
+                vector.store(obj, WORD * k)
+            name, null = objects.of(code, "_extend"), code.constant(0, PTR)
+            done = code.call("PyObject_VectorcallMethod", PTR, name, vector, len(passed), null)
+            for obj in (*numbers, values, done):
+                code.call("Py_DecRef", None, obj)
+            with code.when(done == 0):
+                code.ret(0)
+            misses.set(misses.get() + 1)
+        link.set(link.get().load(PTR))
+        result = code.call(link.get().load(PTR, WORD), PTR, instance, arguments, count, keywords)
+        with code.when(result != objects.of(code, DECLINED)):
+            code.ret(result)
+        tried.set(tried.get() + 1)

@@ -1,0 +1,305 @@
+"""A scheduled graph as LLVM: the state of one function, and the nodes that have no regions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import ops
+from ..errors import Failure, Source
+from ..graph import Constant, Graph, Node, Region, Size, Value, sizes
+from ..loops.lanes import Lanes
+from ..rewrite import Aliases
+from ..rewrite.aliasing import c_strides, view_strides
+from . import access, lists, math, runtime
+from .cpython import Objects
+from .llvm import BOOL, I64, PTR, U64, Block, Code, Module, Reg, intrinsic, where
+from .ownership import Ownership
+from .records import DATA, OWNER, SHAPE, WORD
+from .registers import Memory, Registers
+
+
+class Program:
+    """What the functions of one variant share."""
+
+    def __init__(self, graph: Graph, failures: list[tuple[Failure, Source | None]]) -> None:
+        self.graph, self.failures = graph, failures
+        self.module, self.objects = Module(), Objects()
+        self.aliases = Aliases(graph)
+        self.ownership = Ownership(graph, self.aliases)
+
+
+@dataclass
+class Vector:
+    """The loop whose trips are in lanes at this point."""
+
+    lanes: Lanes
+    width: int
+    first: Size  # the first lane's index
+    mask: Reg | None = None
+
+
+class Emitter:
+    def __init__(self, program: Program, code: Code) -> None:
+        self.program, self.code, self.context = program, code, code.parameters[0]
+        self.registers = Registers(code)
+        self.memories: dict[Value, Memory] = {}
+        self.vector: Vector | None = None
+        self.null = code.constant(0, PTR)
+        self._failed: Block | None = None
+
+    # Operands
+
+    def memory(self, x: Value) -> Memory:
+        if isinstance(x, Constant):
+            return Memory(
+                self.null, self.program.objects.data(self.code, x.data), c_strides(x.shape)
+            )
+        return self.memories[x]
+
+    def define_memory(self, x: Value, owner: Reg, data: Reg, strides: Sequence[Reg] = ()) -> None:
+        """Contiguous arrays need no strides."""
+        named = tuple(map(self.registers.name, strides)) or c_strides(
+            () if x.type.nesting else x.shape
+        )
+        self.memories[x] = Memory(owner, data, named, self.registers.depth)
+
+    def has_own_strides(self, x: Value) -> bool:
+        return not x.type.nesting and not self.program.aliases.is_contiguous(x)
+
+    def write_record(self, at: Reg, x: Value) -> None:
+        if x.type.is_scalar:
+            at.store(self.registers.value(x))
+            return
+        memory = self.memory(x)
+        at.store(memory.owner, OWNER)
+        at.store(memory.data, DATA)
+        for k, size in enumerate(() if x.type.nesting else (*x.shape, *memory.strides)):
+            at.store(self.registers.size(size), SHAPE + k * WORD)
+
+    def read_record(self, at: Reg, x: Value) -> None:
+        if x.type.is_scalar:
+            self.registers.define(x, at.load(x.dtype))
+            return
+        axes = range(x.ndim, 2 * x.ndim) if self.has_own_strides(x) else ()
+        strides = [at.load(I64, SHAPE + k * WORD) for k in axes]
+        self.define_memory(x, at.load(PTR, OWNER), at.load(PTR, DATA), strides)
+
+    # Counts
+
+    def retain(self, x: Value) -> None:
+        self.code.call("ns_retain", None, self.memory(x).owner)
+
+    def release(self, values: Sequence[Value]) -> None:
+        for x in values:
+            lists.release(self.code, self.context, self.memory(x).owner, x.type)
+
+    def hand_over(
+        self, values: Sequence[Value], receivers: Sequence[Value], dying: Sequence[Value]
+    ) -> list[Value]:
+        """Give a count to each receiver that needs one. Returns the dying values that still hold theirs."""
+        left = list(dying)
+        for x, receiver in zip(values, receivers):
+            if receiver in self.program.ownership.owned:
+                left.remove(x) if x in left else self.retain(x)
+        return left
+
+    # Failure
+
+    def fail_if(self, failed: Reg) -> None:
+        """Return, if a call has failed and left its reason in the context."""
+        if self._failed is None:
+            self._failed = self.code.new_block()
+            with self.code.at(self._failed):
+                self.code.ret(True)
+        self.code.leave(self._failed, failed, rare=True)
+
+    @contextmanager
+    def rarely(self, condition: Reg) -> Iterator[None]:
+        before = self.code.block
+        with self.code.when(condition, rare=True), self.registers.scope(before):
+            yield
+
+    def raise_if(
+        self, failed: Reg, failure: Failure, at: Source | None, details: Sequence[Size] = ()
+    ) -> None:
+        if self.vector and self.vector.mask is not None:
+            failed = failed & self.vector.mask
+        self.program.failures.append((failure, at))
+        with self.rarely(failed.any()):
+            self.context.store(len(self.program.failures), runtime.ERROR_OFFSET)
+            for k, detail in enumerate(map(self.registers.size, details), 1):
+                if detail.lanes > 1:
+                    detail = detail.lane(_first_set(failed.spread(detail.lanes)))
+                self.context.store(detail, runtime.ERROR_OFFSET + k * WORD)
+            self.code.ret(True)
+
+    # Nodes
+
+    def nodes(self, region: Region) -> None:
+        ownership = self.program.ownership
+        self.release(ownership.unused.get(region, ()))
+        for node in region.nodes:
+            dying = ownership.dying.get(node, [])
+            if isinstance(node, ops.Control | ops.Gemm | ops.CallLoop):
+                dying = self.compound(node, dying)
+            else:
+                self.simple(node)
+            self.release(dying)
+
+    def compound(self, node: Node, dying: list[Value]) -> list[Value]:
+        """Emit a node that needs more than a few instructions. Returns what is left to release."""
+        raise NotImplementedError
+
+    def simple(self, node: Node) -> None:
+        registers = self.registers
+        match node:
+            case ops.Map(function, inputs):
+                operands = [registers.value(x) for x in inputs]
+                lanes = max(x.lanes for x in operands)
+                operands = [x.spread(lanes) for x in operands]
+                is_cast = function == "cast"
+                registers.define(
+                    node,
+                    math.cast(operands[0], node.dtype)
+                    if is_cast
+                    else math.apply(function, *operands),
+                )
+            case ops.Load(array, index):
+                places, mask = self._places(array, index)
+                is_one = isinstance(places, Reg)
+                registers.define(
+                    node,
+                    places.load(node.dtype) if is_one else access.load(places, node.dtype, mask),
+                )  # type: ignore[union-attr,arg-type]
+            case ops.Store(target, index, element):
+                places, mask = self._places(target, index)
+                value = registers.value(element)
+                places.store(value) if isinstance(places, Reg) else access.store(
+                    places, value, mask
+                )
+            case ops.Check(condition, failure, details):
+                self.raise_if(~registers.condition(condition), failure, node.source, details)
+            case ops.Wrap():
+                self._wrap(node)
+            case ops.View():
+                base = self.memory(node.base)
+                data = registers.address(base, _offset(node.start, base), node.dtype)
+                self.memories[node] = Memory(
+                    base.owner, data, view_strides(node, base.strides), registers.depth
+                )
+            case ops.Reshape():
+                self.memories[node] = self.memory(node.base)._replace(
+                    strides=node.strides or c_strides(node.shape)
+                )
+            case ops.New():
+                self._new(node)
+            case ops.Undefined() if node.type.is_scalar:
+                registers.define(node, self.code.constant(0, node.dtype))
+            case ops.Undefined():
+                self.define_memory(node, self.null, self.null)
+            case ops.NewList():
+                header = self.allocate(self.code.constant(lists.Header.end))
+                for offset in range(0, lists.Header.end, WORD):
+                    header.store(0, offset)
+                self.define_memory(node, header, header)
+            case ops.Put():
+                self._put(node)
+            case ops.Get():
+                self.read_record(self._item(node.items, node.position), node)
+                if not node.type.is_scalar:
+                    self.retain(node)
+            case _:
+                raise AssertionError(f"{type(node).__name__} was not lowered")
+
+    def _places(self, array: Value, index: ops.Index) -> tuple[Reg | access.Places, Reg | None]:
+        memory, dtype, vector = self.memory(array), array.dtype, self.vector
+        offset = _offset(index, memory)
+        if vector is None or not vector.lanes.vary([offset]):
+            return self.registers.address(memory, offset, dtype), None
+        step, mask = vector.lanes.step(offset), vector.mask
+        if step is not None and (mask is None or (step in (1, -1) and access.is_maskable(dtype))):
+            first = offset + step * (vector.first - vector.lanes.index.as_polynomial)
+            if step in (1, -1):
+                return access.Consecutive(
+                    self.registers.address(memory, first, dtype), vector.width, step == -1
+                ), mask
+            start = self.registers.address(memory, first, dtype)
+            return [
+                start.offset(self.registers.size(k * step), dtype) for k in range(vector.width)
+            ], None
+        offsets = self.registers.size(offset).spread(vector.width)
+        return access.guarded(memory.data.offset(offsets, dtype), mask), None
+
+    def _wrap(self, node: ops.Wrap) -> None:
+        index, length = map(self.registers.size, node.details)
+
+        def wrapped() -> Reg:
+            position = where(index < 0, index + length, index)
+            self.raise_if(
+                position.to(U64) >= length.to(U64), node.failure, node.source, node.details
+            )
+            return position
+
+        if self.vector:
+            self.registers.define(node, wrapped())
+            return
+        position = self.code.variable(index)
+        with self.rarely(index.to(U64) >= length.to(U64)):
+            position.set(wrapped())
+        self.registers.define(node, position.get())
+
+    def allocate(self, size: Reg) -> Reg:
+        block = self.code.call("ns_allocate", PTR, self.context, size)
+        self.fail_if(block == 0)
+        return block
+
+    def _new(self, node: ops.New) -> None:
+        total = sizes.product(node.shape) * node.dtype.itemsize
+        if node in self.program.ownership.on_stack:
+            assert isinstance(total, int)
+            self.define_memory(node, self.null, self.code.stack(total, align=32))
+            return
+        size = self.registers.size(total)
+        if not sizes.fits(total):
+            estimate = self.code.constant(node.dtype.itemsize, np.dtype(float))
+            for extent in node.shape:
+                estimate = estimate * self.registers.size(extent).to(estimate.dtype)
+            size = where(estimate < 2.0**62, size, sizes.INT_MAX)
+        block = self.allocate(size)
+        self.define_memory(node, block, block)
+
+    def _item(self, items: Value, position: Size) -> Reg:
+        start = lists.Header(self.memory(items).data).items.get()
+        return start.offset(
+            self.registers.size(position) * lists.item_bytes(lists.item_type(items.type))
+        )
+
+    def _put(self, node: ops.Put) -> None:
+        header, item = lists.Header(self.memory(node.items).data), lists.item_type(node.items.type)
+        position = self.registers.size(node.position)
+        with self.rarely(position == header.capacity.get()):
+            grow = lists.grower(self.code.module)
+            self.fail_if(
+                self.code.call(grow, BOOL, self.context, header.address, lists.item_bytes(item))
+            )
+        place = self._item(node.items, node.position)
+        if not item.is_scalar:
+            self.retain(node.item)
+            used = header.used.get()
+            with self.code.when(position < used):
+                lists.release(self.code, self.context, place.load(PTR, OWNER), item)
+            header.used.set(intrinsic("smax", used, position + 1))
+        self.write_record(place, node.item)
+
+
+def _offset(index: ops.Index, memory: Memory) -> Size:
+    return sum(i * stride for i, stride in zip(index, memory.strides))
+
+
+def _first_set(mask: Reg) -> Reg:
+    numbers = where(mask, mask.code.lane_numbers(mask.lanes), mask.lanes)
+    return mask.code.call(f"llvm.vector.reduce.umin.v{mask.lanes}i64", I64, numbers)

@@ -1,0 +1,399 @@
+"""Branches and loops: plain, in vector lanes under masks, and on threads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from .. import ops
+from ..graph import Node, Region, Size, Value, sizes, walk
+from ..loops import sums
+from ..loops.lanes import Lanes
+from . import math, routines, runtime
+from .emitter import Emitter, Program, Vector
+from .llvm import BOOL, I64, PTR, Code, Reg, Variable, intrinsic, where
+from .records import WORD
+from .registers import Memory
+
+_HEAVY = 40  # operations, above which one masked loop is as fast as a loop and its tail
+_IDEMPOTENT = (
+    "maximum",
+    "minimum",
+    "fmax",
+    "fmin",
+    "logical_and",
+    "logical_or",
+    "bitwise_and",
+    "bitwise_or",
+)
+
+
+class Passage:
+    """The variables through which a value enters a trip, or leaves a loop or a branch."""
+
+    def __init__(self, emitter: Emitter, like: Value, lanes: int = 1) -> None:
+        self.emitter, code = emitter, emitter.code
+        self.is_scalar = like.type.is_scalar
+        if self.is_scalar:
+            blanks = [code.constant(0, like.dtype, lanes)]
+        else:
+            blanks = [emitter.null] * 2 + [code.constant(0)] * (
+                like.ndim * emitter.has_own_strides(like)
+            )
+        self.variables = [Variable(blank) for blank in blanks]
+
+    def contents_of(self, x: Value) -> list[Reg]:
+        if self.is_scalar:
+            return [self.emitter.registers.value(x)]
+        memory = self.emitter.memory(x)
+        strides = memory.strides[: len(self.variables) - 2]
+        return [memory.owner, memory.data, *map(self.emitter.registers.size, strides)]
+
+    def put(self, x: Value, mask: Reg | None = None) -> None:
+        for variable, reg in zip(self.variables, self.contents_of(x)):
+            variable.set(reg if mask is None else where(mask, reg, variable.get()))
+
+    def define(self, x: Value) -> None:
+        first, *rest = (variable.get() for variable in self.variables)
+        if self.is_scalar:
+            self.emitter.registers.define(x, first)
+        else:
+            self.emitter.define_memory(x, first, rest[0], rest[1:])
+
+
+class FlowEmitter(Emitter):
+    def __init__(self, program: Program, code: Code) -> None:
+        super().__init__(program, code)
+        self.ticks = code.variable(runtime.POLL_WORK)  # the work left before the next poll
+        self.loop_depth = 0
+
+    def compound(self, node: Node, dying: list[Value]) -> list[Value]:
+        if isinstance(node, ops.Cond):
+            self._cond(node)
+        elif isinstance(node, ops.Loop):
+            return self._any_loop(node, dying)
+        else:
+            if isinstance(node, ops.Gemm | ops.CallLoop):
+                self.charge(sum(sizes.product(x.shape) for x in node.reads()))
+            routines.call(self, node)
+        return dying
+
+    def _passages(self, values: Sequence[Value]) -> list[Passage]:
+        vector = self.vector
+        return [
+            Passage(self, x, vector.width if vector and x in vector.lanes.varying else 1)
+            for x in values
+        ]
+
+    def _yield(
+        self,
+        region: Region,
+        values: Sequence[Value],
+        receivers: Sequence[Value],
+        passages: Sequence[Passage],
+        mask: Reg | None = None,
+    ) -> None:
+        for passage, x in zip(passages, values):
+            passage.put(x, mask)
+        self.release(
+            self.hand_over(values, receivers, self.program.ownership.dying.get(region, []))
+        )
+
+    @contextmanager
+    def _masked(self, mask: Reg) -> Iterator[None]:
+        outer = self.vector
+        assert outer
+        self.vector = replace(outer, mask=mask)
+        yield
+        self.vector = outer
+
+    def _among_active(self, test: Reg) -> Reg:
+        assert self.vector
+        test = test.spread(self.vector.width)
+        return test if self.vector.mask is None else test & self.vector.mask
+
+    # Polling
+
+    def charge(self, work: Size) -> None:
+        """Count work that is about to be done. Inside a loop the poll waits for the trip's end."""
+        self.ticks.set(self.ticks.get() - self.registers.size(work))
+        if not self.loop_depth:
+            self.poll()
+
+    def poll(self) -> None:
+        left = self.ticks.get()
+        with self.rarely(left < 0):
+            self.fail_if(self.code.call("ns_poll", BOOL, self.context, runtime.POLL_WORK - left))
+            self.ticks.set(runtime.POLL_WORK)
+
+    # Branches
+
+    def _cond(self, node: ops.Cond) -> None:
+        code, test = self.code, self.registers.condition(node.test)
+        passages = self._passages(node.given)
+        if self.vector and self.vector.lanes.diverges(node):
+            for side, holds in zip(node.regions, (test, ~test)):
+                mask, before = self._among_active(holds), code.block
+                runs = mask.any() if side.nodes else code.constant(True, BOOL)
+                with code.when(runs), self.registers.scope(before), self._masked(mask):
+                    self.nodes(side)
+                    self._yield(side, side.results, node.given, passages, mask)
+        else:
+            before, blocks, after = (
+                code.block,
+                (code.new_block(), code.new_block()),
+                code.new_block(),
+            )
+            code.branch(test, *blocks)
+            for side, code.block in zip(node.regions, blocks):
+                with self.registers.scope(before):
+                    self.nodes(side)
+                    self._yield(side, side.results, node.given, passages)
+                code.jump(after)
+            code.block = after
+        for passage, given in zip(passages, node.given):
+            passage.define(given)
+
+    # Loops
+
+    def _any_loop(self, loop: ops.Loop, dying: list[Value]) -> list[Value]:
+        start = self.registers.size(loop.start)
+        stop = None if loop.stop is None else self.registers.size(loop.stop)
+        if loop.work is not None:
+            assert stop is not None
+            self.charge(loop.work)
+            self._threaded(loop, start, stop)
+            return dying
+        if (
+            _is_brief(loop)
+            and not isinstance(loop.trips, int)
+            and not (self.vector and self.vector.lanes.diverges(loop))
+        ):
+            self.charge(sizes.maximum(loop.stop - loop.start, 0) * len(loop.body.nodes))  # type: ignore[operator]
+        passages = self._passages(loop.state)
+        for passage, x in zip(passages, loop.initial):
+            passage.put(x)
+        is_only_initial = lambda x: (
+            x in loop.initial
+            and not any(x in inner.uses for inner in walk(loop.body.nodes))
+            and x not in loop.following
+        )  # noqa: E731
+        movable = [
+            x
+            for x in dying
+            if is_only_initial(x)
+            and all(
+                s in self.program.ownership.owned
+                for s, y in zip(loop.state, loop.initial)
+                if y is x
+            )
+        ]
+        left = self.hand_over(loop.initial, loop.state, movable)
+        self.run(loop, start, stop, passages)
+        for passage, given in zip(passages, loop.given):
+            passage.define(given)
+        return [x for x in dying if x not in movable] + left
+
+    def run(
+        self, loop: ops.Loop, start: Reg, stop: Reg | None, passages: Sequence[Passage]
+    ) -> None:
+        self.loop_depth += 1
+        if loop.lanes > 1:
+            assert stop is not None
+            self._in_lanes(loop, start, stop, passages)
+        elif self.vector and self.vector.lanes.diverges(loop):
+            self._diverging(loop, start, stop, passages)
+        else:
+            self._plain(loop, start, stop, passages)
+        self.loop_depth -= 1
+
+    def _trip(
+        self, loop: ops.Loop, index: Reg, passages: Sequence[Passage], mask: Reg | None = None
+    ) -> Reg:
+        self.registers.define(loop.index, index)
+        for passage, state in zip(passages, loop.state):
+            passage.define(state)
+        self.nodes(loop.body)
+        again = self.registers.value(loop.body.results[0])
+        self._yield(loop.body, loop.following, loop.state, passages, mask)
+        if not _is_brief(loop):
+            self.charge(len(loop.body.nodes) + 8)
+            self.poll()
+        return again
+
+    def _plain(
+        self, loop: ops.Loop, start: Reg, stop: Reg | None, passages: Sequence[Passage]
+    ) -> None:
+        code, before = self.code, self.code.block
+        counter, body, after = code.variable(start), code.new_block(), code.new_block()
+        code.jump(body) if stop is None else code.branch(start < stop, body, after)
+        code.block = body
+        with self.registers.scope(before):
+            index = counter.get()
+            again = self._trip(loop, index, passages)
+            counter.set(following := index + 1)
+            if stop is not None:
+                again = following < stop if loop.trips is not None else again & (following < stop)
+            code.branch(again, body, after)
+        code.block = after
+
+    def _diverging(
+        self, loop: ops.Loop, start: Reg, stop: Reg | None, passages: Sequence[Passage]
+    ) -> None:
+        """Each lane stops in its own time, and keeps its state from then on."""
+        assert self.vector
+        code, before = self.code, self.code.block
+        entering = self._among_active(code.constant(True, BOOL) if stop is None else start < stop)
+        # Between blocks, LLVM would pack a vector of booleans tighter than any comparison gives it.
+        wide = np.dtype(
+            f"i{min(max(sums.VECTOR_BYTES // self.vector.width, 1), 8) if self.vector.width.bit_count() == 1 else 8}"
+        )
+        active, counter = code.variable(-entering.to(wide)), code.variable(start)
+        body, after = code.new_block(), code.new_block()
+        code.branch(entering.any(), body, after)
+        code.block = body
+        mask, index = active.get() < 0, counter.get()
+        with self.registers.scope(before), self._masked(mask):
+            going = mask & self._trip(loop, index, passages, mask)
+            counter.set(following := index + 1)
+            going = going if stop is None else going & (following < stop)
+            active.set(-going.to(wide))
+            code.branch(going.any(), body, after)
+        code.block = after
+
+    def _in_lanes(self, loop: ops.Loop, start: Reg, stop: Reg, totals: Sequence[Passage]) -> None:
+        code, lanes, width = self.code, Lanes(loop), loop.lanes
+        is_exact = isinstance(loop.trips, int) and loop.trips % width == 0
+        is_ordered = sums.required_lanes(loop) is not None
+        is_heavy = (
+            lanes.has_regions or sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map)) > _HEAVY
+        )
+        may_repeat = not is_ordered and self._is_idempotent(loop)
+        if not (is_exact or is_ordered or is_heavy or may_repeat):
+            width = max(width // 2, 2)  # It halves the scalar tail.
+        functions = list(map(sums.function_of, loop.folds))
+        partial = [Passage(self, x, width) for x in loop.state]
+        for passage, function, x in zip(partial, functions, loop.state):
+            passage.put(ops.identity(function, x.dtype))
+
+        def sweep(
+            low: Reg, high: Reg, place: Callable[[Reg], Reg] | None = None, masked: bool = False
+        ) -> None:
+            before = code.block
+            with code.count(low, high, width) as counter, self.registers.scope(before):
+                first = place(counter) if place else counter
+                index = first + code.lane_numbers(width)
+                mask = index < stop if masked else None
+                self.vector = Vector(lanes, width, self.registers.name(first), mask)
+                self._trip(loop, index, partial, mask)
+                self.vector = None
+
+        if is_exact:
+            sweep(start, stop)
+        elif is_heavy:
+            sweep(start, stop, masked=True)
+        elif may_repeat:
+            # The last vector steps back to end on the last element, so only short loops need a tail.
+            is_long = stop - start >= width
+            sweep(start, where(is_long, stop, start), lambda i: intrinsic("smin", i, stop - width))
+            if not sizes.nonnegative((loop.trips or 0) - width) or loop.work is not None:
+                self._plain(loop, start, where(is_long, start, stop), totals)
+        else:
+            middle = stop - intrinsic("smax", stop - start, 0) % width
+            sweep(start, middle)
+            sweep(middle, stop, masked=True) if is_ordered else self._plain(
+                loop, middle, stop, totals
+            )
+        for total, passage, function in zip(totals, partial, functions):
+            (variable,) = total.variables
+            variable.set(
+                math.apply(function, variable.get(), _folded(function, passage.variables[0].get()))
+            )
+
+    def _is_idempotent(self, loop: ops.Loop) -> bool:
+        """Whether running a trip twice does no harm."""
+        nodes, overlap = list(walk(loop.body.nodes)), self.program.aliases.may_overlap
+        read, written = (
+            {x for node in nodes for x in effect(node)}
+            for effect in (lambda n: n.reads(), lambda n: n.writes())
+        )
+        return all(fold in _IDEMPOTENT for fold in loop.folds) and not any(
+            itertools.starmap(overlap, itertools.product(read, written))
+        )
+
+    def _threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
+        task = _Task(self, loop, start, stop)
+        environment = self.code.stack(2 * WORD * len(task.captured))
+        for k, reg in enumerate(task.captured):
+            environment.store(reg, 2 * WORD * k)
+        # Chunks are whole vectors, so that only the last has a tail.
+        count = (intrinsic("smax", stop - start, 0) + (loop.lanes - 1)) / loop.lanes
+        arguments = (
+            self.code.symbol(task.code.name),
+            environment,
+            count,
+            self.registers.size(loop.work or 0),
+        )
+        self.fail_if(self.code.call("ns_parallel", BOOL, self.context, *arguments))
+
+
+class _Task(FlowEmitter):
+    """A range of one loop's trips, as a function that takes what it needs from its maker."""
+
+    def __init__(self, maker: FlowEmitter, loop: ops.Loop, start: Reg, stop: Reg) -> None:
+        module = maker.program.module
+        code = module.function(
+            f"task{len(module.functions)}", BOOL, PTR, PTR, I64, I64, public=False
+        )
+        super().__init__(maker.program, code)
+        self.maker = maker
+        self.captured: list[Reg] = []
+        self.registers.capture = lambda x: self._capture(maker.registers.value(x))
+        start, stop = self._capture(start), self._capture(stop)
+        low, high = (start + chunk * loop.lanes for chunk in code.parameters[2:])
+        self.run(loop, low, intrinsic("smin", high, stop), ())
+        code.ret(False)
+
+    def _capture(self, reg: Reg) -> Reg:
+        if reg.text[0] != "%":
+            return Reg(self.code, reg.text, reg.dtype)
+        self.captured.append(reg)
+        with self.code.at(self.code.blocks[0]):
+            return self.code.parameters[1].load(reg.dtype, 2 * WORD * (len(self.captured) - 1))
+
+    def memory(self, x: Value) -> Memory:
+        if x not in self.memories:
+            theirs = self.maker.memory(x)
+            self.memories[x] = Memory(
+                self._capture(theirs.owner), self._capture(theirs.data), theirs.strides
+            )
+        return self.memories[x]
+
+
+def _is_brief(loop: ops.Loop) -> bool:
+    """Whether a loop is over in a moment: it is innermost, and no longer than some array."""
+    if loop.stop is None:
+        return False
+    nodes = list(walk(loop.body.nodes))
+    if any(isinstance(node, ops.Loop | ops.Gemm | ops.CallLoop | ops.Callback) for node in nodes):
+        return False
+    walks = (node.index for node in nodes if isinstance(node, ops.Load | ops.Store))
+    positions = [
+        *(i for index in walks for i in index),
+        *(node.index for node in nodes if isinstance(node, ops.Wrap)),
+    ]
+    is_short = sizes.interval(loop.stop - loop.start)[1] <= 10_000
+    return loop.is_library or is_short or any(sizes.slope(i, loop.index) for i in positions)
+
+
+def _folded(function: str, vector: Reg) -> Reg:
+    while vector.lanes > 1:
+        half = vector.lanes // 2
+        vector = math.apply(
+            function, *(vector.shuffle(list(range(k, k + half))) for k in (0, half))
+        )
+    return vector

@@ -1,0 +1,178 @@
+"""The registers that hold a graph's values and sizes, within one function.
+
+A size belongs to no region, so each part of it is computed in the outermost scope that knows its
+symbols. That is all the code motion that addresses need: `u[i, j]` costs one addition per `j`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..graph import INT, Computed, Constant, DType, Param, Shape, Size, Type, Value, as_size, sizes
+from ..graph.sizes import Atom, Derived, Polynomial
+from . import math
+from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, where
+
+
+class Memory(NamedTuple):
+    """An array or a list in memory. Its owner is the block that a holder must keep alive."""
+
+    owner: Reg
+    data: Reg
+    strides: Shape = ()  # in elements
+    depth: int = 0  # of the scope that defines `data`
+
+
+@dataclass
+class _Scope:
+    block: Block  # where its code has got to, while an inner scope is open
+    cache: dict[Any, Reg] = field(default_factory=dict)
+
+
+class Registers:
+    def __init__(self, code: Code, capture: Callable[[Value], Reg] | None = None) -> None:
+        self.code, self.capture = code, capture
+        self.scopes = [_Scope(code.block)]
+        self.known: dict[Value, tuple[Reg, int]] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self.scopes) - 1
+
+    @contextmanager
+    def scope(self, before: Block) -> Iterator[None]:
+        """Code that is reached only through the block `before`."""
+        self.scopes[-1].block = before
+        self.scopes.append(_Scope(before))
+        yield
+        self.scopes.pop()
+
+    def define(self, value: Value, reg: Reg) -> None:
+        self.known[value] = reg, self.depth
+
+    def name(self, reg: Reg, depth: int | None = None) -> Size:
+        """A size that stands for an integer register."""
+        symbol = Param(Type(INT))
+        self.known[symbol] = reg, self.depth if depth is None else depth
+        return as_size(symbol)
+
+    def value(self, x: Value) -> Reg:
+        if isinstance(x, Constant):
+            return self.code.constant(x.data.item(), x.dtype)
+        if isinstance(x, Computed):
+            return self.condition(x.size) if x.dtype == BOOL else self.size(x.size)
+        return self._lookup(x)[0]
+
+    def _lookup(self, x: Value) -> tuple[Reg, int]:
+        if x not in self.known and self.capture:
+            self.known[x] = self.capture(x), 0
+        return self.known[x]
+
+    def _depth_of(self, symbols: frozenset[Value]) -> int:
+        return max((self._lookup(x)[1] for x in symbols), default=0)
+
+    def _once(self, key: Any, depth: int, compute: Callable[[], Reg]) -> Reg:
+        scope = self.scopes[depth]
+        if key not in scope.cache:
+            inner, self.scopes = self.scopes, self.scopes[: depth + 1]
+            with self.code.at(self.code.block if scope is inner[-1] else scope.block):
+                scope.cache[key] = compute()
+            self.scopes = inner
+        return scope.cache[key]
+
+    def _layers(self, size: Size) -> tuple[list[tuple[int, Polynomial]], int]:
+        """The terms of a size, gathered by depth from the outside in, and its constant."""
+        if isinstance(size, int):
+            return [], size
+        layers: dict[int, dict[sizes.Monomial, int]] = {}
+        for monomial, factor in size.terms.items():
+            if monomial:
+                depth = max(self._depth_of(atom.symbols) for atom in monomial)
+                layers.setdefault(depth, {})[monomial] = factor
+        return [(depth, Polynomial(layers[depth])) for depth in sorted(layers)], size.terms.get(
+            (), 0
+        )
+
+    def size(self, size: Size) -> Reg:
+        if isinstance(size, int):
+            return self.code.constant(_wrapped(size))
+        return self._once(size, self._depth_of(size.symbols), lambda: self._sum(size))
+
+    def _sum(self, size: Polynomial) -> Reg:
+        layers, _ = self._layers(size)
+        innermost = layers[-1][1]
+        atom = max(sizes.atoms(innermost), key=lambda a: (self._depth_of(a.symbols), a.number))
+        factor, rest = sizes.split(size, atom)
+        term = self._atom(atom)
+        if term.dtype == BOOL and factor not in (1, -1):
+            term, factor = where(term, self.size(factor), 0), 1
+        term = term.to(I64) if factor in (1, -1) else term.to(I64) * self.size(factor)
+        if factor == -1:
+            return self.size(rest) - term
+        return term if rest == 0 else term + self.size(rest)
+
+    def _atom(self, atom: Atom) -> Reg:
+        if not isinstance(atom, Derived):
+            assert isinstance(atom, Value)
+            return self.value(atom)
+        return self._once(atom, self._depth_of(atom.symbols), lambda: self._derived(atom))
+
+    def _derived(self, atom: Derived) -> Reg:
+        a, b, *more = args = [self.size(arg) for arg in atom.args]
+        match atom:
+            case sizes.Max() | sizes.Broadcast():
+                for other in (b, *more):
+                    a = (
+                        intrinsic("smax", a, other)
+                        if isinstance(atom, sizes.Max)
+                        else where(a == 1, other, a)
+                    )
+                return a
+            case sizes.Less():
+                return a < b
+            case sizes.Equal():
+                return a == b
+            case sizes.Within():
+                return a.to(U64) < b.to(U64)
+        lanes = max(a.lanes, b.lanes)
+        name = "floor_divide" if isinstance(atom, sizes.Quotient) else "remainder"
+        return math.apply(name, *(x.spread(lanes) for x in args))
+
+    def condition(self, size: Size) -> Reg:
+        if isinstance(size, int):
+            return self.code.constant(size, BOOL)
+        return self._once((BOOL, size), self._depth_of(size.symbols), lambda: self._test(size))
+
+    def _test(self, size: Polynomial) -> Reg:
+        atom = sizes.atoms(size)[0]
+        if len(size.terms) > 8 or self._atom(atom).dtype != BOOL:
+            return self.size(size) != 0
+        bit = self._atom(atom)
+        yes, no = (
+            sizes.transform(size, lambda a, n=n: n if a is atom else a.as_polynomial)
+            for n in (1, 0)
+        )  # type: ignore[misc]
+        if no == 0 or yes == 0:
+            bit, other = (bit, yes) if no == 0 else (~bit, no)
+            return bit if other == 1 else bit & self.condition(other)
+        return where(bit, self.condition(yes), self.condition(no))
+
+    def address(self, memory: Memory, offset: Size, dtype: DType) -> Reg:
+        """The place `offset` elements into an array, for an offset that is the same in all lanes."""
+        layers, constant = self._layers(offset)
+        pointer, depth = memory.data, memory.depth
+        for layer_depth, layer in layers:
+            depth = max(depth, layer_depth)
+            pointer = self._once(
+                (pointer.text, layer, dtype),
+                depth,
+                lambda p=pointer, n=layer: p.offset(self.size(n), dtype),
+            )  # type: ignore[misc]
+        return pointer.offset(_wrapped(constant), dtype) if constant else pointer
+
+
+def _wrapped(n: int) -> int:
+    return (n - sizes.INT_MIN) % 2**64 + sizes.INT_MIN

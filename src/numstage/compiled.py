@@ -1,0 +1,132 @@
+"""`jit`, and the functions that it returns."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, overload
+
+from .codegen.dispatch import Chain, new_callable
+from .errors import StagingError
+from .pipeline import Stats, Variants, compiling
+from .staging import History, Wrapper, definition, stage
+
+MOST_STAGINGS = 256
+_MOST_MISSES = 8  # by one call, which means that its own guards fail as soon as they are made
+
+
+class Compiled(Wrapper):
+    """A function that runs as native code. It is staged and compiled when a call needs it."""
+
+    __slots__ = ("__dict__", "__weakref__")
+    stats: Stats
+
+    def _set_up(
+        self, function: Callable[..., Any], static: frozenset[int | str], stagings: Chain
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        self.stats, self._history = Stats(), History()
+        self._static, self._stagings = static, stagings
+
+    def _extend(
+        self, tried: int, misses: int, values: tuple[Any, ...], names: tuple[str, ...]
+    ) -> None:
+        """Stage for a call that no earlier staging takes, unless another thread just has."""
+        with compiling:
+            if len(self._stagings.items) > tried:
+                return
+            if tried >= MOST_STAGINGS or misses >= _MOST_MISSES:
+                raise StagingError(
+                    f"this function has been staged {tried} times, and would need staging again",
+                    hint="pass what keeps changing as an array or a number, and not as static",
+                    at=definition(self.__wrapped__),
+                )
+            count = len(values) - len(names)
+            keywords = dict(zip(names, values[count:]))
+            staged = stage(
+                self.__wrapped__, values[:count], keywords, self._static.__contains__, self._history
+            )
+            self._stagings.append(Variants(staged, self.stats))
+            self.stats.stagings += 1
+
+    def __repr__(self) -> str:
+        return f"<compiled {self.__wrapped__!r}>"
+
+    def __reduce__(self) -> Any:
+        # A decorated function has lost its name to this object, so only this one can be looked up.
+        found: Any = sys.modules.get(getattr(self, "__module__", ""))
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return self.__qualname__ if found is self else (_compile, (self.__wrapped__, self._static))  # type: ignore[attr-defined]
+
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+
+
+def _compile(function: Callable[..., Any], static: frozenset[int | str]) -> Compiled:
+    stagings = Chain()
+    with compiling:
+        compiled: Compiled = new_callable(Compiled, stagings)
+    compiled._set_up(function, static, stagings)
+    return compiled
+
+
+@overload
+def jit(
+    fn: Callable[..., Any],
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Compiled: ...
+@overload
+def jit(
+    *, static_argnums: int | Iterable[int] = (), static_argnames: str | Iterable[str] = ()
+) -> Callable[[Callable[..., Any]], Compiled]: ...
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+) -> Any:
+    """Compile `fn`. The result does what `fn` does, or raises `StagingError` at the user's line.
+
+    A static argument is a constant of the compiled code, and each new value compiles again.
+    """
+    if fn is None:
+        return functools.partial(
+            jit, static_argnums=static_argnums, static_argnames=static_argnames
+        )
+    if not callable(fn):
+        raise TypeError(f"jit needs a function, not a {type(fn).__name__}")
+    numbers = [static_argnums] if isinstance(static_argnums, int) else list(static_argnums)
+    names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
+    return _compile(fn, _static_keys(fn, numbers, names) if numbers or names else frozenset())
+
+
+def _static_keys(
+    fn: Callable[..., Any], numbers: list[int], names: list[str]
+) -> frozenset[int | str]:
+    """The positions and the names of the static arguments, since a call may use either."""
+    parameters = inspect.signature(fn).parameters.values()
+    kinds = {parameter.kind for parameter in parameters}
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    for name in names:
+        if inspect.Parameter.VAR_KEYWORD not in kinds and name not in (p.name for p in parameters):
+            raise ValueError(f"static_argnames has {name!r}, which is not a parameter")
+    for number in numbers:
+        is_open_ended = inspect.Parameter.VAR_POSITIONAL in kinds and number >= 0
+        if not (is_open_ended or -len(positional) <= number < len(positional)):
+            raise ValueError(
+                f"static_argnums has {number}, but there are {len(positional)} parameters"
+            )
+    numbers = [number + len(positional) * (number < 0) for number in numbers]
+    both = [
+        key
+        for k, name in enumerate(positional)
+        if k in numbers or name in names
+        for key in (k, name)
+    ]
+    return frozenset([*numbers, *names, *both])

@@ -1,0 +1,50 @@
+"""NumPy's functions and Python's numbers, written over the primitives.
+
+A function here takes what its namesake takes, with `Traced` values in place of any of the arrays
+and numbers, and records nodes in the current graph. Importing a module registers its functions.
+"""
+
+from . import builtins, creation, indexing, joins, linalg, numbers, reductions, shapes, ufuncs
+from .operands import (
+    NeedsConcrete,
+    Series,
+    Unreachable,
+    Unsupported,
+    condition,
+    integer,
+    number,
+    size,
+    trace,
+)
+from .registry import attribute, call, example, is_implemented
+from .traced import FUNCTIONS, PYTHON_NUMBERS, Kind, Layout, Traced
+
+__all__ = [
+    "FUNCTIONS",
+    "PYTHON_NUMBERS",
+    "Kind",
+    "Layout",
+    "NeedsConcrete",
+    "Series",
+    "Traced",
+    "Unreachable",
+    "Unsupported",
+    "attribute",
+    "builtins",
+    "call",
+    "condition",
+    "creation",
+    "example",
+    "indexing",
+    "integer",
+    "is_implemented",
+    "joins",
+    "linalg",
+    "number",
+    "numbers",
+    "reductions",
+    "shapes",
+    "size",
+    "trace",
+    "ufuncs",
+]

@@ -1,0 +1,369 @@
+"""`a[index]` and `a[index] = value`.
+
+Integers, slices and new axes make a view. Index arrays, and masks turned into index arrays, then
+gather from that view or scatter into it.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import ops
+from ..errors import Failure
+from ..graph import BOOL, INT, Shape, Size, Value, as_size, constant, emit, from_size, sizes
+from .operands import (
+    Series,
+    Unsupported,
+    as_dtype,
+    broadcast_shapes,
+    copy_of,
+    integer,
+    length,
+    require,
+    same_length,
+    size,
+    stretch,
+    stretch_into,
+    trace,
+    with_shape,
+    write,
+)
+from .registry import implements
+from .traced import FUNCTIONS, Kind, Layout, Traced
+
+_OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
+
+
+def position(index: Size, extent: Size, message: str = _OUT_OF_BOUNDS) -> Size:
+    """A checked index, counted from the start."""
+    if not sizes.fits(index) and isinstance(index, int):
+        raise IndexError("cannot fit 'int' into an index-sized integer")
+    if sizes.nonnegative(index):
+        wrapped = index
+    elif sizes.nonnegative(-1 - index):
+        wrapped = index + extent
+    else:
+        return as_size(emit(ops.Wrap(index, extent, Failure(IndexError, message))))
+    in_range = sizes.within(wrapped, extent)
+    require(in_range, IndexError, message, index, extent)
+    return wrapped
+
+
+def clamp(part: slice, extent: Size) -> tuple[Size, Size, Size]:
+    """The start, length and step of a slice."""
+    step = 1 if part.step is None else integer(part.step)
+    require(1 - sizes.equal(step, 0), ValueError, "slice step cannot be zero")
+    backwards = sizes.less(step, 0)
+
+    def wrapped(bound: Any, default: Size) -> Size:
+        n = None if bound is None else integer(bound)
+        return default if n is None else n + extent * sizes.less(n, 0)
+
+    # A start past the far end is left alone, since the slice is then empty.
+    def forward() -> tuple[Size, Size]:
+        start = sizes.maximum(wrapped(part.start, 0), 0)
+        return start, sizes.minimum(wrapped(part.stop, extent), extent) - start
+
+    def backward() -> tuple[Size, Size]:
+        start = sizes.minimum(wrapped(part.start, extent - 1), extent - 1)
+        return start, start - sizes.maximum(wrapped(part.stop, -1), -1)
+
+    if isinstance(backwards, int):
+        start, span = backward() if backwards else forward()
+    else:
+        start, span = (integer(_either(backwards, a, b)) for a, b in zip(backward(), forward()))
+    stride = sizes.maximum(step, -step)
+    return start, sizes.maximum(sizes.quotient(span + stride - 1, stride), 0), step
+
+
+def _either(holds: Size, a: Size, b: Size) -> Size:
+    return as_size(ops.apply("where", from_size(holds, BOOL), from_size(a), from_size(b)))
+
+
+def flat_positions(mask: Value) -> Value:
+    """Where a one-dimensional mask is true."""
+    found = emit(ops.New(INT, mask.shape))
+
+    def trip(i: Size, count: Value) -> list[Value]:
+        # Storing every position and keeping only some needs no branch to mispredict.
+        emit(ops.Store(found, (as_size(count),), from_size(i)))
+        return [from_size(as_size(count) + as_size(emit(ops.Load(mask, (i,)))))]
+
+    (count,) = ops.loop(0, mask.shape[0], trip, [from_size(0)])
+    return ops.view(found, [(length(as_size(count)), 0, 1)])
+
+
+def positions(mask: Value) -> list[Value]:
+    """Where a mask is true, as one index array for each of its axes."""
+    if mask.ndim == 1:
+        return [flat_positions(mask)]
+    flat = flat_positions(emit(ops.Reshape(copy_of(mask), (sizes.product(mask.shape),))))
+    found = []
+    for extent in map(from_size, mask.shape[:0:-1]):
+        found.append(ops.apply("remainder", flat, extent))
+        flat = ops.apply("floor_divide", flat, extent)
+    return [flat, *reversed(found)]
+
+
+def checked_indices(indices: Value, extent: Size, count: Size) -> Value:
+    """An index array counted from the start. It is checked unless `count` says it goes unused."""
+    is_signed = indices.dtype.kind == "i"
+    indices = ops.cast(indices, INT)
+    negative = ops.apply("less", indices, constant(0))
+    if is_signed:
+        indices = ops.apply(
+            "where", negative, ops.apply("add", indices, from_size(extent)), indices
+        )
+    unsigned = (ops.cast(x, np.dtype(np.uint64)) for x in (indices, from_size(extent)))
+    valid = emit(
+        ops.Reduce("logical_and", ops.apply("less", *unsigned), tuple(range(indices.ndim)))
+    )
+    message = "an index is out of bounds for an axis of size {}"
+    require(sizes.either(as_size(valid), sizes.equal(count, 0)), IndexError, message, extent)
+    return indices
+
+
+class _Picks(NamedTuple):
+    """One index array for an axis of the view."""
+
+    axis: int
+    indices: Value
+    is_valid: bool
+
+
+class _Selection(NamedTuple):
+    view: Value  # with the axes that arrays index first
+    indices: tuple[Value, ...]
+    place: int  # where the index arrays' axes go among the other axes of the result
+
+    @property
+    def shape(self) -> Shape:
+        return self.indices[0].shape + self.view.shape[len(self.indices) :]
+
+    @property
+    def order(self) -> list[int]:
+        """For each axis of the result, which it is of `shape`."""
+        picked = self.indices[0].ndim
+        rest = list(range(picked, len(self.shape)))
+        return rest[: self.place] + list(range(picked)) + rest[self.place :]
+
+
+def _part(x: Any) -> Any:
+    """One item of an index, as a slice, None, an ellipsis, a size or an array."""
+    if x is None or x is ... or isinstance(x, slice):
+        return x
+    if type(x) is int:
+        return x
+    is_sequence = isinstance(x, (tuple, list, range, Series))
+    x = trace(x)
+    if is_sequence and 0 in x.sizes:
+        return Traced(ops.cast(x.value, INT))
+    if x.dtype == BOOL and not x.ndim:
+        raise Unsupported("a lone boolean as an index is not supported", hint="use `if` instead")
+    if x.dtype.kind not in "iub":
+        raise IndexError("only integers, slices, ellipsis, None and arrays of integers or booleans")
+    return x if x.kind is Kind.ARRAY else size(x)
+
+
+def _parts(x: Traced, index: Any) -> tuple[list[Any], bool]:
+    """The items of an index with one ellipsis spelled out, and whether they pick one element."""
+    parts = [_part(item) for item in (index if isinstance(index, tuple) else (index,))]
+    is_element = len(parts) == x.ndim and all(
+        isinstance(part, Size) or (isinstance(part, Traced) and not part.ndim) for part in parts
+    )
+    if is_element:
+        return list(map(size, parts)), True
+    consumed = sum(
+        part.ndim if isinstance(part, Traced) and part.dtype == BOOL else 1
+        for part in parts
+        if part is not None and part is not ...
+    )
+    gaps = [at for at, part in enumerate(parts) if part is ...]
+    if consumed > x.ndim or len(gaps) > 1:
+        raise IndexError("too many indices for array")
+    # The ellipsis stays as a marker, since even an empty one separates index arrays.
+    at = gaps[0] if gaps else len(parts)
+    return [*parts[:at], ..., *[slice(None)] * (x.ndim - consumed), *parts[at + 1 :]], False
+
+
+def _select(x: Traced, parts: list[Any]) -> _Selection:
+    extents = x.sizes
+    start: list[Size] = []
+    axes: list[tuple[Size, int | None, Size]] = []
+    picks: list[_Picks] = []
+    advanced = [at for at, part in enumerate(parts) if isinstance(part, Traced | Size)]
+    place = 0
+    for at, part in enumerate(parts):
+        axis = len(start)
+        place = len(axes) if advanced and at == advanced[0] else place
+        if part is None:
+            axes.append((1, None, 0))
+        elif isinstance(part, slice):
+            first, count, step = clamp(part, extents[axis])
+            axes.append((count, axis, step))
+            start.append(first)
+        elif isinstance(part, Traced):
+            is_mask = part.dtype == BOOL
+            for found in _mask_positions(part, extents[axis:]) if is_mask else [part.value]:
+                picks.append(_Picks(len(axes), found, is_mask))
+                axes.append((extents[len(start)], len(start), 1))
+                start.append(0)
+        elif part is not ...:
+            start.append(position(part, extents[axis]))
+    picked = [pick.axis for pick in picks]
+    ordered = [axes[k] for k in picked] + [a for k, a in enumerate(axes) if k not in picked]
+    shape = broadcast_shapes((pick.indices.shape for pick in picks), IndexError)
+    count = sizes.product(shape)
+    indices = tuple(
+        stretch(found if is_valid else checked_indices(found, axes[k][0], count), shape)
+        for k, found, is_valid in picks
+    )
+    are_adjacent = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
+    return _Selection(ops.view(x.value, ordered, tuple(start)), indices, place * are_adjacent)
+
+
+def _fitted_mask(mask: Traced, extents: Shape) -> Value:
+    message = "boolean index did not match: the axis has size {} but the mask {}"
+    shape = tuple(same_length(n, m, IndexError, message) for n, m in zip(extents, mask.sizes))
+    return with_shape(mask.value, shape)
+
+
+def _mask_positions(mask: Traced, extents: Shape) -> list[Value]:
+    return positions(_fitted_mask(mask, extents))
+
+
+@implements(operator.getitem)
+def getitem(x: Any, index: Any) -> Traced:
+    x = trace(x)
+    if x.kind is Kind.PYTHON:
+        raise TypeError(f"'{x.python_type.__name__}' object is not subscriptable")
+    parts, is_element = _parts(x, index)
+    if is_element:
+        return Traced(emit(ops.Load(x.value, tuple(map(position, parts, x.sizes)))), Kind.SCALAR)
+    selection = _select(x if x.kind is Kind.ARRAY else Traced(copy_of(x.value)), parts)
+    if not selection.indices:
+        return Traced(selection.view, Kind.ARRAY, x.layout)
+    gathered = emit(ops.Gather(selection.view, selection.indices))
+    if selection.place:
+        return Traced(copy_of(ops.transpose(gathered, selection.order)), layout=Layout.UNKNOWN)
+    involved = [part for part in (x, *parts) if isinstance(part, Traced)]
+    in_order = gathered.ndim < 2 or all(y.layout is Layout.C_ORDER for y in involved)
+    return Traced(gathered, layout=Layout.C_ORDER if in_order else Layout.UNKNOWN)
+
+
+def _without_leading_ones(x: Value, ndim: int) -> Value:
+    extra = x.ndim - ndim
+    if extra <= 0:
+        return x
+    for extent in x.shape[:extra]:
+        same_length(extent, 1, ValueError, "could not broadcast an axis of {} into none")
+    return ops.view(x, [(x.shape[axis], axis, 1) for axis in range(extra, x.ndim)])
+
+
+@implements(operator.setitem)
+def setitem(x: Traced, index: Any, contents: Any) -> None:
+    if x.kind is not Kind.ARRAY:
+        raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
+    parts, is_element = _parts(x, index)
+    if is_element:
+        at = tuple(map(position, parts, x.sizes))
+        element = as_dtype(contents, x.dtype, checked=True)
+        if element.ndim:
+            raise ValueError("setting an array element with a sequence.")
+        emit(ops.Store(x.value, at, element))
+        return
+    is_mask = isinstance(parts[0], Traced) and parts[0].dtype == BOOL
+    only_mask = is_mask and all(part is ... or _is_whole(part) for part in parts[1:])
+    if (
+        only_mask
+        and not isinstance(contents, (tuple, list, Series))
+        and not getattr(contents, "ndim", 0)
+    ):
+        mask = _fitted_mask(parts[0], x.sizes)
+        mask = ops.view(mask, [(n, k if k < mask.ndim else None, 1) for k, n in enumerate(x.sizes)])
+        write(x.value, ops.apply("where", mask, as_dtype(contents, x.dtype), x.value))
+        return
+    selection = _select(x, parts)
+    value = as_dtype(contents, x.dtype, checked=not selection.indices)
+    if not selection.indices:
+        if not _is_same_view(value, selection.view):
+            write(selection.view, _without_leading_ones(value, selection.view.ndim))
+    elif only_mask and parts[0].ndim == x.ndim and value.ndim > 1:
+        raise TypeError("boolean array indexing assignment requires a 0 or 1-dimensional input")
+    else:
+        scatter(selection, _without_leading_ones(value, len(selection.shape)))
+
+
+def _is_whole(part: Any) -> bool:
+    return isinstance(part, slice) and part.start is part.stop is part.step is None
+
+
+def _is_same_view(a: Value, b: Value) -> bool:
+    """`x[i] += y` ends by assigning the view that it has just updated to itself."""
+    return isinstance(a, ops.View) and isinstance(b, ops.View) and a.fields() == b.fields()
+
+
+def scatter(selection: _Selection, contents: Value, function: str | None = None) -> None:
+    """Store, or fold in, each element in turn. All operands are read before the first store."""
+    order = selection.order
+    contents = stretch_into(copy_of(contents), tuple(selection.shape[axis] for axis in order))
+    indices = [copy_of(x) for x in selection.indices]
+    count = indices[0].ndim
+
+    def place(outer: ops.Index) -> None:
+        picked = tuple(as_size(emit(ops.Load(x, outer))) for x in indices)
+
+        def store(inner: ops.Index) -> None:
+            element: Value = emit(
+                ops.Load(contents, tuple((outer + inner)[axis] for axis in order))
+            )
+            if function:
+                old = ops.cast(emit(ops.Load(selection.view, picked + inner)), element.dtype)
+                element = ops.cast(ops.apply(function, old, element), selection.view.dtype)
+            emit(ops.Store(selection.view, picked + inner, element))
+
+        ops.nest(selection.shape[count:], store)
+
+    ops.nest(selection.shape[:count], place)
+
+
+def _at(ufunc: np.ufunc, x: Traced, index: Any, operand: Any) -> None:
+    parts, is_element = _parts(x, index)
+    selection = None if is_element else _select(x, parts)
+    if selection is None or not selection.indices:
+        x[index] = ufunc(x[index], operand)
+        return
+    operand = FUNCTIONS[np.asarray](operand)
+    dtype = ufunc.resolve_dtypes((x.dtype, operand.dtype, None))[0]
+    scatter(selection, ops.cast(operand.value, dtype), ufunc.__name__)
+
+
+for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
+    FUNCTIONS[_ufunc.at] = lambda *args, ufunc=_ufunc: _at(ufunc, *args)
+
+
+@implements(np.nonzero, np.ndarray.nonzero)
+def nonzero(x: Any) -> tuple[Traced, ...]:
+    x = trace(x)
+    if not x.ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    return tuple(Traced(copy_of(found)) for found in positions(ops.cast(x.value, BOOL)))
+
+
+@implements(np.flatnonzero)
+def flatnonzero(x: Any) -> Traced:
+    return nonzero(np.ravel(trace(x)))[0]
+
+
+@implements(np.take, np.ndarray.take)
+def take(x: Any, indices: Any, axis: Any = None) -> Traced:
+    x, indices = trace(x), trace(indices)
+    if indices.dtype.kind not in "iu":
+        raise TypeError("indices must be integers")
+    if axis is None:
+        return np.ravel(x)[indices]
+    taken = x[(slice(None),) * np.lib.array_utils.normalize_axis_index(axis, x.ndim) + (indices,)]
+    return taken.copy() if taken.ndim else taken

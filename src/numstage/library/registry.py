@@ -1,0 +1,125 @@
+"""Which functions have a native form, and how a call reaches it."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..errors import StagingError
+from ..graph import Size, as_size, current, sizes
+from .operands import Series, Unsupported
+from .traced import FUNCTIONS, Kind, Traced
+
+F = TypeVar("F", bound=Callable[..., Any])
+_ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {}
+
+
+def implements(*originals: Any) -> Callable[[F], F]:
+    """Register a function for these originals. `np.ndarray.sum` and its like are methods."""
+
+    def register(function: F) -> F:
+        FUNCTIONS.update(dict.fromkeys(originals, function))
+        return function
+
+    return register
+
+
+def provides(name: str) -> Callable[[F], F]:
+    """Register the getter of an array attribute."""
+
+    def register(getter: F) -> F:
+        _ATTRIBUTES[name] = getter
+        return getter
+
+    return register
+
+
+def is_implemented(function: Any) -> bool:
+    try:
+        return function in FUNCTIONS or isinstance(function, np.ufunc)
+    except TypeError:
+        return False
+
+
+def attribute(x: Traced, name: str) -> Any:
+    if not hasattr(x.python_type, name):
+        raise AttributeError(f"'{x.python_type.__name__}' object has no attribute '{name}'")
+    if name in _ATTRIBUTES:
+        return _ATTRIBUTES[name](x)
+    method = getattr(x.python_type, name)
+    if not callable(method):
+        raise StagingError(f"`.{name}` is not supported", hint="read it outside the function")
+    return Method(getattr(np.ndarray, name, method), x)
+
+
+class Method(functools.partial[Any]):
+    """A method of a traced value. NumPy's scalars have the arrays' methods, so one table serves."""
+
+    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+        return call(self.func, (*self.args, *args), keywords)
+
+
+def call(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Stage a call. An error is passed on only if the real function raises it too: otherwise it
+    is ours, an argument that we do not know perhaps, and must not pass for the user's."""
+    try:
+        if function in FUNCTIONS:
+            return FUNCTIONS[function](*args, **keywords)
+        if isinstance(function, np.ufunc):
+            return FUNCTIONS[np.ufunc](function, *args, **keywords)
+        fault = None
+    except (StagingError, RecursionError):
+        raise
+    except Exception as error:
+        fault = error
+        real = _error_on_examples(function, args, keywords)
+        if real is not None and any(type(fault) is kind for kind in type(real).__mro__[:-3]):
+            raise real from None
+    name = getattr(function, "__name__", function)
+    raise Unsupported(
+        f"`{name}` is not supported" + (f" with these arguments ({fault})" if fault else ""),
+        hint="call it outside the compiled function",
+    ) from fault
+
+
+def _error_on_examples(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    args, keywords = example(tuple(args)), example(dict(keywords))
+    if getattr(function, "__objclass__", None) is np.ndarray and args:
+        function, args = getattr(args[0], function.__name__), args[1:]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function(*args, **keywords)
+    except Exception as error:
+        return error
+    return None
+
+
+def example(x: Any) -> Any:
+    """Something real that has the type of `x`, and its sizes where the call has shown them."""
+
+    def instance(size: Size, otherwise: int) -> int:
+        found = current().facts.in_example(size)
+        return otherwise if found is None else found
+
+    match x:
+        case Traced(kind=Kind.ARRAY):
+            return np.ones([max(0, instance(n, 2)) for n in x.sizes], x.dtype)
+        case Traced():
+            is_size = x.dtype.kind == "i" and sizes.symbols(as_size(x.value))
+            return x.python_type(instance(as_size(x.value), 1) if is_size else 1)
+        case Series():
+            return list(map(example, [x.item(0)] * 2 if x.known is None else x.known))
+        case tuple() | list():
+            return (tuple if isinstance(x, tuple) else list)(map(example, x))
+        case dict():
+            return {key: example(item) for key, item in x.items()}
+        case slice():
+            return slice(*example((x.start, x.stop, x.step)))
+    return x
+
+
+FUNCTIONS.update(call=call, getattr=attribute)

@@ -1,0 +1,247 @@
+"""The same elements under another shape or in another order."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from .. import ops
+from ..graph import Shape, Size, current, emit, sizes
+from .creation import asarray, extents, new_shape
+from .operands import (
+    Series,
+    Unsupported,
+    concrete,
+    copy_of,
+    known_items,
+    length,
+    number,
+    refuse_unless,
+    require,
+    same_length,
+    size,
+    stretch_into,
+    trace,
+)
+from .registry import implements, provides
+from .traced import Kind, Layout, Traced
+
+
+@implements(np.shape)
+@provides("shape")
+def shape(x: Any) -> tuple[Any, ...]:
+    return tuple(map(number, trace(x).sizes))
+
+
+@implements(np.ndim)
+@provides("ndim")
+def ndim(x: Any) -> int:
+    return trace(x).ndim
+
+
+@implements(np.size)
+@provides("size")
+def element_count(x: Any, axis: Any = None) -> Any:
+    lengths = trace(x).sizes
+    return number(sizes.product(lengths) if axis is None else lengths[axis])
+
+
+provides("dtype")(lambda x: x.dtype)
+provides("itemsize")(lambda x: x.dtype.itemsize)
+provides("nbytes")(lambda x: element_count(x) * x.dtype.itemsize)
+
+
+def axis_tuple(axis: Any, ndim: int) -> tuple[int, ...]:
+    items = known_items(axis)
+    axes = [operator.index(x) for x in ([axis] if items is None else items)]
+    return tuple(normalize_axis_tuple(axes, ndim))
+
+
+def rearranged(x: Traced, axes: list[int | None]) -> Traced:
+    """A view with these axes of `x`, and a new one for each None. Any left out have length one."""
+    kept = [axis for axis in axes if axis is not None]
+    layout = x.layout if kept == sorted(kept) else max(x.layout, Layout.PERMUTED)
+    lengths = x.sizes
+    value = ops.view(x.value, [(1 if k is None else lengths[k], k, 1) for k in axes])
+    return Traced(value, layout=layout)
+
+
+@implements(np.transpose, np.permute_dims)
+@provides("T")
+def transpose(x: Any, axes: Any = None) -> Traced:
+    if isinstance(x, Traced) and x.kind is Kind.SCALAR:
+        return x
+    x = asarray(x)
+    order = range(x.ndim)[::-1] if axes is None else axis_tuple(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError("axes don't match array")
+    return rearranged(x, list(order))
+
+
+@implements(np.ndarray.transpose)
+def transpose_method(x: Traced, *axes: Any) -> Traced:
+    return transpose(x, axes[0] if len(axes) == 1 else axes or None)
+
+
+@implements(np.swapaxes, np.ndarray.swapaxes)
+def swapaxes(x: Any, axis1: Any, axis2: Any) -> Traced:
+    x = asarray(x)
+    a, b = (normalize_axis_index(axis, x.ndim) for axis in (axis1, axis2))
+    return rearranged(x, [b if k == a else a if k == b else k for k in range(x.ndim)])
+
+
+provides("mT")(lambda x: swapaxes(x, -1, -2))
+
+
+@implements(np.moveaxis)
+def moveaxis(x: Any, source: Any, destination: Any) -> Traced:
+    x = asarray(x)
+    sources, places = axis_tuple(source, x.ndim), axis_tuple(destination, x.ndim)
+    order: list[int | None] = [axis for axis in range(x.ndim) if axis not in sources]
+    for place, axis in sorted(zip(places, sources, strict=True)):
+        order.insert(place, axis)
+    return rearranged(x, order)
+
+
+@implements(np.expand_dims)
+def expand_dims(x: Any, axis: Any) -> Traced:
+    x, items = asarray(x), known_items(axis)
+    total = x.ndim + (1 if items is None else len(items))
+    new, old = axis_tuple(axis, total), itertools.count()
+    return rearranged(x, [None if k in new else next(old) for k in range(total)])
+
+
+@implements(np.squeeze, np.ndarray.squeeze)
+def squeeze(x: Any, axis: Any = None) -> Traced:
+    if isinstance(x, Traced) and x.kind is Kind.SCALAR and axis is None:
+        return x
+    x = asarray(x)
+    if axis is None:
+        purpose = "which axes have length one"
+        axis = [k for k, n in enumerate(x.sizes) if concrete(sizes.equal(n, 1), purpose)]
+    dropped = axis_tuple(axis, x.ndim)
+    for k in dropped:
+        same_length(x.sizes[k], 1, ValueError, "cannot squeeze out an axis of size {}")
+    return rearranged(x, [k for k in range(x.ndim) if k not in dropped]) if dropped else x
+
+
+@implements(np.atleast_1d)
+def atleast_1d(x: Any) -> Traced:
+    x = asarray(x)
+    return x if x.ndim else x[None]
+
+
+@implements(np.atleast_2d)
+def atleast_2d(x: Any) -> Traced:
+    x = atleast_1d(x)
+    return x if x.ndim > 1 else x[None]
+
+
+@implements(np.broadcast_to)
+def broadcast_to(x: Any, shape: Any) -> Traced:
+    x = asarray(x)
+    return Traced(stretch_into(x.value, new_shape(shape), is_read_only=True), layout=x.layout)
+
+
+@implements(np.flip)
+def flip(x: Any, axis: Any = None) -> Traced:
+    x = asarray(x)
+    axes = range(x.ndim) if axis is None else axis_tuple(axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if k in axes else None) for k in range(x.ndim))]
+
+
+def _solved_shape(wanted: list[Size], have: Shape) -> Shape:
+    """The wanted shape with its negative size worked out, checked against the number of elements."""
+    facts, total = current().facts, sizes.product(have)
+    unknown = [k for k, n in enumerate(wanted) if facts.guess_equal(sizes.less(n, 0), 1)]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    for k, n in enumerate(wanted):
+        if k not in unknown and not facts.guess_equal(sizes.less(n, 0), 0):
+            refuse_unless(1 - sizes.less(n, 0), "a size turned out negative", "write -1 literally")
+    known = [length(n) for k, n in enumerate(wanted) if k not in unknown]
+    message = "cannot reshape an array of size {} into this shape"
+    if unknown:
+        left, over = list(have), []
+        for n in known:
+            left.remove(n) if n in left else over.append(n)
+        require(1 - sizes.equal(sizes.product(known), 0), ValueError, message, total)
+        known.insert(unknown[0], sizes.quotient(sizes.product(left), sizes.product(over)))
+    require(sizes.equal(sizes.product(known), total), ValueError, message, total)
+    return tuple(known)
+
+
+@implements(np.reshape)
+def reshape(x: Any, shape: Any, order: Any = "C") -> Traced:
+    is_scalar = isinstance(x, Traced) and x.kind is Kind.SCALAR
+    x, wanted = asarray(x), extents(shape)
+    if order == "F":
+        return transpose(reshape(transpose(x), wanted[::-1]))
+    if order != "C":
+        raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
+    new = _solved_shape(wanted, x.sizes)
+    long = [k for k, n in enumerate(x.sizes) if n != 1]
+    if [x.sizes[k] for k in long] == [n for n in new if n != 1]:
+        result = rearranged(x, [None if n == 1 else long.pop(0) for n in new])
+    elif len(long) == 1:
+        steps = [(n, long[0], sizes.product(new[k + 1 :])) for k, n in enumerate(new)]
+        result = Traced(ops.view(x.value, steps))
+    else:
+        layout = Layout.C_ORDER if x.layout is Layout.C_ORDER else Layout.UNKNOWN
+        is_exact = x.layout is not Layout.UNKNOWN
+        result = Traced(emit(ops.Reshape(x.value, new, None, is_exact)), layout=layout)
+    return result[()] if is_scalar and not new else result
+
+
+@implements(np.ndarray.reshape)
+def reshape_method(x: Traced, first: Any, *rest: Any, order: Any = "C") -> Traced:
+    return reshape(x, (first, *rest) if rest else first, order)
+
+
+@implements(np.ravel, np.ndarray.ravel)
+def ravel(x: Any, order: Any = "C") -> Traced:
+    x = transpose(asarray(x)) if order == "F" else asarray(x)
+    if order not in ("C", "F"):
+        raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
+    is_exact = x.layout is not Layout.UNKNOWN or x.ndim < 2
+    return Traced(emit(ops.Reshape(x.value, (sizes.product(x.sizes),), None, is_exact, True)))
+
+
+@implements(np.ndarray.flatten)
+def flatten(x: Traced, order: Any = "C") -> Traced:
+    ordered = transpose(x) if order == "F" else x
+    return ravel(Traced(copy_of(ordered.value)), "C" if order == "F" else order)
+
+
+@implements(np.split)
+def split(x: Any, indices_or_sections: Any, axis: Any = 0) -> list[Traced]:
+    x, cuts = asarray(x), indices_or_sections
+    lead, total = (slice(None),) * normalize_axis_index(axis, x.ndim), x.sizes[axis]
+    if isinstance(cuts, (tuple, list, Series)) or getattr(cuts, "ndim", 0):
+        cuts = list(cuts.unrolled() if isinstance(cuts, Series) else cuts)
+        return [x[(*lead, slice(a, b))] for a, b in zip([None, *cuts], [*cuts, None])]
+    count = concrete(size(cuts), "the number of sections")
+    if count <= 0:
+        raise ValueError("number sections must be larger than 0.")
+    even = sizes.equal(sizes.remainder(total, count), 0)
+    require(even, ValueError, "array split does not result in an equal division")
+    each = sizes.quotient(total, count)
+    axes = [(each if k == len(lead) else n, k, 1) for k, n in enumerate(x.sizes)]
+    starts = [tuple(i * each * (k == len(lead)) for k in range(x.ndim)) for i in range(count)]
+    return [Traced(ops.view(x.value, axes, start), layout=x.layout) for start in starts]
+
+
+@implements(np.diff)
+def diff(x: Any, n: int = 1, axis: Any = -1) -> Traced:
+    x = asarray(x)
+    lead = (slice(None),) * normalize_axis_index(axis, x.ndim)
+    if operator.index(n) < 0:
+        raise ValueError("order must be non-negative")
+    for _ in range(n):
+        later, earlier = x[(*lead, slice(1, None))], x[(*lead, slice(None, -1))]
+        x = later != earlier if x.dtype == bool else later - earlier
+    return x

@@ -1,0 +1,42 @@
+"""From whole arrays to scheduled scalar loops, in the same kind of graph. Knows no LLVM.
+
+Afterwards every array is in memory, only `Load`, `Store` and calls to tuned routines touch it, and
+each loop says how many lanes it runs in and whether it may use threads.
+"""
+
+from ..graph import Graph
+from ..rewrite import MergeOptimizer, Rewrite, hoist_invariants, optdb, remove_dead_code
+from .collapse import collapse_nests
+from .fuse import fuse_loops
+from .lower import lower_arrays
+from .products import expand_products
+from .schedule import schedule_loops
+from .unroll import unroll_short_loops
+
+_simplify = optdb["canonicalize"].query("+fast_run")
+_merge = MergeOptimizer()
+
+
+def tidy(graph: Graph) -> None:
+    for step in (_merge, hoist_invariants, remove_dead_code):
+        step(graph)
+
+
+def unroll_and_fuse(graph: Graph) -> None:
+    """Unrolled loops leave their inner loops side by side, and constants to fold."""
+    if unroll_short_loops(graph):
+        _merge(graph)
+        fuse_loops(graph)
+        _simplify(graph)
+        tidy(graph)
+
+
+PASSES: list[Rewrite] = [
+    expand_products,
+    lower_arrays,
+    fuse_loops,
+    tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
+    collapse_nests,  # after fusion, which needs the rows that this merges
+    unroll_and_fuse,
+    schedule_loops,
+]

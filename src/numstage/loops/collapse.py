@@ -1,0 +1,115 @@
+"""Make one long loop of a nest that walks contiguous arrays from end to end.
+
+for i in range(n):
+    for j in range(3):        =>      for k in range(3 * n):
+        y[i, j] = x[i, j] + 1             y.flat[k] = x.flat[k] + 1
+"""
+
+from __future__ import annotations
+
+from .. import ops
+from ..graph import Editor, Graph, Node, Value, emit, sizes, values_in, walk
+from ..rewrite import Aliases
+
+
+def collapse_nests(graph: Graph) -> None:
+    _Collapser(graph).run()
+
+
+class _Collapser(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.aliases = Aliases(graph)
+
+    def visit(self, node: Node) -> None:
+        while isinstance(node, ops.Loop) and (inner := self._collapsible(node)):
+            node = self._collapse(node, inner)
+        self.keep(node)
+
+    def _collapsible(self, outer: ops.Loop) -> ops.Loop | None:
+        inner = outer.body.nodes[0] if outer.body.nodes else None
+        if not (isinstance(inner, ops.Loop) and inner.is_library and outer.is_library):
+            return None
+        indices = (outer.index.as_polynomial, inner.index.as_polynomial)
+        moving = {outer.index, inner.index, *outer.state}
+        if (
+            outer.start != 0
+            or inner.start != 0
+            or not moving.isdisjoint(inner.uses)
+            or not _folds_on(outer, inner)
+        ):
+            return None
+        for node in _deep(inner):
+            if isinstance(node, (ops.Load, ops.Store)) and not moving.isdisjoint(
+                values_in(node.index)
+            ):
+                array, axis = _array(node), _axis(node, indices)
+                if (
+                    axis is None
+                    or array.shape[axis + 1] != inner.stop
+                    or not self.aliases.is_contiguous(array)
+                ):
+                    return None
+                others = (node.index[:axis], node.index[axis + 2 :], getattr(node, "element", 0))
+                if not moving.isdisjoint(values_in(others)):
+                    return None
+            elif (
+                not moving.isdisjoint(node.uses)
+                or isinstance(node, ops.New)
+                or not isinstance(node, (ops.Map, ops.Load, ops.Loop, ops.Store))
+            ):
+                return None
+        return inner
+
+    def _collapse(self, outer: ops.Loop, inner: ops.Loop) -> ops.Loop:
+        assert outer.stop is not None and inner.stop is not None
+        indices = (outer.index.as_polynomial, inner.index.as_polynomial)
+        stop = sizes.maximum(outer.stop, 0) * inner.stop
+        index = ops.loop_index(0, stop)
+        flat: dict[tuple[Value, int], Value] = {}
+        for node in _deep(inner):
+            if (
+                isinstance(node, (ops.Load, ops.Store))
+                and (axis := _axis(node, indices)) is not None
+            ):
+                array = _array(node)
+                if (array, axis) not in flat:
+                    shape = array.shape
+                    merged = (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
+                    flat[array, axis] = emit(ops.Reshape(array, merged))
+                position = (*node.index[:axis], index.as_polynomial, *node.index[axis + 2 :])
+                node.update(**{node.__match_args__[0]: flat[array, axis]}, index=position)
+        inner.body.params[0] = index
+        inner.update(stop=stop, initial=outer.initial, given=outer.given)
+        return inner
+
+
+def _deep(loop: ops.Loop) -> list[Node]:
+    return list(walk(loop.body.nodes))
+
+
+def _array(node: ops.Load | ops.Store) -> Value:
+    return node.array if isinstance(node, ops.Load) else node.target
+
+
+def _axis(node: ops.Load | ops.Store, indices: ops.Index) -> int | None:
+    return next((k for k in range(len(node.index)) if node.index[k : k + 2] == indices), None)
+
+
+def _folds_on(outer: ops.Loop, inner: ops.Loop) -> bool:
+    """Whether all that the outer loop adds is to fold each result of the inner one."""
+    folding = outer.body.nodes[1:]
+    return (
+        len(folding) == len(outer.state) == len(inner.state)
+        and None not in outer.folds + inner.folds
+        and all(
+            isinstance(node, ops.Map)
+            and node is following
+            and node.inputs == (state, given)
+            and fold
+            and fold.startswith(node.function)
+            for node, following, state, given, fold in zip(
+                folding, outer.following, outer.state, inner.given, inner.folds
+            )
+        )
+    )

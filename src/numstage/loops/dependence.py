@@ -1,0 +1,99 @@
+"""Whether different trips of a loop can touch the same element.
+
+One test serves three ends: two loops may be fused, a loop may run in any order, and a buffer may
+shrink to what one trip needs.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .. import ops
+from ..graph import Graph, Node, Size, Value, sizes, walk
+from ..ops import Index
+from ..rewrite import Aliases
+
+
+class Access(NamedTuple):
+    array: Value
+    index: Index | None  # None for all of it
+    is_write: bool
+
+
+class Footprint:
+    """The memory that a loop touches, and the values that it defines."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.accesses: dict[Value, set[Access]] = defaultdict(set)
+        self.defined: set[Value] = set()
+        self.is_ordered = self.has_inner_loop = False
+        self.size = 0
+        for node in walk(nodes):
+            self.size += 1
+            self.is_ordered |= node.is_ordered
+            self.has_inner_loop |= self.size > 1 and isinstance(node, ops.Loop)
+            self.defined.update(node.outputs, *(region.params for region in node.regions))
+            index = node.index if isinstance(node, (ops.Load, ops.Store)) else None
+            for x in [node.array] if isinstance(node, ops.Load) else node.reads():
+                self.accesses[x].add(Access(x, index, False))
+            for x in node.writes():
+                self.accesses[x].add(Access(x, index, True))
+
+    def written(self) -> list[Value]:
+        return [x for x, accesses in self.accesses.items() if any(a.is_write for a in accesses)]
+
+
+def moves_with(position: Size, index: Value, defined: set[Value]) -> bool:
+    """Whether a position is different on each trip, and the same throughout one."""
+    if defined.intersection(sizes.symbols(position)) - {index}:
+        return False
+    slope = sizes.slope(position, index)
+    return slope is not None and (sizes.nonnegative(slope - 1) or sizes.nonnegative(-1 - slope))
+
+
+class Dependence:
+    def __init__(self, graph: Graph) -> None:
+        self.facts, self.aliases = graph.facts, Aliases(graph)
+        self.trusts_indices = not graph.may_overlap  # An argument may even overlap itself.
+
+    def pairs(self, a: Footprint, b: Footprint) -> Iterable[tuple[Access, Access]]:
+        """The accesses of `a` and of `b` that may meet, where at least one of the two writes."""
+        written = {*a.written(), *b.written()}
+        for x, ours in a.accesses.items():
+            for y, theirs in b.accesses.items():
+                if (x in written or y in written) and self._may_meet(
+                    x, y, a.defined | b.defined if x is not y else set()
+                ):
+                    yield from ((p, q) for p in ours for q in theirs if p.is_write or q.is_write)
+
+    def _may_meet(self, x: Value, y: Value, defined: set[Value]) -> bool:
+        if x in defined or y in defined:
+            return not self.aliases.origins(x).isdisjoint(self.aliases.origins(y))
+        return self.aliases.may_overlap(x, y)
+
+    def is_private(self, x: Value, footprint: Footprint) -> bool:
+        return self.aliases.origins(x) <= footprint.defined
+
+    def within_a_trip(self, a: Access, b: Access, index: Value, defined: set[Value]) -> bool:
+        """Whether two accesses can meet only on one and the same trip."""
+        if a.array is not b.array or a.index is None or b.index is None or a.array in defined:
+            return False
+        if not (self.trusts_indices or self.aliases.is_contiguous(a.array)):
+            return False
+        for x, y in zip(a.index, b.index):
+            if x == y and moves_with(x, index, defined):
+                return True
+            one_is_fixed = any(defined.isdisjoint(sizes.symbols(z)) for z in (x, y))
+            if x != y and one_is_fixed and any(map(self.facts.nonnegative, (x - y - 1, y - x - 1))):
+                return True
+        return False
+
+    def has_independent_trips(self, loop: ops.Loop, footprint: Footprint) -> bool:
+        """Whether memory lets the trips run in any order. The loop's state is another matter."""
+        return loop.trips is not None and all(
+            self.is_private(a.array, footprint)
+            or self.within_a_trip(a, b, loop.index, footprint.defined)
+            for a, b in self.pairs(footprint, footprint)
+        )

@@ -1,0 +1,158 @@
+"""Merge loops that run over the same range, and shrink the buffers between them.
+
+e = new[n, m]                          for i in range(n):
+for i: for j: e[i, j] = exp(...)           e = new[m]
+for i: s[i] = sum(e[i, :])       =>        for j: e[j] = exp(...); s += e[j]
+for i: for j: y[i, j] = e[i, j] / s[i]     for j: y[i, j] = e[j] / s
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from .. import ops
+from ..graph import (
+    Editor,
+    Graph,
+    Node,
+    Region,
+    Substitution,
+    Value,
+    free_values,
+    values_in,
+    walk,
+)
+from .dependence import Dependence, Footprint, moves_with
+
+_FARTHEST = 40  # nodes between two loops that are tried
+_LARGEST_BODY = 400
+
+
+def fuse_loops(graph: Graph) -> None:
+    _Fuser(graph).region(graph.body, in_library_loop=False)
+
+
+class _Fuser:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.dependence = graph, Dependence(graph)
+        self._summaries: dict[Node, tuple[Footprint, frozenset[Value]]] = {}
+
+    def summary(self, node: Node) -> tuple[Footprint, frozenset[Value]]:
+        if node not in self._summaries:
+            self._summaries[node] = Footprint([node]), free_values(node)
+        return self._summaries[node]
+
+    def region(self, region: Region, in_library_loop: bool) -> None:
+        nodes, region.nodes = region.nodes, []
+        for node in nodes:
+            is_candidate = isinstance(node, ops.Loop) and node.is_library
+            if not (is_candidate and self._join_earlier(region.nodes, node, in_library_loop)):  # type: ignore[arg-type]
+                region.nodes.append(node)
+        self._contract(region)
+        for node in region.nodes:
+            for inner in node.regions:
+                self.region(inner, isinstance(node, ops.Loop) and node.is_library)
+
+    def _join_earlier(self, nodes: list[Node], loop: ops.Loop, is_nested: bool) -> bool:
+        """Move a loop up into an earlier one, along with the small nodes that it needs."""
+        moving: list[Node] = []
+        for position in range(len(nodes) - 1, max(len(nodes) - _FARTHEST, 0) - 1, -1):
+            node = nodes[position]
+            if isinstance(node, ops.Loop) and self._can_fuse(node, loop, is_nested):
+                if any(self._must_follow(x, node) for x in moving):
+                    return False
+                passed = [x for x in nodes[position + 1 :] if x not in moving]
+                nodes[position:] = [*reversed(moving), self._fuse(node, loop), *passed]
+                return True
+            if any(self._must_follow(x, node) for x in (loop, *moving)):
+                if isinstance(node, ops.Control) or node.writes():
+                    return False
+                moving.append(node)
+        return False
+
+    def _must_follow(self, later: Node, earlier: Node) -> bool:
+        (ours, needs), (theirs, _) = self.summary(later), self.summary(earlier)
+        if not needs.isdisjoint(earlier.outputs):
+            return True
+        if theirs.is_ordered and not isinstance(later, ops.Map):
+            return True
+        return any(True for _ in self.dependence.pairs(ours, theirs))
+
+    def _can_fuse(self, a: ops.Loop, b: ops.Loop, is_nested: bool) -> bool:
+        if not a.is_library or (a.start, a.stop) != (b.start, b.stop):
+            return False
+        (first, _), (second, needs) = self.summary(a), self.summary(b)
+        if first.is_ordered or second.is_ordered or first.size + second.size > _LARGEST_BODY:
+            return False
+        if not needs.isdisjoint(a.given) or not _are_compatible((a, first), (b, second), is_nested):
+            return False
+        if first.accesses.keys().isdisjoint(second.accesses) and (
+            first.has_inner_loop or second.has_inner_loop
+        ):
+            return False
+        renaming, defined = Substitution([(b.index, a.index)]), first.defined | second.defined
+        return all(
+            self.dependence.within_a_trip(x, y._replace(index=renaming(y.index)), a.index, defined)
+            for x, y in self.dependence.pairs(first, second)
+        )
+
+    def _fuse(self, a: ops.Loop, b: ops.Loop) -> ops.Loop:
+        editor = Editor(self.graph)
+        editor.change[b.index] = a.index
+        editor.run(b.body)
+        a.body.params += b.state
+        a.body.nodes += b.body.nodes
+        a.body.results += b.following
+        a.update(initial=a.initial + b.initial, folds=a.folds + b.folds, given=a.given + b.given)
+        del self._summaries[a]
+        return a
+
+    def _contract(self, region: Region) -> None:
+        """Move a buffer into the one loop that uses it, without the axis that the loop walks."""
+        buffers = [node for node in region.nodes if isinstance(node, ops.New) and node.shape]
+        users: dict[Value, list[Node | None]] = defaultdict(list)
+        for node in region.nodes if buffers else ():
+            for x in self.summary(node)[1] if node.regions else node.uses:
+                users[x].append(node)
+        for x in values_in(region.results):
+            users[x].append(None)
+        for buffer in buffers:
+            match users[buffer]:
+                case [ops.Loop() as loop] if self._shrink(buffer, loop):
+                    region.nodes.remove(buffer)
+                    loop.body.nodes.insert(0, buffer)
+
+    def _shrink(self, buffer: ops.New, loop: ops.Loop) -> bool:
+        touching = [node for node in walk([loop]) if buffer in node.uses]
+        yields = (region.results for node in walk([loop]) for region in node.regions)
+        if not all(isinstance(x, (ops.Load, ops.Store)) for x in touching) or any(
+            buffer in x for x in yields
+        ):
+            return False
+        defined = self.summary(loop)[0].defined
+        for axis in range(buffer.ndim):
+            position, *others = {node.index[axis] for node in touching}  # type: ignore[attr-defined]
+            if not others and moves_with(position, loop.index, defined):
+                buffer.update(extents=buffer.extents[:axis] + buffer.extents[axis + 1 :])
+                for node in touching:
+                    node.update(index=node.index[:axis] + node.index[axis + 1 :])  # type: ignore[attr-defined]
+                for node in walk(loop.body.nodes):
+                    self._summaries.pop(node, None)
+                return True
+        return False
+
+
+def _are_compatible(
+    a: tuple[ops.Loop, Footprint], b: tuple[ops.Loop, Footprint], is_nested: bool
+) -> bool:
+    """Whether the fused loop can still run in vectors as each would, and add in the same order."""
+    folds = {
+        (fold, x.dtype.itemsize if fold == "add" else 0)
+        for loop, _ in (a, b)
+        for fold, x in zip(loop.folds, loop.state)
+        if fold in (None, "add in order") or (fold == "add" and x.dtype.kind in "fc")
+    }
+    kinds = {fold for fold, _ in folds}
+    if len(folds) > 1 or ("add" in kinds and (a[1].has_inner_loop or b[1].has_inner_loop)):
+        return False
+    return is_nested or kinds <= {"add"} or all(kinds & set(loop.folds) for loop, _ in (a, b))

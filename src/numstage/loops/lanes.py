@@ -1,0 +1,78 @@
+"""What it means to run several trips of a loop at once, one in each lane of a vector.
+
+Any independent loop can run so, inner loops and branches included: where lanes disagree about a
+test, both sides run under a mask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .. import ops
+from ..graph import Node, Size, Value, sizes, values_in, walk
+from ..rewrite.aliasing import flows
+from . import sums
+
+
+class Lanes:
+    """Which values in a loop differ from lane to lane."""
+
+    def __init__(self, loop: ops.Loop) -> None:
+        self.index = loop.index
+        self.varying: set[Value] = set(loop.body.params)
+        self.nodes = list(walk(loop.body.nodes))
+        self.has_regions = any(node.regions for node in self.nodes)
+        count = 0
+        while count != len(self.varying):
+            count = len(self.varying)
+            for node in self.nodes:
+                self._spread(node)
+            count = count if self.has_regions else len(self.varying)
+
+    def _spread(self, node: Node) -> None:
+        if not node.regions:
+            if not self.varying.isdisjoint(node.uses):
+                self.varying.add(node)
+            return
+        diverges = self.diverges(node)
+        self.varying.update(x for x, flow in flows(node) if diverges or self.vary(flow.sources))
+        if isinstance(node, ops.Loop) and self.vary([node.start]):
+            self.varying.add(node.index)
+
+    def vary(self, operands: Iterable[object]) -> bool:
+        return not self.varying.isdisjoint(values_in(operands))
+
+    def diverges(self, node: Node) -> bool:
+        if isinstance(node, ops.Loop):
+            return self.vary([node.start, node.stop, node.body.results[0]])
+        return isinstance(node, ops.Cond) and self.vary([node.test])
+
+    def step(self, position: Size) -> Size | None:
+        """How a position grows from one lane to the next, if it does so evenly."""
+        others = self.varying.intersection(sizes.symbols(position)) - {self.index}
+        return None if others else sizes.slope(position, self.index)
+
+    def width(self) -> int:
+        """As many lanes as fit the widest element."""
+        data = (x for x in self.nodes if x in self.varying and isinstance(x, (ops.Map, ops.Load)))
+        stored = (x.element for x in self.nodes if isinstance(x, ops.Store))
+        widest = max(
+            (x.dtype.itemsize // (1 + (x.dtype.kind == "c")) for x in (*data, *stored)), default=8
+        )
+        return sums.VECTOR_BYTES // max(widest, 2)
+
+
+def can_use_lanes(loop: ops.Loop) -> bool:
+    """Whether all that the body does can be done in lanes, given that trips are independent."""
+    failures = set()
+    for node in walk(loop.body.nodes):
+        if isinstance(node, (ops.Check, ops.Wrap)):
+            failures.add(node.failure.kind)
+        elif not isinstance(node, (ops.Map, ops.Load, ops.Store, ops.Cond, ops.Loop)):
+            return False
+        if isinstance(node, ops.Loop) and (sums.required_lanes(node) or 1) > 1:
+            return False
+        if node.regions and not all(x.type.is_scalar for x in node.outputs):
+            return False
+    # Lanes meet their checks out of order, which shows only if they raise different things.
+    return len(failures) <= 1

@@ -1,0 +1,262 @@
+"""Turn operations on whole arrays into loops over their elements.
+
+An array that is not stored is a function from index to scalar, and is computed where it is used:
+
+    t = multiply x, y             for i in range(n):
+    write out, (add t, 1)   =>        out[i] = x[i] * y[i] + 1
+
+It is stored only for a reason: it is costly and used again, a routine or a loop needs it in
+memory, or a write is about to change what it reads.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .. import ops
+from ..graph import Editor, Graph, Node, Region, Value, emit, values_in
+from ..ops import Index
+from ..rewrite import Aliases
+
+_CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
+_LARGEST_KERNEL = 300  # operations; compile time and register pressure grow past it
+
+
+def lower_arrays(graph: Graph) -> None:
+    _Lowering(graph).run()
+
+
+class _Uses:
+    """How often each array's elements are asked for, and for the last time."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.position: dict[Node, int] = {}
+        self.last: dict[Value, int] = {}
+        self.count: Counter[Value] = Counter()
+        self.every_trip: set[Value] = set()  # those used in one of the user's loops, from outside
+        self._loops: dict[Value, tuple[ops.Loop, ...]] = {}
+        self._clock = 0
+        self._survey(graph.body, ())
+        for node in reversed(self.position):
+            if isinstance(node, ops.View):
+                self.count[node.base] += self.count[node] - 1
+                self.every_trip |= {node.base} if node in self.every_trip else set()
+
+    def _survey(self, region: Region, loops: tuple[ops.Loop, ...]) -> None:
+        for node in region.nodes:
+            self._clock += 1
+            self.position[node], self._loops[node] = self._clock, loops
+            repeats = isinstance(node, ops.ArrayOp) and node.repeats_operands
+            self._use(node.uses, loops, 1 + repeats)
+            for inner in node.regions:
+                self._survey(inner, (*loops, node) if isinstance(node, ops.Loop) else loops)
+        self._clock += 1
+        self._use(values_in(region.results), loops, 1)
+
+    def _use(self, values: frozenset[Value], loops: tuple[ops.Loop, ...], times: int) -> None:
+        for x in values:
+            if x.shape and x in self._loops:
+                entered = loops[len(self._loops[x]) :]
+                self.last[x] = self._clock
+                self.count[x] += times + bool(entered)
+                if not all(loop.is_library for loop in entered):
+                    self.every_trip.add(x)
+
+
+@dataclass
+class _Unstored:
+    cost: int
+    reads: frozenset[Value]  # references
+    is_free: bool  # it is a view of memory, or a constant
+
+
+class _Lowering(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.uses, self.aliases = _Uses(graph), Aliases(graph)
+        self.unstored: dict[Value, _Unstored] = {}
+        self.stored: dict[Value, Value] = {}
+        self.at_risk: list[Value] = []  # the unstored arrays that read references
+
+    # Elements
+
+    def at(self, x: Value, index: Index) -> Value:
+        x = self.stored.get(x, x)
+        if x in self.unstored or isinstance(x, ops.View):
+            assert isinstance(x, ops.ArrayOp)
+            return x.element(self.at, index)
+        return x if x.type.is_scalar else emit(ops.Load(x, index))
+
+    def _assign(self, target: Value, contents: Value) -> None:
+        def assign(index: Index) -> None:
+            self._store(target, index, self.at(contents, index if contents.shape else ()))
+
+        ops.nest(target.shape, assign)
+
+    def _store(self, target: Value, index: Index, element: Value) -> None:
+        while isinstance(target, ops.View):
+            target, index = target.base, target.base_index(index)
+        emit(ops.Store(target, index, element))
+
+    # Memory
+
+    def store(self, x: Value) -> Value:
+        buffer = emit(ops.New(x.dtype, x.shape))
+        buffer.name = x.name
+        self._assign(buffer, x)
+        if x.shape:
+            self.stored[x] = buffer
+        return buffer
+
+    def own(self, x: Value) -> Value:
+        """A value in contiguous memory that nothing will write, or anything else as it is."""
+        if x.type.is_reference or x.type.nesting or not x.shape:
+            return x
+        found = self.stored.get(x, x)
+        is_ready = found not in self.unstored and self.aliases.is_contiguous(found)
+        return found if is_ready else self.store(x)
+
+    def borrow(self, x: Value) -> Value:
+        """A value in memory of any layout, for use at once."""
+        found = self.stored.get(x, x)
+        if found not in self.unstored:
+            return self.store(x) if found.type.is_scalar else found
+        if isinstance(found, ops.View):
+            return emit(ops.View(self.borrow(found.base), *found.fields()[1:]))
+        return found.reference if isinstance(found, ops.Read) else self.store(x)
+
+    def _protect(self, node: Node) -> None:
+        """Store the arrays, still needed afterwards, whose operands this node may overwrite."""
+        now = self.uses.position[node]
+        self.at_risk = [x for x in self.at_risk if self.uses.last.get(x, 0) > now]
+        written = self.aliases.written([node]) if self.at_risk else frozenset()
+        for x in self.at_risk if written else ():
+            reads = self.unstored[x].reads
+            if node.regions:
+                is_hit = any(not written.isdisjoint(self.aliases.origins(read)) for read in reads)
+            else:
+                is_hit = any(self.aliases.may_overlap(a, b) for a in reads for b in node.writes())
+            while isinstance(x, ops.View) and x.repeats_operands and x not in self.stored:
+                x = x.base
+            if is_hit and x in self.unstored and x not in self.stored:
+                self.store(x)
+
+    def _hazards(self, x: Value, target: Value) -> Iterator[bool]:
+        """For what `x` reads, whether it may be an element of the target other than its own."""
+        if x in self.stored or x not in self.unstored:
+            return
+        if any(self.aliases.may_overlap(read, target) for read in self.unstored[x].reads):
+            if isinstance(x, ops.Map):
+                yield any(any(self._hazards(operand, target)) for operand in x.inputs)
+            else:
+                yield (
+                    not (isinstance(x, ops.Read) and x.reference is target)
+                    or self.graph.may_overlap
+                )
+
+    # Nodes
+
+    def region(self, region: Region) -> None:
+        stored, at_risk = self.stored.copy(), list(self.at_risk)
+        super().region(region)
+        self.stored, self.at_risk = stored, at_risk
+
+    def results(self, values: list[Value]) -> list[Value]:
+        return list(map(self.own, values))
+
+    def visit(self, node: Node) -> None:
+        if isinstance(node, ops.Loop):
+            node.update(initial=tuple(map(self.own, node.initial)))
+        elif isinstance(node, ops.Callback):
+            node.update(inputs=tuple(self.borrow(x) if x.shape else x for x in node.inputs))
+        if node.regions or node.writes():
+            self._protect(node)
+        match node:
+            case ops.Write(target, contents):
+                self._assign(
+                    target,
+                    self.store(contents) if any(self._hazards(contents, target)) else contents,
+                )
+            case ops.Store(target, index, element):
+                self._store(target, index, element)
+            case ops.Load(array, index):
+                self.replace(node, [self.at(array, index)])
+            case ops.Put():
+                node.update(item=self.own(node.item))
+                emit(node)
+            case ops.Reshape() if not node.type.is_reference:
+                base = self.store(node.base) if node.base.type.is_scalar else self.own(node.base)
+                self._settle(node, emit(ops.Reshape(base, node.extents)))
+            case ops.MatMul():
+                self._settle(node, self._multiply(node))
+            case ops.Foreign():
+                self._call(node)
+            case ops.ArrayOp() if not node.type.is_reference:
+                self._defer(node)
+            case _:
+                self.keep(node)
+
+    def _settle(self, value: Value, memory: Value) -> None:
+        if value.shape:
+            self.stored[value] = memory
+        else:
+            self.change[value] = emit(ops.Load(memory, ()))
+
+    def _defer(self, node: ops.ArrayOp) -> None:
+        if not node.shape:
+            if isinstance(node, ops.Map):
+                emit(node)
+            else:
+                self.replace(node, [node.element(self.at, ())])
+            return
+        arrays = [x for x in _operands(node) if not x.type.is_scalar]
+        inner = [self.unstored[x] for x in arrays if x in self.unstored and x not in self.stored]
+        cost = node.cost + len(arrays) - len(inner) + sum(x.cost for x in inner)
+        reads = frozenset(node.reads()).union(*(x.reads for x in inner))
+        is_free = node.cost == 0 and all(x.is_free for x in inner)
+        self.unstored[node] = _Unstored(cost, reads, is_free)
+        is_reused = self.uses.count[node] > 1 and (cost > _CHEAP or node in self.uses.every_trip)
+        if not isinstance(node, ops.View) and (
+            (is_reused and not is_free) or cost > _LARGEST_KERNEL
+        ):
+            self.store(node)
+        elif reads:
+            self.at_risk.append(node)
+
+    def _multiply(self, node: ops.MatMul) -> Value:
+        a, b = self.borrow(node.a), self.borrow(node.b)
+        result = emit(ops.New(node.dtype, node.shape))
+        ops.nest(node.shape[:-2], lambda i: emit(ops.Gemm(*(_part(x, i) for x in (result, a, b)))))
+        return result
+
+    def _call(self, node: ops.Foreign) -> None:
+        results = [emit(ops.New(x.dtype, x.shape)) for x in node.given]
+        operands = [*map(self.borrow, node.inputs), *results]
+        core = re.findall(r"\w+", (node.ufunc.signature or "").partition(")")[0])
+        batch = operands[0].shape[: operands[0].ndim - len(core)]
+
+        def call(index: Index) -> None:
+            parts = [
+                _part(x, index) if batch else ops.broadcast(x, (1, *x.shape)) for x in operands
+            ]
+            emit(ops.CallLoop(node.ufunc, tuple(parts), node.failure))
+
+        ops.nest(batch[:-1], call)
+        for given, result in zip(node.given, results):
+            self._settle(given, result)
+
+
+def _operands(node: Node) -> set[Value]:
+    fields = [x for field in node.fields() for x in (field if type(field) is tuple else [field])]
+    return {x for x in fields if isinstance(x, Value)}
+
+
+def _part(x: Value, index: Index) -> Value:
+    """`x[index]`, for an index of its leading axes."""
+    if not index:
+        return x
+    rest = [(n, axis, 1) for axis, n in enumerate(x.shape) if axis >= len(index)]
+    return ops.view(x, rest, (*index, *[0] * len(rest)))

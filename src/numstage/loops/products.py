@@ -1,0 +1,57 @@
+"""Products that are better as fused loops than as calls: those with a vector, and integers'."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import ops
+from ..graph import BOOL, Editor, Graph, Node, Param, Value, emit, walk
+
+
+def expand_products(graph: Graph) -> None:
+    if any(isinstance(node, ops.MatMul) for node in walk(graph.body.nodes)):
+        _Expander(graph).run()
+
+
+class _Expander(Editor):
+    def visit(self, node: Node) -> None:
+        product = _expanded(node) if isinstance(node, ops.MatMul) else None
+        if product is None:
+            self.keep(node)
+        else:
+            self.replace(node, [product])
+
+
+def _expanded(node: ops.MatMul) -> Value | None:
+    a, b = node.a, node.b
+    rows, columns = node.shape[-2:]
+    if columns == 1 and rows != 1 and _is_transposed(a) and a.dtype.kind == "f":
+        return _flipped(emit(ops.MatMul(_flipped(b), _flipped(a))))
+    if columns == 1 or (rows == 1 and _is_transposed(b)):
+        return _sum_of_products(a, b, inner_last=True)
+    if a.dtype.kind == "c":
+        return emit(ops.Foreign(np.matmul, (a, b), given=[Param(node.type)])).given[0]
+    return None if a.dtype.kind == "f" else _sum_of_products(a, b, inner_last=False)
+
+
+def _is_transposed(x: Value) -> bool:
+    x = x.reference if isinstance(x, ops.Read) else x
+    return isinstance(x, ops.View) and x.steps[-2][-1:] == (1,) and x.shape[-1] != 1
+
+
+def _flipped(x: Value) -> Value:
+    return ops.transpose(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+
+
+def _sum_of_products(a: Value, b: Value, inner_last: bool) -> Value:
+    lead = a.ndim - 2
+    (m, k), n = a.shape[lead:], b.shape[-1]
+    order = (0, 2, 1) if inner_last else (0, 1, 2)
+
+    def spread(x: Value, *axes: int | None) -> Value:
+        core = [((m, k, n)[i], axes[i], 1) for i in order]
+        return ops.view(x, [*((size, axis, 1) for axis, size in enumerate(x.shape[:lead])), *core])
+
+    terms = ops.apply("multiply", spread(a, lead, lead + 1, None), spread(b, None, lead, lead + 1))
+    function = "logical_or" if a.dtype == BOOL else "add"
+    return emit(ops.Reduce(function, terms, (lead + order.index(1),)))

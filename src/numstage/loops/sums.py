@@ -1,0 +1,113 @@
+"""The one order in which the library adds floats, whatever the threads or the specialised sizes.
+
+Terms go round a fixed number of lanes, which are then added in halves. A long sum does that for
+each block of a fixed length, and adds the blocks' totals with compensation. Along an axis other
+than the last there is one lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from .. import ops
+from ..graph import Param, Size, Value, constant, current, emit, sizes
+
+T = TypeVar("T")
+VECTOR_BYTES = 64  # two AVX2 registers, which hides the latency of an addition
+_TERMS_PER_LANE = 32  # NumPy's pairwise sum starts from runs of 16, and then does not compensate.
+_EXACT_BLOCK = 2048  # for folds whose order does not matter, so that threads can share them
+
+
+def is_rounded(fold: str | None, state: Value) -> bool:
+    return fold in ("add", "add in order") and state.dtype.kind in "fc"
+
+
+def required_lanes(loop: ops.Loop) -> int | None:
+    for fold, state in zip(loop.folds, loop.state):
+        if is_rounded(fold, state):
+            return VECTOR_BYTES // state.dtype.itemsize if fold == "add" else 1
+    return None
+
+
+def function_of(fold: str | None) -> str:
+    assert fold
+    return fold.removesuffix(" in order")
+
+
+def in_halves(lanes: Sequence[T], combine: Callable[[T, T], T]) -> T:
+    """Fold lanes as a vector does, where those missing from a power of two hold nothing."""
+    lanes = list(lanes)
+    while len(lanes) > 1:
+        half = 1 << (len(lanes) - 1).bit_length() - 1
+        lanes = [*map(combine, lanes, lanes[half:]), *lanes[len(lanes) - half : half]]
+    return lanes[0]
+
+
+def block_length(loop: ops.Loop) -> int:
+    lanes = required_lanes(loop)
+    if lanes is None:
+        has_inner_loop = any(isinstance(node, ops.Loop) for node in loop.body.nodes)
+        return 16 if has_inner_loop else _EXACT_BLOCK
+    return max(lanes, 2) * _TERMS_PER_LANE
+
+
+def emit_in_blocks(loop: ops.Loop, work: Size | None) -> Sequence[Value]:
+    """Emit a folding loop block by block, on threads if `work` is given."""
+    assert loop.stop is not None
+    start, stop, length = loop.start, loop.stop, block_length(loop)
+    count = sizes.maximum(sizes.quotient(stop - start + length - 1, length), 0)
+    folds, initial = loop.folds, loop.initial
+
+    def block(number: Size) -> Sequence[Value]:
+        first = start + number * length
+        nothing = tuple(ops.identity(function_of(f), x.dtype) for f, x in zip(folds, initial))
+        given = [Param(x.type) for x in initial]
+        loop.update(
+            start=first, stop=sizes.minimum(first + length, stop), initial=nothing, given=given
+        )
+        return emit(loop).given
+
+    if work is None:
+        return _combine(folds, initial, count, block)
+    totals = [emit(ops.New(x.dtype, (count,))) for x in initial]
+
+    def keep(number: Size) -> None:
+        for buffer, total in zip(totals, block(number)):
+            emit(ops.Store(buffer, (number,), total))
+
+    ops.loop(0, count, keep)
+    current().region.nodes[-1].update(work=work)
+    return _combine(folds, initial, count, lambda k: [emit(ops.Load(x, (k,))) for x in totals])
+
+
+def _combine(
+    folds: Sequence[str | None],
+    initial: Sequence[Value],
+    count: Size,
+    terms: Callable[[Size], Sequence[Value]],
+) -> list[Value]:
+    rounded = [k for k, x in enumerate(initial) if is_rounded(folds[k], x)]
+
+    def trip(number: Size, *state: Value) -> list[Value]:
+        new = terms(number)
+        totals = [ops.apply(function_of(f), old, term) for f, old, term in zip(folds, state, new)]
+        errors = state[len(initial) :]
+        lost = (_rounding_error(state[k], new[k], totals[k]) for k in rounded)
+        return [*totals, *(ops.apply("add", a, b) for a, b in zip(errors, lost))]
+
+    state = list(
+        ops.loop(0, count, trip, [*initial, *(constant(0, initial[k].dtype) for k in rounded)])
+    )
+    for k, error in zip(rounded, state[len(initial) :]):
+        corrected = ops.apply("add", state[k], error)
+        is_finite = ops.apply("isfinite", corrected)
+        state[k] = ops.apply("where", is_finite, corrected, state[k])
+    return state[: len(initial)]
+
+
+def _rounding_error(a: Value, b: Value, total: Value) -> Value:
+    """Knuth's two-sum: exactly what `total = a + b` lost."""
+    from_b = ops.apply("subtract", total, a)
+    from_a = ops.apply("subtract", total, from_b)
+    return ops.apply("add", ops.apply("subtract", a, from_a), ops.apply("subtract", b, from_b))

@@ -1,0 +1,66 @@
+"""Unroll short loops of known length, so that 3-vectors live in registers and the loop around
+them becomes the one that runs in vector lanes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from .. import ops
+from ..graph import Editor, Graph, Node, Substitution, Value, constant, emit, from_size, walk
+from . import sums
+
+_ALWAYS = 4  # trips; a map any longer fills a vector on its own
+_LONGEST_FOLD = 16
+_LARGEST_RESULT = 200  # nodes
+
+
+def unroll_short_loops(graph: Graph) -> bool:
+    return any(map(_is_short, walk(graph.body.nodes))) and _Unroller(graph).run()
+
+
+def _is_short(node: Node) -> bool:
+    if not (isinstance(node, ops.Loop) and isinstance(node.trips, int)):
+        return False
+    is_fold = node.is_library and bool(node.state)
+    return node.trips <= (_LONGEST_FOLD if is_fold else _ALWAYS)
+
+
+class _Unroller(Editor):
+    def visit(self, node: Node) -> None:
+        for region in node.regions:
+            self.region(region)
+        if isinstance(node, ops.Loop) and isinstance(trips := node.trips, int) and _is_short(node):
+            if trips * sum(1 for _ in walk(node.body.nodes)) <= _LARGEST_RESULT:
+                self.replace(node, _unrolled(node, trips))
+                return
+        emit(node)
+
+
+def _unrolled(loop: ops.Loop, trips: int) -> Sequence[Value]:
+    def trip(number: int, state: Sequence[Value]) -> Sequence[Value]:
+        change = Substitution(
+            [(loop.index, from_size(loop.start + number)), *zip(loop.state, state)]
+        )
+        for node in loop.body.nodes:
+            emit(node.copy(change))
+        return change(loop.following)  # type: ignore[no-any-return]
+
+    lanes = sums.required_lanes(loop) or 1
+    if lanes == 1 or trips <= 0:
+        return functools.reduce(lambda state, k: trip(k, state), range(trips), loop.initial)  # type: ignore[arg-type,return-value]
+    functions = list(map(sums.function_of, loop.folds))
+    nothing = [
+        constant(-ops.identity("add", x.dtype).data)
+        if sums.is_rounded(fold, x)
+        else ops.identity(function, x.dtype)
+        for fold, function, x in zip(loop.folds, functions, loop.state)
+    ]
+    states: list[Sequence[Value]] = [nothing] * min(lanes, trips)
+    for number in range(trips):
+        states[number % lanes] = trip(number, states[number % lanes])
+
+    def combine(a: Sequence[Value], b: Sequence[Value]) -> Sequence[Value]:
+        return list(map(ops.apply, functions, a, b))
+
+    return combine(loop.initial, sums.in_halves(states, combine))

@@ -1,0 +1,69 @@
+"""The primitives. Each has its type rule, its meaning in NumPy and its loop form in one place."""
+
+from .arrays import ArrayOp, At, Index
+from .control import (
+    Callback,
+    Check,
+    Cond,
+    Control,
+    Loop,
+    Undefined,
+    Wrap,
+    check,
+    cond,
+    loop,
+    loop_bound,
+    loop_index,
+    nest,
+)
+from .elementwise import Map, apply, cast
+from .lists import Get, NewList, Put
+from .memory import Load, New, Read, Store, Write
+from .products import CallLoop, Foreign, Gemm, MatMul
+from .reductions import ArgReduce, Reduce, identity
+from .views import Arange, Detached, Gather, Reshape, View, broadcast, transpose, view
+
+__all__ = [
+    "Arange",
+    "ArgReduce",
+    "ArrayOp",
+    "At",
+    "CallLoop",
+    "Callback",
+    "Check",
+    "Cond",
+    "Control",
+    "Detached",
+    "Foreign",
+    "Gather",
+    "Gemm",
+    "Get",
+    "Index",
+    "Load",
+    "Loop",
+    "Map",
+    "MatMul",
+    "New",
+    "NewList",
+    "Put",
+    "Read",
+    "Reduce",
+    "Reshape",
+    "Store",
+    "Undefined",
+    "View",
+    "Wrap",
+    "Write",
+    "apply",
+    "broadcast",
+    "cast",
+    "check",
+    "cond",
+    "identity",
+    "loop",
+    "loop_bound",
+    "loop_index",
+    "nest",
+    "transpose",
+    "view",
+]

@@ -1,0 +1,111 @@
+"""References: the only memory that can be written, and the only nodes that touch it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..graph import DType, Evaluator, Facts, Node, Shape, Type, Value
+from .arrays import ArrayOp, At, Index
+
+
+class New(Node):
+    """A C-contiguous buffer whose contents are not yet set."""
+
+    of: DType
+    extents: Shape
+
+    def result_type(self) -> Type:
+        return Type(self.of, self.extents, is_reference=True)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return np.zeros(run(self.extents), self.of)
+
+    @property
+    def is_fresh(self) -> bool:
+        return True
+
+
+class Read(ArrayOp):
+    """What a reference holds now, as a value."""
+
+    reference: Value
+
+    def result_type(self) -> Type:
+        return Type(self.reference.dtype, self.reference.shape)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return np.array(run(self.reference), order="C")
+
+    def element(self, at: At, index: Index) -> Value:
+        return at(self.reference, index)
+
+    def reads(self) -> Sequence[Value]:
+        return (self.reference,)
+
+
+class Write(Node):
+    """`target[...] = contents`, for contents of the target's shape or of none."""
+
+    target: Value
+    contents: Value
+
+    def result_type(self) -> Type:
+        assert self.contents.dtype == self.target.dtype, "a write does not convert"
+        assert self.contents.ndim in (0, self.target.ndim), "a write does not broadcast"
+        return super().result_type()
+
+    def evaluate(self, run: Evaluator) -> None:
+        run(self.target)[...] = run(self.contents)
+
+    def writes(self) -> Sequence[Value]:
+        return (self.target,)
+
+
+class Load(Node):
+    """One element of a value or a reference, at an index that is known to be in range."""
+
+    array: Value
+    index: Shape
+
+    def result_type(self) -> Type:
+        assert len(self.index) == self.array.ndim, "one index for each axis"
+        return Type(self.array.dtype)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return np.asarray(run(self.array))[_forwards(run(self.index))]
+
+    def reads(self) -> Sequence[Value]:
+        return (self.array,) if self.array.type.is_reference else ()
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        return all(
+            facts.nonnegative(i) and facts.nonnegative(length - 1 - i)
+            for i, length in zip(self.index, self.array.shape)
+        )
+
+
+class Store(Node):
+    """`target[index] = element`, at an index that is known to be in range."""
+
+    target: Value
+    index: Shape
+    element: Value
+
+    def result_type(self) -> Type:
+        assert len(self.index) == self.target.ndim, "one index for each axis"
+        assert self.element.dtype == self.target.dtype and not self.element.shape
+        return super().result_type()
+
+    def evaluate(self, run: Evaluator) -> None:
+        run(self.target)[_forwards(run(self.index))] = run(self.element)
+
+    def writes(self) -> Sequence[Value]:
+        return (self.target,)
+
+
+def _forwards(index: tuple[int, ...]) -> tuple[int, ...]:
+    assert min(index, default=0) >= 0, "an index was not wrapped"
+    return index

@@ -1,0 +1,97 @@
+"""Operations that stay whole, because a tuned routine does them better than a loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import Failure
+from ..graph import Evaluator, Facts, Node, Type, Value
+from .control import Control
+
+
+class MatMul(Node):
+    """`a[..., m, k] @ b[..., k, n]`, for equal leading shapes and one dtype."""
+
+    a: Value
+    b: Value
+
+    def result_type(self) -> Type:
+        assert self.a.ndim == self.b.ndim >= 2 and self.a.dtype == self.b.dtype
+        return Type(self.a.dtype, self.a.shape[:-1] + self.b.shape[-1:])
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return run(self.a) @ run(self.b)
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        return self.a.shape[-1] == self.b.shape[-2] and self.a.shape[:-2] == self.b.shape[:-2]
+
+
+class Gemm(Node):
+    """`MatMul` between references to real matrices. The target overlaps neither operand."""
+
+    target: Value
+    a: Value
+    b: Value
+
+    def evaluate(self, run: Evaluator) -> None:
+        run(self.target)[...] = run(self.a) @ run(self.b)
+
+    def reads(self) -> Sequence[Value]:
+        return (self.a, self.b)
+
+    def writes(self) -> Sequence[Value]:
+        return (self.target,)
+
+
+class Foreign(Control):
+    """A ufunc or generalised ufunc that NumPy's own inner loop computes.
+
+    The operands have that loop's dtypes, and one shape ahead of their core axes. If there is a
+    `failure`, the loop reports it by raising the floating-point "invalid" flag.
+    """
+
+    ufunc: np.ufunc
+    inputs: tuple[Value, ...]
+    failure: Failure | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.failure is not None
+
+    def evaluate(self, run: Evaluator) -> Any:
+        results = [np.empty(run(x.shape), x.dtype) for x in self.given]
+        _call(self, self.ufunc, [*run(self.inputs), *results], self.failure)
+        return results
+
+
+class CallLoop(Node):
+    """`Foreign` between references: the inputs and then the outputs, with one outer axis."""
+
+    ufunc: np.ufunc
+    operands: tuple[Value, ...]
+    failure: Failure | None = None
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.failure is not None
+
+    def evaluate(self, run: Evaluator) -> None:
+        _call(self, self.ufunc, run(self.operands), self.failure)
+
+    def reads(self) -> Sequence[Value]:
+        return self.operands[: self.ufunc.nin]
+
+    def writes(self) -> Sequence[Value]:
+        return self.operands[self.ufunc.nin :]
+
+
+def _call(node: Node, ufunc: np.ufunc, operands: Sequence[Any], failure: Failure | None) -> None:
+    try:
+        with np.errstate(invalid="raise" if failure else "ignore"):
+            ufunc(*operands)
+    except FloatingPointError:
+        assert failure
+        raise failure.exception(node.source) from None

@@ -1,0 +1,125 @@
+"""Many elements folded into one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..graph import (
+    INT,
+    Constant,
+    DType,
+    Evaluator,
+    Facts,
+    Size,
+    Type,
+    Value,
+    constant,
+    from_size,
+    sizes,
+)
+from .arrays import ArrayOp, At, Index
+from .control import loop
+from .elementwise import apply
+
+_COST = 1000  # A loop for each element is never worth repeating.
+
+
+def identity(function: str, dtype: DType) -> Constant:
+    """The value that folding with `function` leaves unchanged."""
+    if function in ("fmax", "fmin") and dtype.kind in "fc":
+        return constant(np.nan, dtype)
+    if function in ("maximum", "minimum", "fmax", "fmin"):
+        if dtype.kind in "iu":
+            ends: Any = np.iinfo(dtype).min, np.iinfo(dtype).max
+        elif dtype.kind == "c":
+            ends = complex(-np.inf, -np.inf), complex(np.inf, np.inf)
+        else:
+            ends = (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+        return constant(ends["min" in function], dtype)
+    return Constant(np.array(getattr(np, function).identity).astype(dtype))
+
+
+class Reduce(ArrayOp):
+    """Fold `axes` away with an associative and commutative function, from its identity."""
+
+    function: str
+    x: Value
+    axes: tuple[int, ...]
+
+    def result_type(self) -> Type:
+        kept = (n for axis, n in enumerate(self.x.shape) if axis not in self.axes)
+        return Type(self.x.dtype, tuple(kept))
+
+    def evaluate(self, run: Evaluator) -> Any:
+        start = identity(self.function, self.dtype).data[()]
+        return getattr(np, self.function).reduce(run(self.x), self.axes, self.dtype, initial=start)
+
+    def element(self, at: At, index: Index) -> Value:
+        def fold(axes: tuple[int, ...], inner: Index) -> Value:
+            if not axes:
+                kept, folded = iter(index), iter(inner)
+                picks = (folded if axis in self.axes else kept for axis in range(self.x.ndim))
+                return at(self.x, tuple(map(next, picks)))
+
+            def trip(i: Size, total: Value) -> Sequence[Value]:
+                return [apply(self.function, total, fold(axes[1:], (*inner, i)))]
+
+            # Only the last axis, which is contiguous, is spread over lanes. Along another, lanes
+            # are better spent on neighbouring results.
+            is_last = axes[0] == self.x.ndim - 1
+            is_rounded = self.function == "add" and self.dtype.kind in "fc"
+            how = "add in order" if is_rounded and not is_last else self.function
+            start = identity(self.function, self.dtype)
+            ordered = self.function in _ORDERED and self.dtype.kind in "fc"
+            return loop(0, self.x.shape[axes[0]], trip, [start], (None if ordered else how,))[0]
+
+        return fold(self.axes, ())
+
+    @property
+    def cost(self) -> int:
+        return _COST
+
+
+# In another order these overflow elsewhere or round differently, and gain too little by it.
+_ORDERED = ("multiply", "logaddexp", "logaddexp2", "hypot")
+
+
+class ArgReduce(ArrayOp):
+    """Where the first greatest or least element of a non-empty axis is. A NaN beats all others."""
+
+    comparison: str  # "greater" or "less"
+    x: Value
+    axis: int
+
+    def result_type(self) -> Type:
+        return Type(INT, self.x.shape[: self.axis] + self.x.shape[self.axis + 1 :])
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return (np.argmax if self.comparison == "greater" else np.argmin)(run(self.x), self.axis)
+
+    def element(self, at: At, index: Index) -> Value:
+        def trip(i: Size, best: Value, position: Value) -> Sequence[Value]:
+            x = at(self.x, (*index[: self.axis], i, *index[self.axis :]))
+            if x.dtype.kind in "fc":
+                opposite = "less_equal" if self.comparison == "greater" else "greater_equal"
+                settled = apply("logical_or", apply(opposite, x, best), apply("isnan", best))
+                wins = apply("logical_not", settled)
+            else:
+                wins = apply(self.comparison, x, best)
+            return [apply("where", wins, x, best), apply("where", wins, from_size(i), position)]
+
+        worst = identity("maximum" if self.comparison == "greater" else "minimum", self.x.dtype)
+        return loop(0, self.x.shape[self.axis], trip, [worst, from_size(0)])[1]
+
+    @property
+    def cost(self) -> int:
+        return _COST
+
+    def bounds(self) -> tuple[Sequence[Size], Sequence[Size]]:
+        return [0], [sizes.maximum(self.x.shape[self.axis] - 1, 0)]
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        return facts.nonnegative(self.x.shape[self.axis] - 1)

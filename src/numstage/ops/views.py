@@ -1,0 +1,190 @@
+"""Arrays whose elements are those of another array, or their own indices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..graph import INT, Evaluator, Facts, Shape, Size, Type, Value, as_size, emit, from_size, sizes
+from .arrays import ArrayOp, At, Index
+
+
+class View(ArrayOp):
+    """`out[i, j] = base[start + i * steps[0] + j * steps[1]]`, where each term is a whole index.
+
+    That covers slices, transposes, new axes, broadcasts, diagonals and sliding windows. A view
+    of a reference is a reference to the same memory. The start of an empty view means nothing.
+    """
+
+    base: Value
+    extents: Shape
+    start: Shape
+    steps: tuple[Shape, ...]
+    is_read_only: bool = False
+
+    def result_type(self) -> Type:
+        assert len(self.steps) == len(self.extents), "one step for each axis"
+        assert all(len(x) == self.base.ndim for x in (self.start, *self.steps)), "whole indices"
+        return Type(self.base.dtype, self.extents, self.base.type.is_reference)
+
+    def base_index(self, index: Index, start: Index | None = None) -> Index:
+        position = list(self.start if start is None else start)
+        for i, step in zip(index, self.steps, strict=True):
+            for axis, amount in enumerate(step):
+                if amount != 0:
+                    position[axis] += i * amount
+        return tuple(position)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        base, shape = np.asarray(run(self.base)), run(self.extents)
+        if 0 in shape:
+            return np.empty(shape, base.dtype)
+        strides = [sum(map(int.__mul__, step, base.strides)) for step in run(self.steps)]
+        start = run(self.start)
+        assert min(start, default=0) >= 0, "a view starts before its base"
+        return as_strided(base[(*start, ...)], shape, strides)
+
+    def element(self, at: At, index: Index) -> Value:
+        return at(self.base, self.base_index(index))
+
+    @property
+    def repeats_operands(self) -> bool:
+        moving = [step for step, extent in zip(self.steps, self.extents) if extent != 1]
+        shared = any(sum(x != 0 for x in axis) > 1 for axis in zip(*moving))
+        return shared or any(not any(step) for step in moving)
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        if not all(map(facts.nonnegative, self.extents)):
+            return False
+        for axis, length in enumerate(self.base.shape):
+            low = high = self.start[axis]
+            for extent, step in zip(self.extents, self.steps):
+                if facts.nonnegative(step[axis]):
+                    high += (extent - 1) * step[axis]
+                elif facts.nonnegative(-step[axis]):
+                    low += (extent - 1) * step[axis]
+                else:
+                    return False
+            if not (facts.nonnegative(low) and facts.nonnegative(length - 1 - high)):
+                return False
+        return True
+
+
+def view(
+    base: Value,
+    axes: Sequence[tuple[Size, int | None, Size]],
+    start: Index | None = None,
+    is_read_only: bool = False,
+) -> Value:
+    """A view each of whose axes is `(extent, axis of the base or None, step)`."""
+    steps = tuple(
+        tuple(step if k == axis else 0 for k in range(base.ndim)) for _, axis, step in axes
+    )
+    extents = tuple(extent for extent, _, _ in axes)
+    return emit(View(base, extents, start or (0,) * base.ndim, steps, is_read_only))
+
+
+def transpose(x: Value, order: Sequence[int]) -> Value:
+    return view(x, [(x.shape[axis], axis, 1) for axis in order])
+
+
+def broadcast(x: Value, shape: Shape) -> Value:
+    """`x` with leading axes added. Its own axes must already have the trailing sizes."""
+    new = len(shape) - x.ndim
+    return view(x, [(n, None if k < new else k - new, 1) for k, n in enumerate(shape)])
+
+
+class Reshape(ArrayOp):
+    """The same elements in C order, under another shape.
+
+    Of a reference it is a view, which is contiguous unless `strides` says otherwise.
+    `is_exact` tells that NumPy would have laid `base` out as we do, so that the two agree on
+    whether a view is possible. `always_copies_gaps` is `ravel`'s rule for that, not `reshape`'s.
+    """
+
+    base: Value
+    extents: Shape
+    strides: Shape | None = None
+    is_exact: bool = True
+    always_copies_gaps: bool = False
+
+    def result_type(self) -> Type:
+        return Type(self.base.dtype, self.extents, self.base.type.is_reference)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        base = np.asarray(run(self.base))
+        if self.strides is None:
+            return base.reshape(run(self.extents))
+        return as_strided(base, run(self.extents), [n * base.itemsize for n in run(self.strides)])
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        same_size = sizes.product(self.extents) == sizes.product(self.base.shape)
+        return same_size and self.strides is None and all(map(facts.nonnegative, self.extents))
+
+
+class Arange(ArrayOp):
+    """`out[i] = i`"""
+
+    length: Size
+
+    def result_type(self) -> Type:
+        return Type(INT, (self.length,))
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return np.arange(run(self.length))
+
+    def element(self, at: At, index: Index) -> Value:
+        return from_size(index[0])
+
+
+class Gather(ArrayOp):
+    """`out[i..., j...] = base[indices[0][i...], indices[1][i...], ..., j...]`
+
+    The indices have one shape, and are known to be in range and not negative.
+    """
+
+    base: Value
+    indices: tuple[Value, ...]
+
+    def result_type(self) -> Type:
+        assert all(x.dtype == INT and x.ndim == self.indices[0].ndim for x in self.indices)
+        return Type(self.base.dtype, self.indices[0].shape + self.base.shape[len(self.indices) :])
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return np.ascontiguousarray(run(self.base)[run(self.indices)])
+
+    def element(self, at: At, index: Index) -> Value:
+        count = self.indices[0].ndim
+        picked = tuple(as_size(at(x, index[:count])) for x in self.indices)
+        return at(self.base, picked + index[count:])
+
+    @property
+    def cost(self) -> int:
+        return 4
+
+    @property
+    def repeats_operands(self) -> bool:
+        return True
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        return False
+
+
+class Detached(ArrayOp):
+    """A copy where NumPy has a view of `base`, such as the real part of a complex array.
+
+    The two can be told apart only by a write, so the pass that finds references refuses this
+    if there is one, and otherwise removes it.
+    """
+
+    contents: Value
+    base: Value
+
+    def result_type(self) -> Type:
+        return self.contents.type
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return run(self.contents)

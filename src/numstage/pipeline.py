@@ -1,0 +1,80 @@
+"""From a staged graph to machine code, once for each variant that its calls need."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from . import loops
+from .codegen.dispatch import Chain
+from .codegen.entry import Entry
+from .codegen.kernel import Kernel
+from .errors import Failure, Source
+from .graph import Graph, Value
+from .rewrite import optdb, specialise
+from .staging import Staged
+
+SHORT_AXIS = 16  # An axis up to this long may become a constant.
+MOST_SPECIALISED = 3  # variants; after that, only the axes that have never changed are constant
+MOST_GUESSED = 6  # variants; the one after that takes every size
+
+# Compiling is Python, so threads would gain nothing by doing it side by side. A fork waits for it.
+compiling = threading.RLock()
+os.register_at_fork(
+    before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
+)
+
+
+@dataclass
+class Stats:
+    stagings: int = 0
+    compilations: int = 0
+    disk_hits: int = 0
+
+
+def optimise(
+    graph: Graph, after: Callable[[str, Graph], object] = lambda name, graph: None
+) -> None:
+    """Take a specialised graph down to scheduled loops. `after` sees it following each step."""
+    optdb.query("+fast_run")(graph)
+    after("rewritten", graph)
+    for step in loops.PASSES:
+        step(graph)
+        after(step.__name__, graph)
+
+
+class Variants:
+    """The machine code of one staging."""
+
+    def __init__(self, staged: Staged, stats: Stats) -> None:
+        self.graph, self.stats = staged.graph, stats
+        self.kernels = Chain()
+        self.failures: list[tuple[Failure, Source | None]] = []
+        example = self.graph.facts.example
+        self.axes = [size for x in staged.interface.inputs for size in x.sizes]
+        self.first_example, self.steady = dict(example), set(self.axes)
+        self.extend(0, self.first_example, overlaps=False)
+        self.entry = Entry(self.graph, staged.interface, self.kernels, self.failures, self.extend)
+        self.address = self.entry.address
+
+    def extend(self, tried: int, example: Mapping[Value, int], overlaps: bool) -> None:
+        with compiling:
+            if len(self.kernels.items) == tried:
+                graph = self.specialised(example, overlaps)
+                optimise(graph)
+                self.kernels.append(Kernel(graph, self.failures))
+                self.stats.compilations += 1
+
+    def specialised(self, example: Mapping[Value, int], overlaps: bool) -> Graph:
+        count = len(self.kernels.items)
+        self.steady = {x for x in self.steady if example[x] == self.first_example[x]}
+        may_guess = count < MOST_GUESSED and not overlaps
+        candidates = [x for x in self.axes if count < MOST_SPECIALISED or x in self.steady]
+        # An axis of one would change which loops exist, and with that the order of a sum.
+        fixed = [x for x in candidates if may_guess and 1 < example[x] <= SHORT_AXIS]
+        graph = self.graph.copy()
+        graph.may_overlap = overlaps
+        specialise(graph, example, fixed, may_guess)
+        return graph

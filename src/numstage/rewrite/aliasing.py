@@ -1,0 +1,163 @@
+"""Which references may share memory, and which are contiguous."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from .. import ops
+from ..graph import Argument, Graph, Node, Region, Shape, Value, sizes, walk
+
+ARGUMENTS = "the arguments"  # one origin for them all, where they may overlap
+
+
+class Flow(NamedTuple):
+    """Where a parameter or output of a branch or loop gets its value."""
+
+    owner: Node
+    is_inside: bool
+    sources: tuple[Value, Value]
+
+
+def flows(node: Node) -> Iterator[tuple[Value, Flow]]:
+    if isinstance(node, ops.Cond):
+        for given, *sources in zip(node.given, node.then.results, node.otherwise.results):
+            yield given, Flow(node, False, (sources[0], sources[1]))
+    elif isinstance(node, ops.Loop):
+        for given, state, *sources in zip(node.given, node.state, node.initial, node.following):
+            yield state, Flow(node, True, (sources[0], sources[1]))
+            yield given, Flow(node, False, (sources[0], sources[1]))
+
+
+def root(x: Value) -> Value:
+    while isinstance(x, (ops.View, ops.Reshape)):
+        x = x.base
+    return x
+
+
+def c_strides(shape: Shape) -> Shape:
+    return tuple(sizes.product(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def view_strides(view: ops.View, base: Shape) -> Shape:
+    return tuple(sum(a * b for a, b in zip(step, base)) for step in view.steps)
+
+
+class Aliases:
+    def __init__(self, graph: Graph) -> None:
+        self.arguments_overlap = graph.may_overlap
+        self.flows: dict[Value, Flow] = {}
+        self.order: dict[Value, int] = {}  # of definition
+        self.listed: dict[tuple[object, ...], list[Value]] = defaultdict(list)
+        self._origins: dict[Value, frozenset[object]] = {}
+        self._overlaps: dict[tuple[Value, Value], bool] = {}
+        self._contiguous: dict[Value, bool] = {}
+        self._survey(graph.body)
+
+    def _survey(self, region: Region) -> None:
+        self._define(region.params)
+        for node in region.nodes:
+            if isinstance(node, ops.Control):
+                for inner in node.regions:
+                    self._survey(inner)
+                self.flows.update(flows(node))
+                self._define(node.outputs)
+            elif isinstance(node, ops.Put):
+                self.listed[_kind(node.item)].append(node.item)
+            elif not node.type.is_scalar:
+                self._define([node])
+
+    def _define(self, values: Iterable[Value]) -> None:
+        self.order.update(dict.fromkeys(values, len(self.order)))
+
+    def sources(self, x: Value) -> list[Value]:
+        """The values that `x` is one of, if it is only passed along."""
+        if isinstance(x, ops.Get):
+            return self.listed[_kind(x)]
+        return list(self.flows[x].sources) if x in self.flows else []
+
+    def origins(self, x: Value) -> frozenset[object]:
+        """The buffers, arguments and lists that `x` may lie in, on any trip of any loop."""
+        x = root(x)
+        if x not in self._origins:
+            found: set[object] = set()
+            reached, pending = {x}, [x]
+            for value in pending:
+                if value in self._origins:
+                    found |= self._origins[value]
+                elif isinstance(value, ops.Get) or value in self.flows:
+                    new = set(map(root, self.sources(value))) - reached
+                    reached |= new
+                    pending += new
+                elif not isinstance(value, ops.Undefined):
+                    is_shared = self.arguments_overlap and isinstance(value, Argument)
+                    found.add(ARGUMENTS if is_shared else value)
+            self._origins[x] = frozenset(found)
+        return self._origins[x]
+
+    def written(self, nodes: Iterable[Node]) -> frozenset[object]:
+        """The origins of all that these nodes write."""
+        return frozenset().union(*(self.origins(x) for node in walk(nodes) for x in node.writes()))
+
+    def may_overlap(self, a: Value, b: Value) -> bool:
+        """Whether two references that are both in scope may share memory at one moment.
+
+        It follows two pieces of a loop's state in step, so swapped buffers stay apart.
+        """
+        start = root(a), root(b)
+        if start not in self._overlaps:
+            self._overlaps[start] = self._search(start)
+        return self._overlaps[start]
+
+    def _search(self, start: tuple[Value, Value]) -> bool:
+        reached, pending = {start}, [start]
+        for pair in pending:
+            if self.origins(pair[0]).isdisjoint(self.origins(pair[1])):
+                continue
+            early, late = sorted(pair, key=lambda x: self.order.get(x, len(self.order)))
+            if early is late or isinstance(late, (ops.Get, Argument)):
+                return True
+            if late in self.flows:
+                ours, theirs = self.flows[late], self.flows.get(early)
+                in_step = theirs is not None and theirs[:2] == ours[:2]
+                others = theirs.sources if theirs and in_step else (early, early)
+                new = {(root(x), root(y)) for x, y in zip(ours.sources, others)} - reached
+                reached |= new
+                pending += new
+        return False
+
+    def is_contiguous(self, x: Value) -> bool:
+        """Whether the strides of an array in memory follow from its shape."""
+        if x not in self._contiguous:
+            reached, pending = {x}, [x]
+            for value in pending:
+                if not self._contiguous.get(value, True) or not _keeps_contiguity(value):
+                    self._contiguous[x] = False
+                    return False
+                is_view = isinstance(value, ops.View)
+                new = set([value.base] if is_view else self.sources(value)) - reached  # type: ignore[attr-defined]
+                reached |= new
+                pending += new
+            self._contiguous.update(dict.fromkeys(reached, True))
+        return self._contiguous[x]
+
+    def strides(self, x: Value) -> Shape | None:
+        """The strides of an array in memory, in elements, if sizes can express them."""
+        if isinstance(x, ops.View):
+            base = self.strides(x.base)
+            return None if base is None else view_strides(x, base)
+        return c_strides(x.shape) if self.is_contiguous(x) else None
+
+
+def _kind(x: Value) -> tuple[object, ...]:
+    return x.dtype, x.ndim, x.type.nesting
+
+
+def _keeps_contiguity(x: Value) -> bool:
+    if isinstance(x, ops.View):
+        have = view_strides(x, c_strides(x.base.shape))
+        return all(n == 1 or a == b for n, a, b in zip(x.shape, have, c_strides(x.shape)))
+    if isinstance(x, ops.Reshape):
+        return x.strides is None
+    return x.is_contiguous if isinstance(x, Argument) else True

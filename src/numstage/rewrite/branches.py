@@ -1,0 +1,88 @@
+"""Simplify branches and loops: decided tests, unchanging state, and short branches as selects.
+
+r = cond c: yield x + 1       =>      t = x + 1
+       else: yield x                  r = where c, t, x
+"""
+
+from __future__ import annotations
+
+from .. import ops
+from ..graph import BOOL, Editor, Graph, Node, Value, as_size, emit, from_size, sizes
+from .dead_code import keep_outputs
+
+_CHEAP_BRANCH = 14  # A mispredicted branch costs about this many operations.
+
+
+def simplify_control(graph: Graph) -> None:
+    _Simplifier(graph).run()
+
+
+class _Simplifier(Editor):
+    def visit(self, node: Node) -> None:
+        if isinstance(node, ops.Cond):
+            self._cond(node)
+        elif isinstance(node, ops.Loop):
+            self._loop(node)
+        else:
+            emit(node)
+
+    def _cond(self, node: ops.Cond) -> None:
+        if isinstance(node.test, int):
+            side = node.then if node.test else node.otherwise
+            self.nodes(side.nodes)
+            self.replace(node, self.change(side.results))
+            return
+        for side in node.regions:
+            self.region(side)
+        pairs = list(zip(node.then.results, node.otherwise.results))
+        if self._is_short(node.then.nodes + node.otherwise.nodes) and all(
+            a == b or (a.type.is_scalar and a.dtype.kind != "O") for a, b in pairs
+        ):
+            self.builder.region.nodes += node.then.nodes + node.otherwise.nodes
+            self.replace(
+                node, [_select(node.test, a, b, given) for (a, b), given in zip(pairs, node.given)]
+            )
+            return
+        self._drop(node, {k: a for k, (a, b) in enumerate(pairs) if a == b})
+        emit(node)
+
+    def _is_short(self, nodes: list[Node]) -> bool:
+        costs = [
+            x.cost if isinstance(x, ops.Map) and not x.shape else _CHEAP_BRANCH + 1 for x in nodes
+        ]
+        return sum(costs) <= _CHEAP_BRANCH
+
+    def _loop(self, node: ops.Loop) -> None:
+        if node.stop is not None and sizes.nonnegative(node.start - node.stop):
+            self.replace(node, node.initial)
+            return
+        self.region(node.body)
+        states = enumerate(zip(node.initial, node.state, node.following))
+        fixed = {k: first for k, (first, state, following) in states if following in (state, first)}
+        for k, first in fixed.items():
+            self.change[node.state[k]] = first
+        self._drop(node, fixed)
+        if fixed:
+            self.region(node.body)
+        emit(node)
+
+    def _drop(self, node: ops.Cond | ops.Loop, fixed: dict[int, Value]) -> None:
+        for k, value in fixed.items():
+            self.change[node.given[k]] = value
+        keep_outputs(node, (k for k in range(len(node.given)) if k not in fixed))
+        if fixed:
+            node.substitute(self.change)
+
+
+def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:
+    if a == b:
+        return a
+    if a.dtype == BOOL:
+        x, y = as_size(a), as_size(b)
+        if y == 0 or x == 0:
+            found = test * x + (1 - test) * y
+            if isinstance(found, int) or len(found.terms) <= 4:
+                return from_size(found, BOOL)
+    chosen = ops.apply("where", from_size(test, BOOL), a, b)
+    chosen.name = given.name
+    return chosen

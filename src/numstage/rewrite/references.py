@@ -1,0 +1,262 @@
+"""Decide which arrays are references.
+
+Staging records views and writes as NumPy does them, on arrays of one kind. Here an array becomes
+a reference if a write can reach it or Python can see it; the rest stay values.
+
+    y = add x, 1              t = add x, 1;  y = new;  write y, t
+    store y[0], 5     =>      store y[0], 5
+    z = exp y                 z = exp (read y)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..errors import StagingError
+from ..graph import (
+    INT,
+    Argument,
+    Computed,
+    Constant,
+    Editor,
+    Graph,
+    Node,
+    Param,
+    Type,
+    Value,
+    as_size,
+    emit,
+    from_size,
+    walk,
+)
+from .aliasing import Aliases, flows
+
+
+class _Families:
+    """Arrays joined by views, control flow and lists. One reference makes them all references."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.parent: dict[Value, Value] = {}
+        self.last_write: dict[Value, int] = {}
+        self.since: dict[Node, int] = {}  # the first position that can run after a node
+        nodes = list(walk(graph.body.nodes))
+        for a, b in (link for node in nodes for link in _links(node)):
+            if not isinstance(b, (Constant, Computed)):
+                self.parent[self.find(a)] = self.find(b)
+        arguments = [x for x in graph.body.params if isinstance(x, Argument)]
+        for argument in arguments if graph.may_overlap else ():
+            self.parent[self.find(argument)] = self.find(arguments[0])
+        seen = [x for x in arguments if not x.shape]
+        seen += [graph.body.results[position] for position in graph.array_results]
+        for position, node in enumerate(nodes):
+            self.since.setdefault(node, position)
+            if isinstance(node, ops.Loop):
+                for inner in walk(node.body.nodes):
+                    self.since.setdefault(inner, position)
+            if isinstance(node, ops.Callback):
+                seen += [node.inputs[k] for k in node.shares]
+            seen += [node] if isinstance(node, ops.New) else []
+            for target in () if isinstance(node, ops.Put) else node.writes():
+                self.last_write[self.find(target)] = position
+        self.references = {self.find(x) for x in seen} | self.last_write.keys()
+
+    def find(self, x: Value) -> Value:
+        while (parent := self.parent.get(x, x)) != x:
+            self.parent[x] = x = self.parent.get(parent, parent)
+        return x
+
+    def __contains__(self, x: Value) -> bool:
+        return not isinstance(x, (Constant, Computed)) and self.find(x) in self.references
+
+    def is_written_after(self, node: Node, x: Value) -> bool:
+        return self.last_write.get(self.find(x), -1) >= self.since[node]
+
+
+def _links(node: Node) -> Iterator[tuple[Value, Value]]:
+    if isinstance(node, (ops.View, ops.Reshape)):
+        yield node, node.base
+    elif isinstance(node, (ops.Put, ops.Get)):
+        yield node.items, node.item if isinstance(node, ops.Put) else node
+    for value, flow in flows(node):
+        yield from ((value, source) for source in flow.sources)
+
+
+def find_references(graph: Graph) -> None:
+    _Finder(graph).run()
+    reshapes = _Reshapes(graph)
+    if reshapes.unsure:
+        reshapes.run()
+
+
+class _Finder(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.families, self.aliases = _Families(graph), Aliases(graph)
+        self.receivers: list[Value] = []  # of the results of the region at hand
+        self.problems = {node: self._check(node) for node in walk(graph.body.nodes)}
+        for k, x in enumerate(graph.body.params):
+            if isinstance(x, Argument) and x in self.families:
+                graph.body.params[k] = self.change[x] = x.twin(_reference_type(x))
+
+    def _check(self, node: Node) -> bool:
+        """Refuse a write whose effect we cannot match. Returns whether NumPy would refuse it."""
+        is_written = self.families.is_written_after
+        if isinstance(node, ops.Detached) and (
+            is_written(node, node) or is_written(node, node.base)
+        ):
+            reason, hint = "NumPy gives a view here, and a write follows", "take a copy of it"
+        elif isinstance(node, ops.Reshape) and not node.is_exact and is_written(node, node):
+            reason = "whether this is a view depends on the memory order of a temporary array"
+            hint = "call .copy() before reshaping, to put it in C order"
+        else:
+            kinds = {kind for x in node.writes() for kind in self._read_only(x)}
+            if len(kinds) < 2:
+                return True in kinds
+            reason, hint = "this may write to a read-only array", "write to a copy"
+        raise StagingError(reason, hint, node.source)
+
+    def _read_only(self, target: Value) -> Iterator[bool]:
+        reached, pending = {target}, [target]
+        for x in pending:
+            if isinstance(x, ops.View) and x.is_read_only:
+                yield True
+            elif (
+                sources := [x.base]
+                if isinstance(x, (ops.View, ops.Reshape))
+                else self.aliases.sources(x)
+            ):
+                pending += set(sources) - reached
+                reached.update(sources)
+            elif not isinstance(x, ops.Undefined):
+                yield isinstance(x, Argument) and not x.is_writeable
+
+    def _mark(self, values: Iterable[Value]) -> None:
+        for x in values:
+            if x in self.families:
+                x.type = _reference_type(x)
+                self.change.retyped(x)
+
+    def _pass(self, values: Iterable[Value], receivers: Iterable[Value]) -> list[Value]:
+        return [_stored(x) if to.type.is_reference else x for x, to in zip(values, receivers)]
+
+    def visit(self, node: Node) -> None:
+        if self.problems[node]:
+            ops.check(0, ValueError, "assignment destination is read-only")
+        match node:
+            case ops.Cond() | ops.Loop():
+                self._control(node)
+                return
+            case ops.Detached():
+                self.change[node] = (
+                    _stored(node.contents) if node in self.families else node.contents
+                )
+                return
+            case ops.Get() | ops.NewList() | ops.Undefined() if node in self.families:
+                field = "of" if isinstance(node, ops.Undefined) else "item"
+                node.update(**{field: getattr(node, field)._replace(is_reference=True)})
+                self.change.retyped(node)
+            case ops.Put():
+                node.update(item=self._pass([node.item], [node.items])[0])
+            case ops.Write():
+                node.update(contents=_value(node.contents))
+            case ops.Store():
+                node.update(element=_value(node.element))
+            case ops.Callback():
+                shared = (k in node.shares for k in range(len(node.inputs)))
+                node.update(
+                    inputs=tuple(_stored(x) if s else x for x, s in zip(node.inputs, shared))
+                )
+            case ops.View() | ops.Reshape() if node in self.families:
+                node.update(base=_stored(node.base))
+                self.change.retyped(node)
+            case ops.ArrayOp() | ops.MatMul() | ops.Foreign():
+                node.update(
+                    **{name: _values(x) for name, x in zip(node.__match_args__, node.fields())}
+                )
+        emit(node)
+        for output in node.outputs:
+            if output in self.families and not output.type.is_reference:
+                self.change[output] = _stored(output)
+
+    def _control(self, node: ops.Cond | ops.Loop) -> None:
+        self._mark([*node.given, *(x for region in node.regions for x in region.params)])
+        outer, self.receivers = self.receivers, list(node.given)
+        if isinstance(node, ops.Loop):
+            node.update(initial=tuple(self._pass(node.initial, node.state)))
+            self.receivers = [node.index, *node.given]
+        self.keep(node)
+        self.receivers = outer
+
+    def results(self, values: list[Value]) -> list[Value]:
+        if self.builder.region is not self.graph.body:
+            return self._pass(values, self.receivers)
+        return [_stored(x) if k in self.graph.array_results else x for k, x in enumerate(values)]
+
+
+def _reference_type(x: Value) -> Type:
+    return x.type._replace(is_reference=True)
+
+
+def _stored(x: Value) -> Value:
+    if x.type.is_reference:
+        return x
+    buffer = emit(ops.New(x.dtype, x.shape))
+    buffer.name = x.name
+    emit(ops.Write(buffer, x))
+    return buffer
+
+
+def _value(x: Value) -> Value:
+    return emit(ops.Read(x)) if x.type.is_reference else x
+
+
+def _values(operand: Any) -> Any:
+    if type(operand) is tuple:
+        return tuple(map(_values, operand))
+    return _value(operand) if isinstance(operand, Value) else operand
+
+
+class _Reshapes(Editor):
+    """Where strides are known only at run time, NumPy itself says if a reshape is a view."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.aliases = Aliases(graph)
+        self.unsure = {
+            node
+            for node in walk(graph.body.nodes)
+            if isinstance(node, ops.Reshape)
+            and node.type.is_reference
+            and not self.aliases.is_contiguous(node.base)
+        }
+
+    def visit(self, node: Node) -> None:
+        # A reshape of one of these may have lost its contiguity too.
+        follows = isinstance(node, ops.Reshape) and node.type.is_reference and self.has_changed
+        if not (isinstance(node, ops.Reshape) and (node in self.unsure or follows)):
+            self.keep(node)
+            return
+        base, shape, copies_gaps = node.base, node.extents, node.always_copies_gaps
+
+        def strides_of_view(x: np.ndarray, *lengths: int) -> list[int]:
+            if not (copies_gaps and not x.flags.c_contiguous):
+                try:
+                    return [1, *(n // x.itemsize for n in x.reshape(lengths, copy=False).strides)]
+                except ValueError:
+                    pass
+            return [0] * (1 + len(lengths))
+
+        given = [Param(Type(INT), "", 0, 1), *(Param(Type(INT)) for _ in shape)]
+        lengths = tuple(map(from_size, shape))
+        emit(ops.Callback(strides_of_view, (base, *lengths), given=given))
+        is_view, *strides = map(as_size, given)
+        reshaped = ops.cond(
+            is_view,
+            lambda: [emit(ops.Reshape(base, shape, None if copies_gaps else tuple(strides)))],
+            lambda: [emit(ops.Reshape(_stored(_value(base)), shape))],
+        )
+        self.replace(node, reshaped)

@@ -1,0 +1,98 @@
+"""Fit a staged graph to the sizes of one call, without staging again.
+
+Short axes become constants, and checks in loops become guards on entry where the example shows
+that they cannot fail. A call that breaks those guards gets another variant of the same graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from .. import ops
+from ..graph import (
+    Editor,
+    Facts,
+    Graph,
+    Node,
+    Param,
+    Size,
+    Substitution,
+    Value,
+    emit,
+    from_size,
+    sizes,
+)
+from ..graph.sizes import Polynomial
+
+
+def specialise(
+    graph: Graph, example: Mapping[Value, int], fixed: Iterable[Value], guess: bool
+) -> None:
+    """`graph.facts.guards` then holds what a call must satisfy, besides the guards of staging."""
+    facts = graph.facts
+    facts.example, facts.guards = dict(example), []
+    for symbol in fixed:
+        facts.specialise(symbol.as_polynomial)
+    _Specialiser(graph, guess).run()
+
+
+class _Simplification(Substitution):
+    """Also simplifies every size, the same way wherever it occurs."""
+
+    def __init__(self, facts: Facts, guess: bool) -> None:
+        super().__init__()
+        self.facts, self.guess = facts, guess
+        self._simplified: dict[Size, Size] = {}
+
+    def affects(self, values: frozenset[Value]) -> bool:
+        return True
+
+    def size(self, size: Polynomial) -> Size:
+        if size not in self._simplified:
+            # The result stands wherever the size does, so it may not lean on this branch's test.
+            with self.facts.anywhere():
+                resolved = self.facts.resolve(super().size(size))
+                self._simplified[size] = self.facts.simplify(resolved, self.guess)
+        return self._simplified[size]
+
+    def __call__(self, operand: object) -> object:
+        if (
+            isinstance(operand, Param)
+            and operand in self.facts.equalities
+            and operand.dtype == "int64"
+        ):
+            return from_size(self.size(operand.as_polynomial))
+        return super().__call__(operand)
+
+
+class _Specialiser(Editor):
+    def __init__(self, graph: Graph, guess: bool) -> None:
+        super().__init__(graph)
+        self.change, self.guess = _Simplification(graph.facts, guess), guess
+        self.in_loop = False
+        for k, param in enumerate(graph.body.params):
+            if param.shape:
+                graph.body.params[k] = self.change[param] = param.twin(self.change(param.type))
+
+    def visit(self, node: Node) -> None:
+        facts, guess = self.facts, self.guess and self.in_loop
+        holds = facts.guess_nonnegative if guess else facts.nonnegative
+        match node:
+            case ops.Check() if facts.simplify(node.condition, guess, eagerly=True) == 1:
+                return
+            case ops.Wrap(index, length) if holds(index):
+                if not holds(length - 1 - index):
+                    emit(ops.Check(sizes.within(index, length), node.failure, node.details))
+                self.replace(node, [from_size(index)])
+            case ops.Cond():
+                node.update(test=facts.simplify(node.test))
+                for side, condition in ((node.then, node.test), (node.otherwise, 1 - node.test)):
+                    with facts.given(condition):
+                        self.region(side)
+                emit(node)
+            case ops.Loop():
+                outer, self.in_loop = self.in_loop, True
+                self.keep(node)
+                self.in_loop = outer
+            case _:
+                emit(node)

@@ -1,0 +1,19 @@
+"""Run converted Python on traced values, and record a graph with its guards.
+
+In reading order:
+
+    stager      `stage`, and the hooks that converted code calls
+    state       the slots that hold all mutable state, and the journal of their changes
+    forms       what two values have in common, and how one passes through a branch or loop
+    control     branches, loops and exceptions
+    outside     arguments, globals and attributes, and the guards on them
+    objects     stand-ins for lists, dicts, instances and strings
+    calls       what a call means; `builtins` and `iterators` are Python's own functions
+    callbacks   handing values to Python at run time
+"""
+
+from .markers import Wrapper, compile_time, name_scope
+from .outside import History
+from .stager import Staged, definition, stage
+
+__all__ = ["History", "Staged", "Wrapper", "compile_time", "definition", "name_scope", "stage"]

@@ -1,0 +1,220 @@
+"""Python's built-in functions that take containers, iterables or objects of any kind."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import library
+from ..graph.interface import MISSING
+from ..library import Series, Traced, number, numbers
+from . import callbacks, iterators
+from .attributes import Super, get_attribute, set_attribute, set_own_attribute
+from .forms import Either, is_number
+from .objects import Dict, Instance, List, Set, plain_key
+from .outside import Partial
+from .state import Slot, StandIn, stager
+
+BUILTINS: dict[Any, Callable[..., Any]] = {
+    range: iterators.Range.of,
+    zip: iterators.zipped,
+    enumerate: iterators.enumerated,
+    reversed: iterators.backwards,
+    map: iterators.mapped,
+    np.ndindex: iterators.ndindex,
+    slice: slice,
+    super: Super,
+    setattr: set_attribute,
+    object.__setattr__: set_own_attribute,
+    object.__init__: lambda instance: None,
+    operator.index: lambda x: number(library.size(x)),
+    functools.partial: lambda function, *args, **keywords: Partial(function, args, Dict(keywords)),
+}
+
+
+def builtin(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return lambda function: BUILTINS.setdefault(original, function)
+
+
+@builtin(type)
+def type_of(x: Any) -> type:
+    return (
+        set
+        if isinstance(x, Set)
+        else x.python_type
+        if isinstance(x, (Traced, StandIn))
+        else type(x)
+    )
+
+
+@builtin(isinstance)
+def is_instance(x: Any, classes: Any) -> bool:
+    return issubclass(type_of(x), classes)
+
+
+@builtin(callable)
+def is_callable(x: Any) -> bool:
+    return any("__call__" in vars(base) for base in type_of(x).__mro__)
+
+
+@builtin(np.isscalar)
+def is_scalar(x: Any) -> bool:
+    return issubclass(type_of(x), (np.generic, *np.ScalarType))
+
+
+@builtin(getattr)
+def get(x: Any, name: str, *default: Any) -> Any:
+    try:
+        return get_attribute(x, name)
+    except AttributeError:
+        if not default:
+            raise
+        return default[0]
+
+
+@builtin(hasattr)
+def has(x: Any, name: str) -> Any:
+    if isinstance(x, Traced):
+        return hasattr(x.python_type, name)
+    return stager().not_(stager().is_(get(x, name, _ABSENT), _ABSENT))
+
+
+_ABSENT = type("Absent", (), {})
+
+
+@builtin(len)
+def length(x: Any) -> Any:
+    if isinstance(x, Instance):
+        return x.required("__len__")
+    if isinstance(x, Traced):
+        return library.call(len, (x,), {})
+    return number(x.length) if isinstance(x, Series) else len(x)
+
+
+@builtin(bool)
+def to_bool(x: Any = False) -> Any:
+    return stager().truth(x)
+
+
+@builtin(list)
+def to_list(items: Any = ()) -> List:
+    result = List.of(())
+    result.extend(iterators.short_range_as_tuple(items))
+    return result
+
+
+@builtin(tuple)
+def to_tuple(items: Any = ()) -> tuple[Any, ...]:
+    return tuple(items)
+
+
+@builtin(dict)
+def to_dict(entries: Any = (), /, **more: Any) -> Dict:
+    result = Dict({})
+    result.update(entries, **more)
+    return result
+
+
+@builtin(set)
+def to_set(items: Any = ()) -> Set:
+    return Set(map(plain_key, items))
+
+
+@builtin(str)
+def to_text(x: Any = "") -> Any:
+    return stager().format_string(((x, "s", ""),))
+
+
+@builtin(repr)
+def to_repr(x: Any) -> Any:
+    return stager().format_string(((x, "r", ""),))
+
+
+@builtin(format)
+def to_format(x: Any, spec: Any = "") -> Any:
+    return stager().format_string(((x, None, spec),))
+
+
+@builtin(print)
+def print_later(*args: Any, **keywords: Any) -> None:
+    callbacks.perform(lambda *a, **k: builtins.print(*a, **k), args, keywords, is_kept=False)
+
+
+def _fold(items: Any, step: Callable[[Any, Any], Any], start: Any, going: Any = None) -> Any:
+    total = Slot("the running result", start)
+    proceed = going and (lambda: going(total.value))
+    stager().for_stmt(items, lambda item: total.set(step(total.value, item)), proceed, ())
+    return total.value
+
+
+@builtin(sum)
+def total(items: Any, /, start: Any = 0) -> Any:
+    return _fold(items, operator.add, start)
+
+
+@builtin(math.prod)
+def product(items: Any, /, *, start: Any = 1) -> Any:
+    return _fold(items, operator.mul, start)
+
+
+@builtin(any)
+def any_true(items: Any) -> Any:
+    return _fold(items, lambda _, item: stager().truth(item), False, stager().not_)
+
+
+@builtin(all)
+def all_true(items: Any) -> Any:
+    return _fold(items, lambda _, item: stager().truth(item), True, stager().truth)
+
+
+def contains(container: Any, item: Any) -> Any:
+    active = stager()
+    if isinstance(container, Instance):
+        return active.truth(container.required("__contains__", item))
+    if isinstance(container, Traced) and container.ndim:
+        return active.truth(np.any(container == item))
+    is_staged = isinstance(item, Traced)
+    if isinstance(container, (Dict, str, frozenset)) and not (is_staged and is_number(item)):
+        return plain_key(item) in container
+    is_equal = lambda _, x: x is item or active.truth(x == item)  # noqa: E731
+    return _fold(container, is_equal, False, active.not_)
+
+
+def _extreme(
+    choose: Callable[[Any, Any], Any],
+    beats: Callable[[Any, Any], Any],
+    *args: Any,
+    key: Any = None,
+    default: Any = MISSING,
+) -> Any:
+    active = stager()
+
+    def better(best: Any, item: Any) -> Any:
+        if isinstance(best, Either):
+            return best.split(lambda choice: better(choice, item))
+        if key is None and is_number(best) and is_number(item):
+            return choose(best, item)
+        new = item if key is None else (active.call(key, (item,), {}), item)
+        if best is MISSING:
+            return new
+        wins = beats(new, best) if key is None else beats(new[0], best[0])
+        return active.if_exp(wins, lambda: new, lambda: best)
+
+    def finish(best: Any) -> Any:
+        if best is MISSING and default is MISSING:
+            raise ValueError("arg is an empty sequence")
+        return default if best is MISSING else best if key is None else best[1]
+
+    (items,) = args if len(args) < 2 else (args,)
+    best = _fold(items, better, MISSING)
+    return best.split(finish) if isinstance(best, Either) else finish(best)
+
+
+BUILTINS[min] = functools.partial(_extreme, numbers.smaller, operator.lt)
+BUILTINS[max] = functools.partial(_extreme, numbers.larger, operator.gt)

@@ -1,0 +1,203 @@
+"""Handing staged values to Python at run time: results, output, exceptions and outside writes."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import library, ops
+from ..conversion import is_converted
+from ..errors import Source, StagingError
+from ..graph import OBJECT, Param, Type, Value, current, emit
+from ..graph.interface import MISSING, Applied, Boxed, Literally, Recipe, make_tuple
+from ..library import Kind, Traced
+from .forms import Either, Items, Scalar, Storage
+from .state import Compound, Mutable, StandIn, forced
+
+
+class Packing:
+    """Takes values apart into what the graph must give, and recipes to put them together."""
+
+    def __init__(self) -> None:
+        self.values: list[Value] = []
+        self.arrays: set[int] = set()
+        self._recipes: dict[int, tuple[Any, Recipe]] = {}
+
+    def pack(self, x: Any) -> Recipe:
+        if id(x) not in self._recipes:
+            self._recipes[id(x)] = (x, self._pack(forced(x)))
+        return self._recipes[id(x)][1]
+
+    def apply(self, function: Callable[..., Any], *parts: Any) -> Recipe:
+        return Applied(function, [self.pack(part) for part in parts])
+
+    def _pack(self, x: Any) -> Recipe:
+        if isinstance(x, Traced):
+            if x.value not in self.values or x.kind is not Kind.ARRAY:
+                self.values.append(x.value)
+            position = self.values.index(x.value)
+            if x.kind is Kind.ARRAY:
+                self.arrays.add(position)
+            return Boxed(position, "object" if x.dtype == OBJECT else x.kind.name.lower())  # type: ignore[arg-type]
+        if isinstance(x, Either):
+            return self._either(x)
+        if isinstance(x, Mutable):
+            if x.real.value is not None:
+                return self.pack(x.real.value)
+            return self._contents(x.python_type, x.contents())
+        if isinstance(x, Compound):
+            return self.apply(x.realise, *x.parts())
+        if isinstance(x, tuple):
+            named = functools.partial(_named_tuple, type(x))
+            return self.apply(make_tuple if type(x) is tuple else named, *x)
+        if isinstance(x, slice):
+            return self.apply(slice, x.start, x.stop, x.step)
+        if type(x) in (list, dict):
+            return self._contents(type(x), Items(x) if type(x) is list else x)
+        is_closure = isinstance(x, types.FunctionType) and is_converted(x)
+        if isinstance(x, frozenset) and type(x) is not frozenset:
+            return self.apply(set, frozenset(x))
+        if (
+            is_closure
+            or isinstance(x, BaseException)
+            and hasattr(x, "call")
+            or isinstance(x, (StandIn, functools.partial))
+        ):
+            name = getattr(x, "python_type", type(x)).__name__
+            raise StagingError(
+                f"a {name} made in compiled code cannot be handed to Python",
+                hint="hand over arrays, numbers and containers of them",
+            )
+        return Literally(x)
+
+    def _either(self, x: Either) -> Recipe:
+        tags = list(x.by_tag)
+        pick = lambda tag, *choices: choices[tags.index(tag)]  # noqa: E731
+        return self.apply(pick, library.number(x.tag), *x.choices)
+
+    def _contents(self, cls: type, contents: Any) -> Recipe:
+        if isinstance(contents, Either):
+            raise unlike_keys(cls)
+        if isinstance(contents, Storage):
+            return self._growing(contents)
+        if cls is list:
+            return self.apply(lambda *items: list(items), *contents)
+        keys = tuple(contents)
+        return self.apply(functools.partial(_from_entries, cls, keys), *contents.values())
+
+    def _growing(self, stored: Storage) -> Recipe:
+        if stored.form is None:
+            return self.apply(list)
+        if isinstance(stored.form, Scalar):
+            array = emit(ops.New(stored.form.dtype, (stored.length,)))
+            ops.nest(array.shape, lambda i: emit(ops.Store(array, i, stored.get(i[0]).value)))
+            convert = np.ndarray.tolist if stored.form.kind is Kind.PYTHON else list
+            return self.apply(convert, Traced(array))
+        items = handle_of(list, ())
+        ops.nest((stored.length,), lambda i: perform(list.append, (items, stored.get(i[0]))))
+        return self.pack(items)
+
+
+def unlike_keys(cls: type) -> StagingError:
+    return StagingError(
+        f"this {cls.__name__} has different keys on different paths",
+        hint="set every key before the branch or loop",
+    )
+
+
+def _named_tuple(cls: type, *items: Any) -> Any:
+    return tuple.__new__(cls, items)
+
+
+def _from_entries(cls: type, keys: tuple[Any, ...], *values: Any) -> Any:
+    entries = {key: value for key, value in zip(keys, values) if value is not MISSING}
+    if cls is dict:
+        return entries
+    instance = object.__new__(cls)
+    for name, value in entries.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def callback(
+    function: Callable[..., Sequence[Any]],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    given: Sequence[Param] = (),
+    *,
+    is_kept: bool = False,
+    changes: Sequence[Traced] = (),
+) -> None:
+    """Call `function` at this point of the run. It returns the contents of `given`."""
+    packing = Packing()
+    recipe = packing.apply(make_tuple, tuple(args), dict(keywords))
+
+    def run(*values: Any) -> Sequence[Any]:
+        real_args, real_keywords = recipe.build(values, {})
+        return function(*real_args, **real_keywords)
+
+    run.__name__ = getattr(function, "__name__", "callback")
+    scalars = {k for k in packing.arrays if not packing.values[k].shape}
+    written = frozenset(packing.values.index(x.value) for x in changes)
+    shares = frozenset(packing.arrays if is_kept else scalars) | written
+    emit(ops.Callback(run, tuple(packing.values), shares, written, given=list(given)))
+
+
+def perform(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any] | None = None,
+    is_kept: bool = True,
+) -> None:
+    """Call `function` for its effect."""
+
+    def effect(*args: Any, **keywords: Any) -> tuple[()]:
+        function(*args, **keywords)
+        return ()
+
+    callback(effect, args, keywords or {}, is_kept=is_kept)
+
+
+def handle_of(function: Callable[..., Any], args: Sequence[Any], is_kept: bool = True) -> Traced:
+    """Call `function` for an object that compiled code will only pass along."""
+    handle = Param(Type(OBJECT))
+    callback(lambda *args: [function(*args)], args, {}, [handle], is_kept=is_kept)
+    return Traced(handle, Kind.SCALAR)
+
+
+def share(x: Any) -> None:
+    """Make the containers in `x` real, because Python is about to hold them while we still do."""
+    x = x.choices if isinstance(x, Either) else x
+    if isinstance(x, Mutable):
+        if x.real.value is None:
+            x.refuse_if_copy()
+            share(x.contents())
+            x.real.set(handle_of(lambda real: real, (x,)))
+    elif isinstance(x, (tuple, list, dict)):
+        for part in x.values() if isinstance(x, dict) else x:
+            share(part)
+
+
+def throw(
+    make: Callable[..., BaseException],
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    cause: Any,
+    at: Source | None,
+) -> None:
+    """Raise `make(*args, **keywords)` at this point of the run."""
+
+    def raise_error(args: Any, keywords: Any, cause: Any) -> tuple[()]:
+        error = make(*args, **keywords).with_traceback(at.traceback() if at else None)
+        if cause is not None:
+            raise error from cause[0](*cause[1], **cause[2])
+        raise error
+
+    callback(
+        raise_error, (tuple(args), dict(keywords), getattr(cause, "call", None)), {}, is_kept=True
+    )
+    current().region.nodes[-1].source = at

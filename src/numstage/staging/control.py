@@ -1,0 +1,258 @@
+"""Branches and loops whose course is known only at run time.
+
+A branch stages both sides and joins what each left in the slots. A loop stages its body, joins
+what that left with what it started from, and tries again until the forms hold still.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import ops
+from ..errors import StagingError
+from ..graph import (
+    BOOL,
+    Region,
+    Size,
+    Value,
+    as_size,
+    current,
+    emit,
+    from_size,
+    sizes,
+)
+from ..library import Unreachable
+from . import callbacks
+from .forms import (
+    Array,
+    Form,
+    Same,
+    Storage,
+    describe,
+    explain,
+    flatten,
+    join,
+    mark_shared,
+)
+from .state import Scope, Slot, stager
+
+MOST_ATTEMPTS = 6  # Types settle in two or three, so by now one is growing without end.
+
+
+class Raised(Exception):
+    """An exception that the user's code makes, which will exist only at run time."""
+
+    def __init__(self, make: Callable[..., BaseException], args: Any, keywords: Any) -> None:
+        self.call = (make, args, keywords)
+
+
+@dataclass
+class Attempt:
+    region: Region
+    result: Any
+    changes: dict[Slot, Any]
+    returns: bool  # false if every path through it raises
+
+    def value_of(self, slot: Slot) -> Any:
+        return self.changes.get(slot, slot.value)
+
+
+@dataclass
+class Memory:
+    """What a loop learnt about its state while an outer loop made its previous attempt.
+
+    Starting from there keeps the staging of nested loops from being exponential.
+    """
+
+    forms: dict[Hashable, Form] = field(default_factory=dict)
+    inner: dict[Hashable, Memory] = field(default_factory=dict)
+    visits: Counter[Hashable] = field(default_factory=Counter)
+
+    def recall(self, site: Hashable) -> Memory:
+        self.visits[site] += 1
+        return self.inner.setdefault((site, self.visits[site]), Memory())
+
+
+class Control:
+    def __init__(self) -> None:
+        self.memory = Memory()
+        self.outermost_loop: Scope | None = None
+
+    def attempt(self, scope: Scope, region: Region, block: Callable[[], Any]) -> Attempt:
+        """Stage a block into a region, and undo its changes. What it raises, the region raises."""
+        active = stager()
+        outer, active.scope = active.scope, scope
+        try:
+            with current().inside(region):
+                try:
+                    result, returns = self.run(block), True
+                except Unreachable:
+                    result, returns = None, False
+        finally:
+            active.scope = outer
+            changes = scope.undo()
+        return Attempt(region, result, changes, returns)
+
+    def run(self, block: Callable[[], Any]) -> Any:
+        try:
+            return block()
+        except (StagingError, RecursionError, AssertionError):
+            raise  # The user's assertions arrive as `Raised`, so this one is a fault of ours.
+        except Raised as error:
+            callbacks.throw(*error.call, cause=error.__cause__, at=stager().locate(error))
+        except Exception as error:
+            at = stager().locate(error)
+            callbacks.throw(copy.copy, (error.with_traceback(None),), {}, cause=None, at=at)
+        raise Unreachable
+
+    def branch(self, test: Size, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        if isinstance(test, int):
+            return (then if test else otherwise)()
+        scope = Scope()
+        sides = [self.attempt(scope, Region(), block) for block in (then, otherwise)]
+        if all(side.returns for side in sides):
+            return self._merge(test, scope, sides)
+        # Past the side that raises there is only one path, so the other needs no region.
+        raising = [Region() if side.returns else side.region for side in sides]
+        emit(ops.Cond(test, *raising, given=[]))
+        for side in sides:
+            if side.returns:
+                current().region.nodes += side.region.nodes
+                for slot, value in side.changes.items():
+                    slot.set(value)
+                return side.result
+        raise Unreachable
+
+    def _merge(self, test: Size, scope: Scope, sides: list[Attempt]) -> Any:
+        result = Slot("")
+        for side in sides:
+            side.changes[result] = side.result
+            mark_shared(side.changes.values(), scope)
+        given, merged = [], {}
+        for slot in sides[0].changes | sides[1].changes:
+            values = [side.value_of(slot) for side in sides]
+            if values[0] is values[1] and not all(slot in side.changes for side in sides):
+                continue
+            form = join(*(describe(value).leaving(scope) for value in values))
+            for side, value in zip(sides, values):
+                with current().inside(side.region):
+                    side.region.results += flatten(form, value)
+            merged[slot], params = form.params(slot.name)
+            given += params
+        emit(ops.Cond(test, sides[0].region, sides[1].region, given=given))
+        for slot, value in merged.items():
+            slot.set(value)
+        return result.value
+
+    def loop(
+        self,
+        start: Size,
+        stop: Size | None,
+        trip: Callable[[Size], Size],
+        site: Hashable,
+        variables: dict[str, Slot],
+    ) -> None:
+        """`trip(index)` stages the body, and gives the condition for going on."""
+        memory = self.memory.recall(site)
+        forms = self._recalled(memory, variables)
+        for _ in range(MOST_ATTEMPTS):
+            scope = Scope(is_loop=True)
+            index = ops.loop_index(start, stop)
+            region = Region([index])
+            carried = {}
+            for slot, form in forms.items():
+                carried[slot], params = form.params(slot.name)
+                region.params += params
+
+            def body(carried: dict[Slot, Any] = carried, index: Value = index) -> Size:
+                for slot, value in carried.items():
+                    slot.set(value)
+                return trip(as_size(index))
+
+            with self._remembering(memory, scope):
+                attempt = self.attempt(scope, region, body)
+            unsettled = self._widen(forms, attempt, scope) if attempt.returns else None
+            if unsettled is None:
+                break
+        else:
+            raise StagingError(
+                f"`{unsettled.name}` keeps changing type in this loop: {explain(forms[unsettled])}",
+                hint=f"give `{unsettled.name}` the same dtype and number of axes on every trip",
+            )
+        names = {slot: name for name, slot in variables.items()}
+        memory.forms = {names.get(slot, slot): form for slot, form in forms.items()}
+        self._close(start, stop, forms, attempt)
+
+    @contextmanager
+    def _remembering(self, memory: Memory, scope: Scope) -> Iterator[None]:
+        outer = self.memory, self.outermost_loop
+        self.memory, self.outermost_loop = memory, self.outermost_loop or scope
+        memory.visits.clear()
+        try:
+            yield
+        finally:
+            self.memory, self.outermost_loop = outer
+
+    def _recalled(self, memory: Memory, variables: dict[str, Slot]) -> dict[Slot, Form]:
+        forms: dict[Slot, Form] = {}
+        for key, form in memory.forms.items():
+            slot = key if isinstance(key, Slot) else variables.get(str(key))
+            outermost = self.outermost_loop
+            if slot is None or outermost is None or (slot is key and slot.born > outermost.start):
+                continue
+            initial = describe(slot.value)
+            if form.leaving(outermost) == form:
+                forms[slot] = join(initial, form, in_loop=True)
+            elif isinstance(form, Array) and isinstance(initial, Same):
+                forms[slot] = initial.general()
+        return forms
+
+    def _widen(self, forms: dict[Slot, Form], attempt: Attempt, scope: Scope) -> Slot | None:
+        """Make room in the forms for what this attempt left. Returns a slot that needed it."""
+        unsettled = None
+        mark_shared(attempt.changes.values(), scope)
+        for slot, value in attempt.changes.items():
+            if slot not in forms and value is slot.value:
+                continue
+            before = forms.get(slot) or describe(slot.value)
+            after = join(before, describe(value).leaving(scope), in_loop=True)
+            if after != before:
+                forms[slot], unsettled = after, unsettled or slot
+        return unsettled
+
+    def _close(
+        self, start: Size, stop: Size | None, forms: dict[Slot, Form], attempt: Attempt
+    ) -> None:
+        region = attempt.region
+        region.results = [from_size(attempt.result if attempt.returns else 0, BOOL)]
+        initial, given, final = [], [], {}
+        for slot, form in forms.items():
+            initial += flatten(form, slot.value)
+            with current().inside(region):
+                region.results += (
+                    flatten(form, attempt.value_of(slot)) if attempt.returns else form.blank()
+                )
+            final[slot], params = form.params(slot.name)
+            given += params
+        loop = emit(
+            ops.Loop(start, stop, tuple(initial), region, (None,) * len(given), given=given)
+        )
+        for slot, value in final.items():
+            slot.set(_counted(loop, value))
+
+
+def _counted(loop: ops.Loop, value: Any) -> Any:
+    """A list that grew by the same amount on every trip has a length that sizes can express."""
+    if not isinstance(value, Storage) or loop.trips is None or not sizes.fits(loop.trips, 2**50):
+        return value
+    at = loop.given.index(from_size(value.length))  # type: ignore[arg-type]
+    growth = as_size(loop.following[at]) - as_size(loop.state[at])
+    if not isinstance(growth, int):
+        return value
+    length = as_size(loop.initial[at]) + growth * sizes.maximum(loop.trips, 0)
+    return Storage(value.form, length, value.columns) if growth >= 0 else value

@@ -1,0 +1,528 @@
+"""What the values of one variable have in common, over all the paths that lead to a point.
+
+A form fixes what is known while staging, and lists the graph values that hold the rest:
+
+    0 and np.float64        Scalar      one float64
+    a[:k] and a[:k + 1]     Array       a size and an array
+    [] and [x]              Growing     a length and a list
+    None and 3              OneOf       a tag
+
+Branches, loops and the items of lists all pass values by `join`, `flatten` and `make`.
+"""
+
+from __future__ import annotations
+
+import enum
+import types
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..conversion import is_converted
+from ..errors import StagingError
+from ..graph import (
+    INT,
+    OBJECT,
+    DType,
+    Param,
+    Region,
+    Size,
+    Type,
+    Value,
+    as_size,
+    constant,
+    current,
+    emit,
+    from_size,
+    sizes,
+)
+from ..graph.interface import MISSING
+from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, trace
+from ..library.operands import DTYPES, LONGEST, as_dtype, promoted, refuse_unless
+from .state import Compound, Lazy, Mutable, Scope, StandIn, forced, stager
+
+# Gives the next graph value that a form is made of, from its type and its greatest value.
+Supply = Callable[[Type, int | None], Value]
+
+
+class Form:
+    def join(self, other: Any, in_loop: bool) -> Form | None:
+        """The form of both, for another of this class, or None if they are too unlike."""
+        return self if self == other else None
+
+    def leaving(self, scope: Scope) -> Form:
+        """This form without mention of what is defined inside a region."""
+        return self
+
+    def flatten(self, x: Any) -> list[Value]:
+        return []
+
+    def make(self, supply: Supply) -> Any:
+        raise NotImplementedError
+
+    def types(self) -> list[Type]:
+        return [value.type for value in self.made_of(lambda type, _: Param(type))[1]]
+
+    def made_of(self, supply: Supply) -> tuple[Any, list[Value]]:
+        values: list[Value] = []
+        made = self.make(lambda *request: values.append(supply(*request)) or values[-1])  # type: ignore[func-returns-value]
+        return made, values
+
+    def params(self, name: str) -> tuple[Any, list[Any]]:
+        return self.made_of(lambda type, high: Param(type, name, None if high is None else 0, high))
+
+    def blank(self) -> list[Value]:
+        def supply(type: Type, high: int | None) -> Value:
+            return constant(0, type.dtype) if type.is_scalar else emit(ops.Undefined(type))
+
+        return self.made_of(supply)[1]
+
+
+def is_number(x: Any) -> bool:
+    if isinstance(x, Traced):
+        return x.kind is not Kind.ARRAY and x.dtype != OBJECT
+    return type(x) in PYTHON_NUMBERS or (isinstance(x, np.generic) and x.dtype in DTYPES)
+
+
+@dataclass(frozen=True, eq=False)
+class Same(Form):
+    """One object, or one constant, on every path."""
+
+    obj: Any
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Same):
+            return False
+        a, b = self.obj, other.obj
+        if a is b or type(a) is not type(b):
+            return a is b
+        if isinstance(a, Traced):
+            return a.value == b.value and a.kind is b.kind
+        return (is_number(a) or isinstance(a, (str, bytes, np.dtype))) and repr(a) == repr(b)
+
+    def general(self) -> Form:
+        x = self.obj
+        if isinstance(x, Lazy):
+            return describe(x.force())
+        if is_number(x):
+            return Scalar(trace(x).kind, trace(x).dtype)
+        if isinstance(x, Traced) and x.kind is Kind.ARRAY:
+            return Array(x.dtype, x.sizes, x.layout)
+        return self
+
+    def leaving(self, scope: Scope) -> Form:
+        x = self.obj
+        if isinstance(x, Traced):
+            if not scope.made(x.value.symbols):
+                return self
+            return Unusable() if x.dtype == OBJECT else self.general().leaving(scope)
+        if isinstance(x, Mutable):
+            return self if x.born < scope.start else _fresh(x, scope)
+        is_closure = isinstance(x, types.FunctionType) and is_converted(x)
+        may_hold_values = is_closure or not _is_timeless(x)
+        return Unusable() if may_hold_values and scope.is_loop else self
+
+    def make(self, supply: Supply) -> Any:
+        return self.obj
+
+
+def _is_timeless(x: Any) -> bool:
+    kinds = (str, bytes, type, np.dtype, np.ufunc, frozenset, enum.Enum, types.ModuleType, Lazy)
+    is_function = isinstance(x, (types.FunctionType, types.BuiltinFunctionType, type(np.sum)))
+    return (
+        x is None or x is ... or x is MISSING or is_number(x) or is_function or isinstance(x, kinds)
+    )
+
+
+@dataclass(frozen=True)
+class Unusable(Form, StandIn):
+    """Something that cannot leave the region that made it. It is an error only to use it."""
+
+    def make(self, supply: Supply) -> Any:
+        return self
+
+
+@dataclass(frozen=True)
+class Scalar(Form):
+    kind: Kind
+    dtype: DType
+
+    def join(self, other: Scalar, in_loop: bool) -> Form:
+        sides = (Traced(constant(0, x.dtype), x.kind) for x in (self, other))
+        return Scalar(max(self.kind, other.kind), promoted(*sides))
+
+    def flatten(self, x: Any) -> list[Value]:
+        x = trace(x)
+        if x.kind is Kind.PYTHON and x.dtype == INT and self.dtype.kind in "iu":
+            n, limits = as_size(x.value), np.iinfo(self.dtype)
+            high = min(int(limits.max), sizes.INT_MAX)
+            fits = (1 - sizes.less(n, int(limits.min))) * (1 - sizes.less(high, n))
+            if fits != 1:
+                reason = f"a variable is {self.dtype} on one path, and on another an int too big for that"
+                refuse_unless(fits, reason, "convert it with int() on both", ends_path=False)
+            return [ops.cast(x.value, self.dtype)]
+        return [as_dtype(x, self.dtype)]
+
+    def make(self, supply: Supply) -> Any:
+        return Traced(supply(Type(self.dtype), None), self.kind)
+
+
+@dataclass(frozen=True)
+class Array(Form):
+    dtype: DType
+    shape: tuple[Size | None, ...]  # None where the paths differ
+    layout: Layout
+
+    def join(self, other: Array, in_loop: bool) -> Form | None:
+        if self.dtype != other.dtype or len(self.shape) != len(other.shape):
+            return None
+        facts = current().facts
+
+        def common(a: Size | None, b: Size | None) -> Size | None:
+            if a is None or b is None:
+                return None
+            is_equal = facts.guess_equal(a, b) if in_loop else facts.resolve(a) == facts.resolve(b)
+            return a if is_equal else None
+
+        shape = tuple(map(common, self.shape, other.shape))
+        return Array(self.dtype, shape, max(self.layout, other.layout))
+
+    def leaving(self, scope: Scope) -> Form:
+        kept = (None if n is None or scope.made(sizes.symbols(n)) else n for n in self.shape)
+        return replace(self, shape=tuple(kept))
+
+    def flatten(self, x: Traced) -> list[Value]:
+        return [*(from_size(n) for n, known in zip(x.sizes, self.shape) if known is None), x.value]
+
+    def make(self, supply: Supply) -> Any:
+        shape = tuple(as_size(supply(Type(INT), LONGEST)) if n is None else n for n in self.shape)
+        return Traced(supply(Type(self.dtype, shape), None), Kind.ARRAY, self.layout)
+
+
+class Items(tuple[Any, ...]):
+    """The contents of a list whose length is known."""
+
+
+@dataclass(frozen=True)
+class Parts(Form):
+    """A tuple, a slice, a `Compound`, or a dict with these keys."""
+
+    cls: type
+    forms: tuple[Form, ...]
+    keys: tuple[Any, ...] = ()
+
+    def join(self, other: Parts, in_loop: bool) -> Form | None:
+        if (self.cls, len(self.forms), self.keys) == (other.cls, len(other.forms), other.keys):
+            forms = tuple(join(a, b, in_loop) for a, b in zip(self.forms, other.forms))
+            return replace(self, forms=forms)
+        return (
+            self.general().join(other.general(), in_loop)
+            if self.cls is other.cls is Items
+            else None
+        )
+
+    def general(self) -> Form:
+        return Growing(join_all(self.forms)) if self.cls is Items else self
+
+    def leaving(self, scope: Scope) -> Form:
+        return replace(self, forms=tuple(form.leaving(scope) for form in self.forms))
+
+    def flatten(self, x: Any) -> list[Value]:
+        return [v for form, part in zip(self.forms, _parts(x)) for v in flatten(form, part)]
+
+    def make(self, supply: Supply) -> Any:
+        parts = [form.make(supply) for form in self.forms]
+        if issubclass(self.cls, tuple):
+            return tuple.__new__(self.cls, parts)
+        if issubclass(self.cls, Compound):
+            return self.cls.from_parts(parts)
+        return slice(*parts) if self.cls is slice else dict(zip(self.keys, parts))
+
+
+def _parts(x: Any) -> Sequence[Any]:
+    if isinstance(x, Compound):
+        return x.parts()
+    return (
+        (x.start, x.stop, x.step)
+        if isinstance(x, slice)
+        else [*x.values()]
+        if type(x) is dict
+        else x
+    )
+
+
+@dataclass(frozen=True)
+class Fresh(Form):
+    """A list, dict or instance that each path makes for itself."""
+
+    cls: type[Mutable]
+    python_type: type
+    contents: Form
+    is_copy: bool
+
+    def join(self, other: Fresh, in_loop: bool) -> Form | None:
+        contents = _join_alike(self.contents, other.contents, in_loop)
+        if self.python_type is not other.python_type or contents is None:
+            return None
+        return replace(self, contents=contents, is_copy=self.is_copy or other.is_copy)
+
+    def leaving(self, scope: Scope) -> Form:
+        return replace(self, contents=self.contents.leaving(scope))
+
+    def flatten(self, x: Mutable) -> list[Value]:
+        return flatten(self.contents, x.contents())
+
+    def make(self, supply: Supply) -> Any:
+        made = self.cls.from_contents(self.python_type, self.contents.make(supply))
+        made.is_copy = self.is_copy
+        return made
+
+
+def _fresh(x: Mutable, scope: Scope) -> Form:
+    if x.real.value is not None or id(x) in scope.visiting:
+        return Unusable()
+    scope.visiting.add(id(x))
+    contents = describe(x.contents()).leaving(scope)
+    scope.visiting.remove(id(x))
+    return Fresh(type(x), x.python_type, contents, x.is_copy)
+
+
+def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
+    """A fresh object that is reached twice comes out of a region as two, which must not change."""
+    seen: set[int] = set()
+    pending = list(roots)
+    for x in pending:
+        if isinstance(x, Mutable) and x.born > scope.start:
+            x.is_copy = x.is_copy or id(x) in seen
+            if id(x) not in seen:
+                seen.add(id(x))
+                pending.append(x.contents())
+        elif isinstance(x, Either):
+            pending += x.choices
+        elif isinstance(x, (tuple, dict)):
+            pending += _parts(x)
+
+
+@dataclass(frozen=True)
+class Storage:
+    """The contents of a list that grows at run time: one graph list for each value of an item."""
+
+    form: Form | None  # None until there is an item
+    length: Size
+    columns: tuple[Value, ...]
+
+    @staticmethod
+    def of(form: Form | None, contents: Items | Storage) -> Storage:
+        """These contents, with each item in this form."""
+        if isinstance(contents, Storage) and contents.form == form:
+            return contents
+        columns = tuple(emit(ops.NewList(type)) for type in (form.types() if form else ()))
+        if isinstance(contents, Items):
+            stored = Storage(form, len(contents), columns)
+            for position, item in enumerate(contents):
+                stored.put(position, item)
+        else:
+            stored = Storage(form, contents.length, columns)
+            if contents.form:
+                ops.loop(0, contents.length, lambda i: stored.put(i, contents.get(i)))
+        return stored
+
+    def put(self, position: Size, item: Any) -> None:
+        assert self.form
+        for column, value in zip(self.columns, flatten(self.form, item), strict=True):
+            emit(ops.Put(column, position, value))
+
+    def get(self, position: Size) -> Any:
+        assert self.form
+        columns = iter(self.columns)
+
+        def supply(type: Type, high: int | None) -> Value:
+            return emit(ops.Get(next(columns), position, type, high))
+
+        return self.form.make(supply)
+
+
+@dataclass(frozen=True)
+class Growing(Form):
+    item: Form | None
+
+    def join(self, other: Growing, in_loop: bool) -> Form:
+        return Growing(join_all(form for form in (self.item, other.item) if form))
+
+    def leaving(self, scope: Scope) -> Form:
+        return Growing(self.item and frozen(self.item.leaving(scope)))
+
+    def flatten(self, x: Items | Storage) -> list[Value]:
+        stored = Storage.of(self.item, x)
+        return [from_size(stored.length), *stored.columns]
+
+    def make(self, supply: Supply) -> Any:
+        length = as_size(supply(Type(INT), LONGEST))
+        kinds = [ops.NewList(type).type for type in (self.item.types() if self.item else ())]
+        return Storage(self.item, length, tuple(supply(type, None) for type in kinds))
+
+
+def frozen(form: Form) -> Form:
+    """The form for an item of a growing list, where a change to the item would be lost."""
+    match form:
+        case Fresh():
+            return replace(form, contents=frozen(form.contents), is_copy=True)
+        case Parts() | OneOf():
+            return replace(form, forms=tuple(map(frozen, form.forms)))
+    return form
+
+
+class Either(StandIn):
+    """One of several unlike values, told apart by a tag. Using it takes a branch for each."""
+
+    def __init__(self, tag: Size, choices: dict[int, Any] | Sequence[Any]) -> None:
+        self.tag = tag
+        self.by_tag = choices if isinstance(choices, dict) else dict(enumerate(choices))
+
+    @property
+    def choices(self) -> list[Any]:
+        return list(self.by_tag.values())
+
+    def split(self, use: Callable[[Any], Any]) -> Any:
+        def chain(cases: Iterator[tuple[int, Any]], left: int) -> Any:
+            tag, choice = next(cases)
+            if left == 1:
+                return use(choice)
+            holds = sizes.equal(self.tag, tag)
+            return stager().control.branch(
+                holds, lambda: use(choice), lambda: chain(cases, left - 1)
+            )
+
+        return chain(iter(self.by_tag.items()), len(self.by_tag))
+
+
+@dataclass(frozen=True)
+class OneOf(Form):
+    forms: tuple[Form, ...]
+
+    def leaving(self, scope: Scope) -> Form:
+        return join_all(form.leaving(scope) for form in self.forms) or self
+
+    def flatten(self, x: Any) -> list[Value]:
+        choices = x.by_tag if isinstance(x, Either) else {0: x}
+        old_tag, tag = x.tag if isinstance(x, Either) else 0, 0
+        found: dict[int, list[Value]] = {}
+        for old, choice in choices.items():
+            new = next(k for k, form in enumerate(self.forms) if _admits(form, choice))
+            is_chosen = sizes.equal(old_tag, old) if len(choices) > 1 else 1
+            tag = tag + is_chosen * new  # type: ignore[assignment]
+            found[new] = _flatten_if(is_chosen, self.forms[new], choice, found.get(new))
+        parts = (found.get(k) or form.blank() for k, form in enumerate(self.forms))
+        return [from_size(tag), *(value for part in parts for value in part)]
+
+    def make(self, supply: Supply) -> Any:
+        tag = as_size(supply(Type(INT), len(self.forms) - 1))
+        return Either(tag, [form.make(supply) for form in self.forms])
+
+
+def _admits(form: Form, x: Any) -> bool:
+    if isinstance(form, Fresh):
+        is_like = isinstance(x, Mutable) and x.python_type is form.python_type
+        return is_like and _join_alike(form.contents, describe(x.contents()), False) is not None
+    return isinstance(form, Unusable) or _join_alike(form, describe(x), False) is not None
+
+
+def _flatten_if(holds: Size, form: Form, x: Any, otherwise: list[Value] | None) -> list[Value]:
+    """The values of `x` where it is the choice. Elsewhere converting it might fail."""
+    with current().inside(Region()) as region:
+        region.results = flatten(form, x)
+    if holds == 1 or not (region.nodes or otherwise):
+        current().region.nodes += region.nodes
+        return region.results
+    with current().inside(Region()) as other:
+        other.results = otherwise or form.blank()
+    return list(emit(ops.Cond(holds, region, other, given=form.params("")[1])).given)
+
+
+def describe(x: Any) -> Form:
+    if isinstance(x, Either):
+        return join_all(map(describe, x.choices)) or Unusable()
+    if isinstance(x, Storage):
+        return Growing(x.form)
+    if isinstance(x, (tuple, slice, Compound)) or type(x) is dict:
+        return Parts(type(x), tuple(map(describe, _parts(x))), tuple(x) if type(x) is dict else ())
+    return x if isinstance(x, Unusable) else Same(x)
+
+
+def flatten(form: Form, x: Any) -> list[Value]:
+    if isinstance(form, (Same, Unusable)):
+        return []
+    x = forced(x)
+    if isinstance(x, Either) and not isinstance(form, OneOf):
+        return OneOf((form,)).flatten(x)[1:]
+    return form.flatten(x)
+
+
+def _join_alike(a: Form, b: Form, in_loop: bool) -> Form | None:
+    if a == b:
+        return a
+    if Growing in (type(a), type(b)):
+        a, b = (form.general() if isinstance(form, Parts) else form for form in (a, b))
+    a, b = (form.general() if isinstance(form, Same) else form for form in (a, b))
+    return a.join(b, in_loop) if type(a) is type(b) else None
+
+
+def join(a: Form, b: Form, in_loop: bool = False) -> Form:
+    if a == b:
+        return a
+    a, b = (
+        describe(x.obj.force()) if isinstance(x, Same) and isinstance(x.obj, Lazy) else x
+        for x in (a, b)
+    )
+    if Unusable in (type(a), type(b)):
+        return Unusable()
+    forms = list(a.forms if isinstance(a, OneOf) else [a])
+    for new in b.forms if isinstance(b, OneOf) else [b]:
+        for k, old in enumerate(forms):
+            if (both := _join_alike(old, new, in_loop)) is not None:
+                forms[k] = both
+                break
+        else:
+            forms.append(new)
+    return forms[0] if len(forms) == 1 else OneOf(tuple(forms))
+
+
+def join_all(forms: Iterable[Form], in_loop: bool = False) -> Form | None:
+    joined = None
+    for form in forms:
+        joined = form if joined is None else join(joined, form, in_loop)
+    return joined
+
+
+def explain(form: Form) -> str:
+    """A form in the user's words."""
+    match form.general() if isinstance(form, Same) else form:
+        case Scalar(_, dtype):
+            return dtype.name
+        case Array(dtype, shape):
+            return f"a {len(shape)}-d {dtype} array"
+        case OneOf(forms):
+            return ", then ".join(map(explain, forms[:3])) + (", and so on" if forms[3:] else "")
+        case Parts(cls, forms):
+            return f"a {'list' if cls is Items else cls.__name__} of {len(forms)}"
+        case Growing(item) | Fresh(contents=Growing(item)) if item:
+            return f"a list of {explain(item)}"
+        case Fresh(python_type=cls):
+            return f"a {cls.__name__}"
+        case Same(obj):
+            return (
+                repr(obj)
+                if obj is None or obj is MISSING
+                else f"a {getattr(obj, 'python_type', type(obj)).__name__}"
+            )
+    return "something made in the loop"
+
+
+def unusable(name: str) -> StagingError:
+    return StagingError(
+        f"`{name}` was made inside a compiled loop or branch, and cannot be used outside it",
+        hint="make it beforehand, or keep only arrays, numbers and containers of them",
+    )

@@ -1,0 +1,169 @@
+"""NumPy and SciPy functions that have no native form, called through Python at run time.
+
+A trial call on example values shows the result's dtypes and ranks. Its sizes are left to the run,
+and a result of any other type is refused there.
+"""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import library
+from ..errors import StagingError
+from ..graph import current
+from ..library import PYTHON_NUMBERS, Kind, Layout, Traced
+from ..library.operands import checked_dtype
+from . import callbacks
+from .forms import Array, Form, Fresh, Items, Parts, Same, Scalar
+from .objects import List
+from .outside import Opaque
+from .state import StandIn
+
+# Functions whose point is an effect that a trial call must not have.
+_EFFECTS = frozenset(
+    """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex memmap tofile
+    dump seterr seterrcall setbufsize set_printoptions printoptions info show_config show_runtime
+    test seed set_state set_bit_generator default_rng spawn resize setflags setfield""".split()  # noqa: SIM905
+)
+_PACKAGES = ("numpy", "scipy")
+_EFFECTFUL_MODULES = (
+    "scipy.io",
+    "scipy.datasets",
+    "scipy.stats",
+    "numpy.testing",
+    "numpy.ctypeslib",
+)
+
+
+def is_interpretable(function: Any) -> bool:
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+    owner = owner if isinstance(owner, type) else type(owner)
+    modules = [getattr(function, "__module__", None) or "", owner.__module__]
+    is_theirs = isinstance(function, np.ufunc) or any(
+        m.partition(".")[0] in _PACKAGES for m in modules
+    )
+    is_effect = getattr(function, "__name__", "") in _EFFECTS or modules[0].startswith(
+        _EFFECTFUL_MODULES
+    )
+    return is_theirs and not is_effect and not isinstance(function, type)
+
+
+def interpret(
+    function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
+) -> Any:
+    name, at = getattr(function, "__name__", "this function"), current().locate()
+    result, changed = _trial(function, name, tuple(args), dict(keywords))
+    form = _form_of(result, name)
+    made, given = form.params("")
+
+    def run(*real_args: Any, **real_keywords: Any) -> list[Any]:
+        result = function(*real_args, **real_keywords)
+        if _form_of(result, name) != form:
+            reason = f"`{name}` gave a result of another type than when this was compiled"
+            raise StagingError(reason, "call it outside the compiled function", at)
+        return list(_contents(result))
+
+    run.__name__ = name
+    callbacks.callback(run, args, keywords, given, changes=changed)
+    return made
+
+
+def _trial(
+    function: Any, name: str, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[Any, list[Traced]]:
+    """The result on examples, and the arguments that the function writes to."""
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, (np.random.RandomState, np.random.Generator)):
+        function = getattr(copy.deepcopy(owner), name)
+    elif getattr(function, "__module__", "") == "numpy.random":
+        function = getattr(np.random.RandomState(0), name)
+    arrays: list[tuple[Traced, np.ndarray]] = []
+
+    def example(x: Any, attempt: int) -> Any:
+        if isinstance(x, Opaque) and isinstance(
+            x.obj, (np.random.Generator, np.random.RandomState)
+        ):
+            return copy.deepcopy(x.obj)
+        if isinstance(x, Traced) and x.kind is Kind.ARRAY:
+            arrays.append((x, _example_array(library.example(x), attempt)))
+            arrays[-1][1].flags.writeable = may_write
+            return arrays[-1][1]
+        if isinstance(x, (tuple, List)) and library.operands.known_items(x) is not None:
+            return (tuple if isinstance(x, tuple) else list)(example(item, attempt) for item in x)
+        if (isinstance(x, StandIn) and not isinstance(x, library.Series)) or (
+            callable(x) and not is_interpretable(x) and not isinstance(x, type)
+        ):
+            raise StagingError(
+                f"`{name}` cannot be given this argument in compiled code", "call it outside"
+            )
+        is_float = isinstance(x, Traced) and x.dtype.kind == "f"
+        return x.python_type(0.5) if is_float and attempt else library.example(x)
+
+    failure = None
+    for may_write, attempt in ((False, 0), (False, 1), (False, 2), (True, 0)):  # noqa: B007
+        arrays.clear()
+        trial_args = example(args, attempt)
+        trial_keywords = {key: example(x, attempt) for key, x in keywords.items()}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                result = function(*trial_args, **trial_keywords)
+        except Exception as error:
+            failure = failure or error
+            continue
+        for part in _contents(result):
+            if isinstance(part, np.ndarray) and any(
+                part is x or np.may_share_memory(part, x) for _, x in arrays
+            ):
+                raise StagingError(
+                    f"`{name}` gives a view, which is not supported", "use slices instead"
+                )
+        return result, [x for x, _ in arrays if may_write]
+    raise StagingError(
+        f"`{name}` is not compiled, and a trial call to learn its result failed: {failure}",
+        hint="call it outside the compiled function",
+    )
+
+
+def _example_array(ones: np.ndarray, attempt: int) -> np.ndarray:
+    """Contents that most functions accept: zeros, then a sum of one, then a regular matrix."""
+    if attempt == 0 or ones.dtype.kind in "biu":
+        return ones if attempt else ones * ones.dtype.type(0)
+    if attempt == 2 and ones.ndim >= 2:
+        return ones * np.eye(*ones.shape[-2:], dtype=ones.dtype)
+    return (ones / max(ones.size, 1) if attempt == 1 else ones.cumsum().reshape(ones.shape)).view()
+
+
+def _form_of(result: Any, name: str) -> Form:
+    if result is None:
+        return Same(None)
+    if type(result) is np.ndarray:
+        layout = Layout.UNKNOWN if result.ndim > 1 else Layout.C_ORDER
+        return Array(checked_dtype(result.dtype), (None,) * result.ndim, layout)
+    if type(result) in PYTHON_NUMBERS or isinstance(result, np.generic):
+        kind = Kind.SCALAR if isinstance(result, np.generic) else Kind.PYTHON
+        return Scalar(kind, checked_dtype(np.asarray(result).dtype))
+    if type(result) is tuple or hasattr(result, "_make"):
+        return Parts(type(result), tuple(_form_of(part, name) for part in result))
+    if type(result) is list:
+        return Fresh(
+            List, list, Parts(Items, tuple(_form_of(part, name) for part in result)), False
+        )
+    raise StagingError(
+        f"`{name}` gives a {type(result).__name__}, which compiled code cannot hold",
+        hint="call it outside the compiled function",
+    )
+
+
+def _contents(result: Any) -> Iterator[Any]:
+    if isinstance(result, (tuple, list)):
+        for part in result:
+            yield from _contents(part)
+    elif isinstance(result, np.ndarray):
+        yield from (*result.shape, result)
+    elif result is not None:
+        yield result

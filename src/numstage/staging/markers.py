@@ -1,0 +1,32 @@
+"""What users write in order to speak to staging. Outside staging these do nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+
+class compile_time(nullcontext[None]):
+    """Run a block as plain Python while the function is staged, perhaps more than once.
+
+    Nothing that the block reads is guarded, and what it assigns is constant.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+
+
+class name_scope(nullcontext[None]):
+    """Name the values that a block assigns, in printed graphs."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+
+class Wrapper:
+    """A callable that means the same as `__wrapped__`, so that staging looks through it."""
+
+    __slots__ = ()
+    __wrapped__: Callable[..., Any]

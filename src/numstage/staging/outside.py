@@ -1,0 +1,336 @@
+"""Everything that the function reads from outside: arguments, globals, cells and attributes.
+
+Each object read is either passed to the graph at every call or guarded to stay as it was.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..errors import StagingError
+from ..graph import INT, OBJECT, Argument, Builder, Param, Type, Value, as_size, emit, sizes
+from ..graph.interface import MISSING, SMALL, Guard, Input, Path
+from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, is_implemented
+from ..library.operands import DTYPES, LONGEST, checked_dtype
+from ..library.traced import UNARY
+from .forms import Items, Scalar, Storage
+from .markers import Wrapper
+from .objects import BINARY, MOST_UNROLLED, Dict, Instance, List, Set
+from .state import Compound, Lazy, Mutable
+
+_LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whatever its length.
+_IMMUTABLE = (
+    *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type(np.sum)),
+    *(types.MethodDescriptorType, types.WrapperDescriptorType, types.NoneType, types.EllipsisType),
+    *(np.ufunc, enum.Enum, Wrapper, property, np.finfo, np.iinfo, types.NotImplementedType),
+)
+_COMPARABLE = (str, bytes, range, frozenset, np.dtype)
+
+
+@dataclass
+class History:
+    """The captured numbers that earlier stagings saw. One that has changed is passed from then on."""
+
+    numbers: dict[Path, Any] = field(default_factory=dict)
+
+    def has_changed(self, path: Path, number: Any) -> bool:
+        first = self.numbers.setdefault(path, number)
+        if first is not number and not (type(first) is type(number) is int and first == number):
+            self.numbers[path] = MISSING
+        return self.numbers[path] is MISSING
+
+
+class Unread(Lazy):
+    def __init__(self, read: Callable[[], Any]) -> None:
+        self.force = functools.cache(read)  # type: ignore[method-assign]
+
+
+class Bound(Compound):
+    """A method, with its instance."""
+
+    python_type = types.MethodType
+    realise = staticmethod(types.MethodType)
+
+    def __init__(self, function: Any, instance: Any) -> None:
+        self.function, self.instance = function, instance
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.function, self.instance
+
+
+class Partial(Compound):
+    python_type = functools.partial
+    realise = staticmethod(lambda f, args, keywords: functools.partial(f, *args, **keywords))
+
+    def __init__(self, function: Any, args: tuple[Any, ...], keywords: Dict) -> None:
+        self.function, self.args, self.keywords = function, args, keywords
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.function, self.args, self.keywords
+
+
+class Opaque(Mutable):
+    """An object known only by its type, or a function known only by its code and closure."""
+
+    def __init__(self, obj: Any, path: Path, handle: Any) -> None:
+        super().__init__(handle)
+        self.python_type, self.obj, self.path = type(obj), obj, path
+
+    def _unsupported(self, *args: Any) -> Any:
+        raise StagingError(
+            f"a {self.python_type.__name__} cannot be used like this in compiled code",
+            hint="pass arrays, numbers, tuples, lists, dicts or instances of plain classes",
+        )
+
+
+for _name in (
+    *(*BINARY, *UNARY, "hash", "bool", "len", "iter", "index", "float"),
+    *("getitem", "setitem", "delitem", "contains", "str", "repr", "format"),
+):
+    setattr(Opaque, f"__{_name}__", Opaque._unsupported)
+
+
+class Outside:
+    def __init__(self, builder: Builder, history: History) -> None:
+        self.builder, self.top, self.history = builder, builder.region, history
+        self.steps: list[Guard | Input] = []
+        self.values: set[Value] = set()  # those defined at the top, whenever they were made
+        self._read: dict[Path, Any] = {}
+        self._guarded: set[tuple[Path, str]] = set()
+        self._mutables: dict[int, tuple[Any, Path, Mutable]] = {}
+        self._changed: set[int] = set()
+
+    def guard(self, path: Path, test: Any, expected: Any) -> None:
+        if path.step != "fixed" and (path, test) not in self._guarded:
+            self._guarded.add((path, test))
+            self.steps.append(Guard(path, test, expected))
+
+    def read(self, obj: Any, path: Path) -> Any:
+        """The staged form of the object that is now at this path."""
+        if path not in self._read:
+            self._read[path] = self._adopt(obj, path)
+        return self._read[path]
+
+    def later(self, obj: Any, path: Path) -> Lazy:
+        return Unread(lambda: self.read(obj, path))
+
+    def fixed(self, obj: Any, path: Path) -> Any:
+        """As `read`, except that a number is constant, and a change to it stages again."""
+        if type(obj) not in PYTHON_NUMBERS and not isinstance(obj, np.generic):
+            if type(obj) is not tuple:
+                return self.read(obj, path)
+            self._sized(obj, path)
+            return tuple(self.fixed(item, path.at(k)) for k, item in enumerate(obj))
+        if type(obj) is bool:
+            self.guard(path, "is", obj)
+        elif isinstance(obj, (int, np.integer)):
+            self.guard(path, "equals", obj)
+        elif path.is_from_argument:
+            # `==` would take -0.0 for 0.0, and no NaN for itself.
+            self.guard(path.apply(repr), "equals", repr(obj))
+        else:
+            self.guard(path, "is", obj)
+        return obj
+
+    def _adopt(self, obj: Any, path: Path) -> Any:
+        cls = type(obj)
+        if cls in PYTHON_NUMBERS or (isinstance(obj, np.generic) and obj.dtype in DTYPES):
+            is_constant = not path.is_from_argument and not self.history.has_changed(path, obj)
+            if is_constant or cls is bool or (cls is int and not sizes.fits(obj)):
+                return self.fixed(obj, path)
+            return self._number(obj, path)
+        if isinstance(obj, np.ndarray):
+            return self._array(obj, path)
+        if cls is types.FunctionType and path.is_from_argument and "<" in obj.__qualname__:
+            return self._mutable(obj, path)  # It may be made anew for each call.
+        if cls is types.MethodType:
+            self.guard(path, "type", cls)
+            return Bound(*(self.attribute(obj, path, name) for name in ("__func__", "__self__")))
+        if obj is MISSING or is_implemented(obj) or isinstance(obj, _IMMUTABLE):
+            owner = getattr(obj, "__self__", None) if cls is types.BuiltinFunctionType else None
+            self.guard(path, "is" if owner is None or inspect.ismodule(owner) else "equals", obj)
+            return obj
+        if isinstance(obj, _COMPARABLE):
+            self.guard(path, "equals", obj)
+            return obj
+        if isinstance(obj, tuple) and (cls is tuple or hasattr(cls, "_fields")):
+            self._sized(obj, path)
+            return tuple.__new__(cls, [self.read(item, path.at(k)) for k, item in enumerate(obj)])
+        if cls is slice:
+            self.guard(path, "type", cls)
+            return slice(*(self.attribute(obj, path, name) for name in ("start", "stop", "step")))
+        if cls is functools.partial:
+            self.guard(path, "type", cls)
+            return Partial(
+                *(self.attribute(obj, path, name) for name in ("func", "args", "keywords"))
+            )
+        if cls is set:
+            self.guard(path, "equals", set(obj))
+            return Set(obj)
+        return self._mutable(obj, path)
+
+    def attribute(self, obj: Any, path: Path, name: str) -> Any:
+        return self.read(getattr(obj, name, MISSING), path.attribute(name))
+
+    def own_attribute(self, obj: Any, path: Path, name: str) -> Lazy:
+        """An attribute that lives in the instance, and not in its class."""
+        if isinstance(inspect.getattr_static(type(obj), name, None), types.MemberDescriptorType):
+            return Unread(lambda: self.attribute(obj, path, name))
+        if not hasattr(obj, "__dict__"):
+            return Unread(lambda: MISSING)
+        return self.later(vars(obj).get(name, MISSING), path.attribute("__dict__").entry(name))
+
+    def class_attribute(self, cls: type, name: str) -> Any:
+        """What a class has under a name, before any binding."""
+        found, path = inspect.getattr_static(cls, name, MISSING), Path.to(cls).attribute(name)
+        if not any(name in vars(base) for base in cls.__mro__):
+            if found is MISSING:
+                self.guard(path, "is", MISSING)
+            return MISSING
+        if isinstance(found, (staticmethod, classmethod)):
+            inner = path.attribute("__func__") if isinstance(found, classmethod) else path
+            self.guard(inner, "is", found.__func__)
+            return found
+        if hasattr(type(found), "__get__"):
+            self.guard(path, "is", found)
+            return found
+        return self.read(found, path)
+
+    def _sized(self, obj: Any, path: Path) -> None:
+        if len(obj) > MOST_UNROLLED:
+            raise StagingError(
+                f"a {type(obj).__name__} of more than {MOST_UNROLLED} items is too long to stage",
+                hint="pass an array instead",
+            )
+        self.guard(path, "type", type(obj))
+        self.guard(path, "length", len(obj))
+
+    def _input(self, step: Input) -> None:
+        self.steps.append(step)
+        self.top.params += [*step.sizes, step.param]
+        self.values.update(step.sizes, [step.param])
+
+    def _integer(self, example: int, name: str, low: int | None, high: int | None) -> Param:
+        if abs(example) < SMALL:
+            low, high = -SMALL if low is None else low, SMALL
+        param = Param(Type(INT), name, low, high)
+        self.builder.facts.example[param] = example
+        return param
+
+    def _number(self, number: Any, path: Path) -> Traced:
+        self.guard(path, "type", type(number))
+        dtype, name = checked_dtype(np.asarray(number).dtype), _label(path)
+        param = (
+            self._integer(int(number), name, None, None)
+            if dtype == INT
+            else Param(Type(dtype), name)
+        )
+        self._input(Input(path, param, is_python=type(number) in PYTHON_NUMBERS))
+        return Traced(param, Kind.PYTHON if type(number) in PYTHON_NUMBERS else Kind.SCALAR)
+
+    def _array(self, array: np.ndarray, path: Path) -> Traced:
+        if type(array) not in (np.ndarray, np.memmap):
+            raise StagingError(
+                f"a {type(array).__name__} has rules of its own, which are not supported",
+                hint="pass np.asarray(x)",
+            )
+        dtype = checked_dtype(array.dtype)
+        if not array.flags.aligned or any(n % array.itemsize for n in array.strides):
+            raise StagingError("this array is not aligned in memory", hint="pass x.copy()")
+        self.guard(path, "type", type(array))
+        lengths = [self._integer(n, "n", 0, LONGEST) for n in array.shape]
+        shape, flags = tuple(map(as_size, lengths)), array.flags
+        param = Argument(Type(dtype, shape), _label(path), flags.c_contiguous, flags.writeable)
+        self._input(Input(path, param, lengths))
+        return Traced(param, Kind.ARRAY, Layout.C_ORDER if flags.c_contiguous else Layout.PERMUTED)
+
+    def _handle(self, path: Path) -> Lazy:
+        def read() -> Traced:
+            param = Param(Type(OBJECT), _label(path))
+            self._input(Input(path, param))
+            return Traced(param, Kind.SCALAR)
+
+        return Unread(read)
+
+    def _mutable(self, obj: Any, path: Path) -> Mutable:
+        if id(obj) in self._mutables:
+            _, first_path, found = self._mutables[id(obj)]
+            self.guard(path, "same", first_path)
+            return found
+        cls, handle = type(obj), self._handle(path)
+        self.guard(path, "type", cls)
+        if cls is list:
+            found = List(self._list_contents(obj, path), handle)
+        elif cls is dict and all(type(key) in (str, int) for key in obj):
+            self._sized(obj, path)
+            self.guard(path.apply(tuple), "equals", tuple(obj))
+            found = Dict({key: self.later(obj[key], path.entry(key)) for key in obj}, handle)
+        elif is_plain_class(cls):
+            found = Instance(cls, (obj, path), handle)
+        else:
+            found = Opaque(obj, path, handle)
+        self._mutables[id(obj)] = (obj, path, found)
+        return found
+
+    def _list_contents(self, items: list[Any], path: Path) -> Items | Storage:
+        numbers = _numbers_of(items) if len(items) > _LONGEST_UNROLLED_NUMBERS else None
+        if numbers is None:
+            self._sized(items, path)
+            return Items(self.later(item, path.at(k)) for k, item in enumerate(items))
+        array = self._array(numbers, path.apply(_numbers_of)).value
+        with self.builder.inside(self.top):
+            stored = Storage.of(Scalar(Kind.PYTHON, array.dtype), Items())
+            (column,) = stored.columns
+            ops.nest(array.shape, lambda i: emit(ops.Put(column, i[0], emit(ops.Load(array, i)))))
+        self.values.add(column)
+        return Storage(stored.form, array.shape[0], stored.columns)
+
+    def will_change(self, x: Mutable) -> None:
+        self._changed.add(id(x))
+
+    def finish(self) -> None:
+        """Two objects that were distinct must stay so, if a change to one could show in the other."""
+        entries = list(self._mutables.values())
+        for _, path, x in entries:
+            for _, other_path, other in entries if id(x) in self._changed else ():
+                if other is not x and other.python_type is x.python_type:
+                    self.steps.append(Guard(path, "other", other_path))
+
+
+def _numbers_of(items: list[Any]) -> np.ndarray | None:
+    kinds = set(map(type, items))
+    if len(kinds) != 1 or kinds.pop() not in PYTHON_NUMBERS:
+        return None
+    array = np.array(items)
+    return (
+        array
+        if type(array[:1].tolist()[0]) is type(items[0]) and array.dtype.kind in "bifc"
+        else None
+    )
+
+
+def is_plain_class(cls: type) -> bool:
+    """Whether instances are nothing but their attributes, reached in the usual way."""
+    is_python = all(
+        base is object or base.__flags__ & _HEAP_TYPE and not base.__flags__ & _IMMUTABLE_TYPE
+        for base in cls.__mro__
+    )
+    usual = cls.__getattribute__ is object.__getattribute__ and cls.__new__ is object.__new__
+    is_foreign = cls.__module__.partition(".")[0] in ("numpy", "scipy")
+    return cls is types.SimpleNamespace or (is_python and usual and not is_foreign)
+
+
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+
+
+def _label(path: Path) -> str:
+    return path.key if isinstance(path.key, str) else ""
