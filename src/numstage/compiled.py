@@ -26,7 +26,7 @@ class Compiled(Wrapper):
     def _set_up(
         self, function: Callable[..., Any], static: frozenset[int | str], stagings: Chain
     ) -> None:
-        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
+        functools.update_wrapper(self, function, updated=())
         self.stats, self._history = Stats(), History()
         self._static, self._stagings = static, stagings
 
@@ -59,7 +59,7 @@ class Compiled(Wrapper):
         found: Any = sys.modules.get(getattr(self, "__module__", ""))
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
-        return self.__qualname__ if found is self else (_compile, (self.__wrapped__, self._static))  # type: ignore[attr-defined]
+        return self.__qualname__ if found is self else (_compile, (self.__wrapped__, self._static))
 
     if TYPE_CHECKING:
 

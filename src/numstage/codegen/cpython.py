@@ -108,14 +108,16 @@ def _unbox(module: Module, objects: Objects) -> None:
         code.ret(False)
     # Equal dtypes need not be one object: an unpickled array has its own.
     own = array.load(PTR, _DESCRIPTOR)
-    with code.when(own != descriptor):
-        with code.when(
+    with (
+        code.when(own != descriptor),
+        code.when(
             code.call(
                 "PyObject_RichCompareBool", I32, own, descriptor, code.constant(PY_EQUAL, I32)
             )
             != 1
-        ):
-            code.ret(False)
+        ),
+    ):
+        code.ret(False)
     record.store(array.load(PTR, ARRAY_DATA), DATA)
     with code.count(0, ndim) as axis:
         record.offset(axis, I64).store(array.load(PTR, _SHAPE).offset(axis, I64).load(I64), SHAPE)

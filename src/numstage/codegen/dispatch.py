@@ -126,8 +126,8 @@ def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
                 where(keywords == 0, objects.of(code, ()), keywords),
             ]
             vector = code.stack(WORD * len(passed))
-            for k, obj in enumerate(passed):
-                vector.store(obj, WORD * k)
+            for position, obj in enumerate(passed):
+                vector.store(obj, WORD * position)
             name, null = objects.of(code, "_extend"), code.constant(0, PTR)
             done = code.call("PyObject_VectorcallMethod", PTR, name, vector, len(passed), null)
             for obj in (*numbers, values, done):

@@ -100,7 +100,7 @@ class Emitter:
     def hand_over(
         self, values: Sequence[Value], receivers: Sequence[Value], dying: Sequence[Value]
     ) -> list[Value]:
-        """Give a count to each receiver that needs one. Returns the dying values that still hold theirs."""
+        """Give a count to each receiver that needs one. Returns the dying that kept theirs."""
         left = list(dying)
         for x, receiver in zip(values, receivers):
             if receiver in self.program.ownership.owned:
@@ -170,11 +170,10 @@ class Emitter:
                 )
             case ops.Load(array, index):
                 places, mask = self._places(array, index)
-                is_one = isinstance(places, Reg)
-                registers.define(
-                    node,
-                    places.load(node.dtype) if is_one else access.load(places, node.dtype, mask),
-                )  # type: ignore[union-attr,arg-type]
+                if isinstance(places, Reg):
+                    registers.define(node, places.load(node.dtype))
+                else:
+                    registers.define(node, access.load(places, node.dtype, mask))
             case ops.Store(target, index, element):
                 places, mask = self._places(target, index)
                 value = registers.value(element)
@@ -185,6 +184,12 @@ class Emitter:
                 self.raise_if(~registers.condition(condition), failure, node.source, details)
             case ops.Wrap():
                 self._wrap(node)
+            case ops.Routine(address, inputs):
+                args = (
+                    registers.value(x) if x.type.is_scalar else self.memory(x).data for x in inputs
+                )
+                routine = self.program.objects.address(self.code, address)
+                registers.define(node, self.code.call(routine, node.dtype, *args))
             case ops.View():
                 base = self.memory(node.base)
                 data = registers.address(base, _offset(node.start, base), node.dtype)

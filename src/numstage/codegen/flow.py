@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import ops
-from ..graph import Node, Region, Size, Value, sizes, walk
+from ..graph import Node, Region, Size, Value, sizes, values_in, walk
 from ..loops import sums
 from ..loops.lanes import Lanes
 from . import math, routines, runtime
@@ -177,26 +177,24 @@ class FlowEmitter(Emitter):
         passages = self._passages(loop.state)
         for passage, x in zip(passages, loop.initial):
             passage.put(x)
-        is_only_initial = lambda x: (
-            x in loop.initial
-            and not any(x in inner.uses for inner in walk(loop.body.nodes))
-            and x not in loop.following
-        )  # noqa: E731
-        movable = [
-            x
-            for x in dying
-            if is_only_initial(x)
-            and all(
-                s in self.program.ownership.owned
-                for s, y in zip(loop.state, loop.initial)
-                if y is x
-            )
-        ]
+        movable = [x for x in dying if self._only_starts(loop, x)]
         left = self.hand_over(loop.initial, loop.state, movable)
         self.run(loop, start, stop, passages)
         for passage, given in zip(passages, loop.given):
             passage.define(given)
         return [x for x in dying if x not in movable] + left
+
+    def _only_starts(self, loop: ops.Loop, x: Value) -> bool:
+        """Whether a loop needs `x` only as the first value of counted state."""
+        states = [state for state, first in zip(loop.state, loop.initial) if first is x]
+        inside = values_in(
+            [
+                loop.following,
+                *(region.results for node in walk(loop.body.nodes) for region in node.regions),
+            ]
+        )
+        is_used = x in inside or any(x in node.uses for node in walk(loop.body.nodes))
+        return bool(states) and not is_used and self.program.ownership.owned.issuperset(states)
 
     def run(
         self, loop: ops.Loop, start: Reg, stop: Reg | None, passages: Sequence[Passage]
@@ -248,10 +246,8 @@ class FlowEmitter(Emitter):
         assert self.vector
         code, before = self.code, self.code.block
         entering = self._among_active(code.constant(True, BOOL) if stop is None else start < stop)
-        # Between blocks, LLVM would pack a vector of booleans tighter than any comparison gives it.
-        wide = np.dtype(
-            f"i{min(max(sums.VECTOR_BYTES // self.vector.width, 1), 8) if self.vector.width.bit_count() == 1 else 8}"
-        )
+        # Between blocks, LLVM would pack and unpack a vector of booleans on every trip.
+        wide = np.dtype(np.int64 if self.vector.width <= 8 else np.int32)
         active, counter = code.variable(-entering.to(wide)), code.variable(start)
         body, after = code.new_block(), code.new_block()
         code.branch(entering.any(), body, after)
@@ -297,7 +293,7 @@ class FlowEmitter(Emitter):
         elif is_heavy:
             sweep(start, stop, masked=True)
         elif may_repeat:
-            # The last vector steps back to end on the last element, so only short loops need a tail.
+            # The last vector steps back to end on the last element, so a long loop has no tail.
             is_long = stop - start >= width
             sweep(start, where(is_long, stop, start), lambda i: intrinsic("smin", i, stop - width))
             if not sizes.nonnegative((loop.trips or 0) - width) or loop.work is not None:

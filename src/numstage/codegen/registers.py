@@ -6,6 +6,7 @@ symbols. That is all the code motion that addresses need: `u[i, j]` costs one ad
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -121,16 +122,16 @@ class Registers:
         return self._once(atom, self._depth_of(atom.symbols), lambda: self._derived(atom))
 
     def _derived(self, atom: Derived) -> Reg:
-        a, b, *more = args = [self.size(arg) for arg in atom.args]
+        a, b, *_ = args = [self.size(arg) for arg in atom.args]
         match atom:
-            case sizes.Max() | sizes.Broadcast():
-                for other in (b, *more):
-                    a = (
-                        intrinsic("smax", a, other)
-                        if isinstance(atom, sizes.Max)
-                        else where(a == 1, other, a)
-                    )
-                return a
+            case sizes.Max():
+                return functools.reduce(functools.partial(intrinsic, "smax"), args)
+            case sizes.Broadcast():
+                low, high = (
+                    functools.reduce(functools.partial(intrinsic, name), args)
+                    for name in ("smin", "smax")
+                )
+                return where(low == 0, 0, high)
             case sizes.Less():
                 return a < b
             case sizes.Equal():
@@ -151,27 +152,25 @@ class Registers:
         if len(size.terms) > 8 or self._atom(atom).dtype != BOOL:
             return self.size(size) != 0
         bit = self._atom(atom)
-        yes, no = (
-            sizes.transform(size, lambda a, n=n: n if a is atom else a.as_polynomial)
-            for n in (1, 0)
-        )  # type: ignore[misc]
+        factor, no = sizes.split(size, atom)
+        yes = factor + no
         if no == 0 or yes == 0:
             bit, other = (bit, yes) if no == 0 else (~bit, no)
             return bit if other == 1 else bit & self.condition(other)
         return where(bit, self.condition(yes), self.condition(no))
 
     def address(self, memory: Memory, offset: Size, dtype: DType) -> Reg:
-        """The place `offset` elements into an array, for an offset that is the same in all lanes."""
+        """The place `offset` elements into an array, for an offset that all lanes share."""
         layers, constant = self._layers(offset)
         pointer, depth = memory.data, memory.depth
         for layer_depth, layer in layers:
             depth = max(depth, layer_depth)
-            pointer = self._once(
-                (pointer.text, layer, dtype),
-                depth,
-                lambda p=pointer, n=layer: p.offset(self.size(n), dtype),
-            )  # type: ignore[misc]
+            advance = functools.partial(self._advance, pointer, layer, dtype)
+            pointer = self._once((pointer.text, layer, dtype), depth, advance)
         return pointer.offset(_wrapped(constant), dtype) if constant else pointer
+
+    def _advance(self, pointer: Reg, count: Size, dtype: DType) -> Reg:
+        return pointer.offset(self.size(count), dtype)
 
 
 def _wrapped(n: int) -> int:

@@ -108,7 +108,9 @@ def _call_python(emitter: Emitter, node: ops.Callback) -> None:
 def _run(function: Any, dtypes: Sequence[Any], *values: Any) -> tuple[Any, ...]:
     """Give every number and array in the one form that native code reads."""
     results = zip(function(*values), dtypes, strict=True)
-    return tuple(x if dtype == OBJECT else np.require(x, dtype, "CAE") for x, dtype in results)
+    return tuple(
+        x if dtype == OBJECT else np.require(x, dtype, ["C", "A", "E"]) for x, dtype in results
+    )
 
 
 def _receive(emitter: Emitter, obj: Reg, given: Value, out_of_memory: Any) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 NOTHING = Type(OBJECT)
 
 
-@dataclass_transform(eq_default=False)
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
 class Node(Value):
     """An operation, which is also the value that it computes.
 
@@ -92,6 +92,9 @@ class Node(Value):
         if self._uses is None:
             self._uses = values_in([getattr(self, name) for name in self._operand_fields])
         return self._uses
+
+    def named_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__match_args__}
 
     def fields(self) -> tuple[Any, ...]:
         return tuple(getattr(self, name) for name in self.__match_args__)

@@ -74,7 +74,7 @@ class _Printer:
     def node(self, node: Node) -> Iterator[str]:
         outputs = [value for value in node.outputs if value.type is not NOTHING]
         op = re.sub(r"(?<=.)(?=[A-Z])", "_", type(node).__name__).lower()
-        fields = zip(node.__match_args__, node.fields())
+        fields = node.named_fields().items()
         shown = [
             self.text(x) for name, x in fields if not isinstance(x, Region) and name != "given"
         ]

@@ -168,7 +168,7 @@ def slope(size: Size, symbol: Atom) -> Size | None:
 
 
 def product(sizes: Iterable[Size]) -> Size:
-    return math.prod(sizes)  # type: ignore[arg-type]
+    return math.prod(sizes)
 
 
 def interval(size: Size) -> tuple[int, int]:

@@ -4,7 +4,25 @@ A function here takes what its namesake takes, with `Traced` values in place of 
 and numbers, and records nodes in the current graph. Importing a module registers its functions.
 """
 
-from . import builtins, creation, indexing, joins, linalg, numbers, reductions, shapes, ufuncs
+from . import (  # noqa: F401
+    builtins,
+    contractions,
+    creation,
+    fft,
+    grids,
+    indexing,
+    joins,
+    linalg,
+    numbers,
+    rearranging,
+    reductions,
+    shapes,
+    signals,
+    sorting,
+    special,
+    statistics,
+    ufuncs,
+)
 from .operands import (
     NeedsConcrete,
     Series,
@@ -30,21 +48,12 @@ __all__ = [
     "Unreachable",
     "Unsupported",
     "attribute",
-    "builtins",
     "call",
     "condition",
-    "creation",
     "example",
-    "indexing",
     "integer",
     "is_implemented",
-    "joins",
-    "linalg",
     "number",
-    "numbers",
-    "reductions",
-    "shapes",
     "size",
     "trace",
-    "ufuncs",
 ]

@@ -207,6 +207,6 @@ def hypot(*coordinates: Any) -> Traced:
 @implements(math.gcd)
 def gcd(*integers: Any) -> Traced:
     values = (as_dtype(number(size(n)), INT) for n in integers)
-    result = functools.reduce(functools.partial(ops.apply, "gcd"), values, constant(0))
+    result = functools.reduce(functools.partial(ops.apply, "gcd"), [constant(0), *values])
     refuse_overflow(test("greater_equal", result, 0))
     return python(result)

@@ -223,7 +223,9 @@ def join(arrays: Any, prepare: Any, choose_axis: Any) -> Traced:
             [constant(0)],
         )
     else:
-        functools.reduce(lambda start, x: place(x, start), parts, 0)
+        start: Size = 0
+        for x in parts:
+            start = place(x, start)
     return Traced(result, layout=layout_after(*parts))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError, _umath_linalg  # type: ignore[attr-defined]
+from numpy.linalg import LinAlgError, _umath_linalg
 
 from .. import ops
 from ..errors import Failure
@@ -86,7 +86,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     x = asarray(x)
     x = x if x.dtype.kind in "fc" else x.astype(FLOAT)
     of_vectors = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
-    if ord is None and not isinstance(axis, tuple) or (of_vectors and ord == 2):
+    if (ord is None and not isinstance(axis, tuple)) or (of_vectors and ord == 2):
         return np.sqrt(squared_magnitude(x).sum(axis, keepdims=keepdims))
     if of_vectors and ord == 1:
         return np.abs(x).sum(axis, keepdims=keepdims)
@@ -108,7 +108,7 @@ def _square(a: Traced) -> Shape:
     if a.ndim < 2:
         raise LinAlgError("Array must be at least two-dimensional")
     message = "Last 2 dimensions of the array must be square, not {} and {}"
-    return (same_length(*a.sizes[-2:], LinAlgError, message),) * 2  # type: ignore[call-arg]
+    return (same_length(a.sizes[-2], a.sizes[-1], LinAlgError, message),) * 2
 
 
 def lapack(

@@ -141,9 +141,9 @@ def _integer_power(base: Any, exponent: Any, n: Size) -> Any:
     facts = current().facts
     if facts.guess_equal(sizes.less(n, 0), 1):
         return _float_power(as_dtype(base, FLOAT), as_dtype(exponent, FLOAT), exponent)
-    if n in (0, 1, 2, 3, 4):
+    if isinstance(n, int) and n <= 4:
         result = 1
-        for _ in range(operator.index(n)):
+        for _ in range(n):
             result = _integer("mul", result, base)
         return result
     if not facts.guess_equal(sizes.less(n, 0), 0):

@@ -29,7 +29,7 @@ from .traced import FUNCTIONS, PYTHON_NUMBERS, Kind, Layout, Traced
 
 LONGEST = 2**48  # No axis is longer, so sums of a few lengths cannot overflow.
 FLOAT: DType = np.dtype(float)
-DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8 c16".split()))
+DTYPES = frozenset(map(np.dtype, "?bhilBHILfdFD"))
 
 
 class Unsupported(StagingError):

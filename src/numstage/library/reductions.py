@@ -122,6 +122,7 @@ def outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return ufunc(a[(..., *[None] * b.ndim)], b)
 
 
+_ufunc: np.ufunc
 for _ufunc in _FOLDS:
     FUNCTIONS[_ufunc.reduce] = functools.partial(reduce, _ufunc)
     FUNCTIONS[_ufunc.accumulate] = functools.partial(accumulate, _ufunc)

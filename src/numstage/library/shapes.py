@@ -155,7 +155,7 @@ def flip(x: Any, axis: Any = None) -> Traced:
 
 
 def _solved_shape(wanted: list[Size], have: Shape) -> Shape:
-    """The wanted shape with its negative size worked out, checked against the number of elements."""
+    """The wanted shape with its negative size worked out, and checked to hold every element."""
     facts, total = current().facts, sizes.product(have)
     unknown = [k for k, n in enumerate(wanted) if facts.guess_equal(sizes.less(n, 0), 1)]
     if len(unknown) > 1:
@@ -221,7 +221,7 @@ def flatten(x: Traced, order: Any = "C") -> Traced:
 def split(x: Any, indices_or_sections: Any, axis: Any = 0) -> list[Traced]:
     x, cuts = asarray(x), indices_or_sections
     lead, total = (slice(None),) * normalize_axis_index(axis, x.ndim), x.sizes[axis]
-    if isinstance(cuts, (tuple, list, Series)) or getattr(cuts, "ndim", 0):
+    if isinstance(cuts, (tuple, list, Series)) or getattr(cuts, "ndim", 0) > 0:
         cuts = list(cuts.unrolled() if isinstance(cuts, Series) else cuts)
         return [x[(*lead, slice(a, b))] for a, b in zip([None, *cuts], [*cuts, None])]
     count = concrete(size(cuts), "the number of sections")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -33,6 +33,11 @@ class Layout(enum.IntEnum):
     C_ORDER = 0  # with strides that shrink from axis to axis, like ours
     PERMUTED = 1  # in another order, and so is ours
     UNKNOWN = 2  # perhaps not as ours is
+
+
+if TYPE_CHECKING:
+
+    def _any_operator(self: Any, *others: Any) -> Any: ...
 
 
 class Traced:
@@ -99,6 +104,12 @@ class Traced:
             "this needs the contents of a value that is known only at run time",
             hint="move it out of the compiled function",
         )
+
+    if TYPE_CHECKING:  # These are set below, from a table.
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _any_operator
+        __rtruediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = _any_operator
+        __and__ = __or__ = __xor__ = __lt__ = __le__ = __gt__ = __ge__ = _any_operator
+        __neg__ = __pos__ = __invert__ = __abs__ = _any_operator
 
     __array__ = __float__ = __complex__ = __str__ = __repr__ = __format__ = _escape
 

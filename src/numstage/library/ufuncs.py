@@ -244,7 +244,7 @@ def _part(x: Traced, name: str) -> Traced:
 def conjugate(x: Traced) -> Traced:
     if x.dtype.kind != "c":
         return +x if x.kind is Kind.PYTHON else x
-    result = np.conjugate(x)
+    result: Any = np.conjugate(x)
     return Traced(result.value, Kind.PYTHON) if x.kind is Kind.PYTHON else result
 
 
@@ -275,7 +275,7 @@ def clip(
         if is_python(high) and weak_dtype(high) is int and x.dtype != np.uint64:
             high = numbers.smaller(high, int(info.max))
     limits = [operand(limit) for limit in (low, high) if limit is not None]
-    result = computed(as_dtype(x, promoted(x, *limits)), x)
+    result: Any = computed(as_dtype(x, promoted(x, *limits)), x)
     if low is not None:
         result = np.maximum(result, low)
     result = np.positive(result) if high is None and low is None else result

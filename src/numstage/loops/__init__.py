@@ -10,6 +10,7 @@ from .collapse import collapse_nests
 from .fuse import fuse_loops
 from .lower import lower_arrays
 from .products import expand_products
+from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .unroll import unroll_short_loops
 
@@ -38,5 +39,6 @@ PASSES: list[Rewrite] = [
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
     collapse_nests,  # after fusion, which needs the rows that this merges
     unroll_and_fuse,
+    carry_recurrences,
     schedule_loops,
 ]

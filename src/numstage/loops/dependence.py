@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from .. import ops
 from ..graph import Graph, Node, Size, Value, sizes, walk
@@ -16,7 +16,8 @@ from ..ops import Index
 from ..rewrite import Aliases
 
 
-class Access(NamedTuple):
+@dataclass(frozen=True)
+class Access:
     array: Value
     index: Index | None  # None for all of it
     is_write: bool

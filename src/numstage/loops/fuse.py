@@ -9,6 +9,7 @@ for i: for j: y[i, j] = e[i, j] / s[i]     for j: y[i, j] = e[j] / s
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from .. import ops
 from ..graph import (
@@ -92,7 +93,7 @@ class _Fuser:
             return False
         renaming, defined = Substitution([(b.index, a.index)]), first.defined | second.defined
         return all(
-            self.dependence.within_a_trip(x, y._replace(index=renaming(y.index)), a.index, defined)
+            self.dependence.within_a_trip(x, replace(y, index=renaming(y.index)), a.index, defined)
             for x, y in self.dependence.pairs(first, second)
         )
 

@@ -98,7 +98,7 @@ class _Lowering(Editor):
 
     def _store(self, target: Value, index: Index, element: Value) -> None:
         while isinstance(target, ops.View):
-            target, index = target.base, target.base_index(index)
+            index, target = target.base_index(index), target.base
         emit(ops.Store(target, index, element))
 
     # Memory
@@ -172,6 +172,8 @@ class _Lowering(Editor):
             node.update(initial=tuple(map(self.own, node.initial)))
         elif isinstance(node, ops.Callback):
             node.update(inputs=tuple(self.borrow(x) if x.shape else x for x in node.inputs))
+        elif isinstance(node, ops.Routine):
+            node.update(inputs=tuple(map(self.own, node.inputs)))
         if node.regions or node.writes():
             self._protect(node)
         match node:

@@ -69,7 +69,10 @@ class _Scheduler(Editor):
         return self._independent[loop]
 
     def _is_independent(self, loop: ops.Loop) -> bool:
-        if any(isinstance(node, ops.Callback) for node in walk([loop])):
+        if any(
+            isinstance(node, ops.Callback | ops.Routine) and node.is_ordered
+            for node in walk([loop])
+        ):
             return False
         footprint = Footprint([loop])
         # If a trip fails, later trips must not have written anything that the caller can see.
@@ -135,8 +138,9 @@ class _Scheduler(Editor):
 
     def _is_consecutive(self, node: ops.Load | ops.Store, lanes: Lanes) -> bool:
         strides = self.aliases.strides(node.fields()[0])
-        offset = strides and sum(i * stride for i, stride in zip(node.index, strides))
-        return bool(strides) and lanes.step(offset) in (1, -1)  # type: ignore[arg-type]
+        if strides is None:
+            return False
+        return lanes.step(sum(i * stride for i, stride in zip(node.index, strides))) in (1, -1)
 
     # Threads and blocks
 

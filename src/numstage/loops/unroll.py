@@ -30,11 +30,15 @@ class _Unroller(Editor):
     def visit(self, node: Node) -> None:
         for region in node.regions:
             self.region(region)
-        if isinstance(node, ops.Loop) and isinstance(trips := node.trips, int) and _is_short(node):
-            if trips * sum(1 for _ in walk(node.body.nodes)) <= _LARGEST_RESULT:
-                self.replace(node, _unrolled(node, trips))
-                return
-        emit(node)
+        trips = node.trips if isinstance(node, ops.Loop) and _is_short(node) else None
+        if (
+            isinstance(node, ops.Loop)
+            and isinstance(trips, int)
+            and trips * len(list(walk(node.body.nodes))) <= _LARGEST_RESULT
+        ):
+            self.replace(node, _unrolled(node, trips))
+        else:
+            emit(node)
 
 
 def _unrolled(loop: ops.Loop, trips: int) -> Sequence[Value]:
@@ -44,7 +48,7 @@ def _unrolled(loop: ops.Loop, trips: int) -> Sequence[Value]:
         )
         for node in loop.body.nodes:
             emit(node.copy(change))
-        return change(loop.following)  # type: ignore[no-any-return]
+        return change(loop.following)
 
     lanes = sums.required_lanes(loop) or 1
     if lanes == 1 or trips <= 0:

@@ -19,7 +19,7 @@ from .control import (
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
 from .memory import Load, New, Read, Store, Write
-from .products import CallLoop, Foreign, Gemm, MatMul
+from .products import CallLoop, Foreign, Gemm, MatMul, Routine
 from .reductions import ArgReduce, Reduce, identity
 from .views import Arange, Detached, Gather, Reshape, View, broadcast, transpose, view
 
@@ -49,6 +49,7 @@ __all__ = [
     "Read",
     "Reduce",
     "Reshape",
+    "Routine",
     "Store",
     "Undefined",
     "View",

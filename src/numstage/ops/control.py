@@ -50,9 +50,9 @@ class Control(Node):
     def copy(self, change: Substitution) -> Node:
         twin = copy.copy(self)
         Value.__init__(twin)
-        fields = {
+        fields: dict[str, Any] = {
             name: clone(x, change) if isinstance(x, Region) else change(x)
-            for name, x in zip(self.__match_args__, self.fields())
+            for name, x in self.named_fields().items()
         }
         twin.update(**fields, given=[change.fresh(param) for param in self.given])
         return twin

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import Failure
-from ..graph import Evaluator, Facts, Node, Type, Value
+from ..graph import DType, Evaluator, Facts, Node, Type, Value
 from .control import Control
 
 
@@ -95,3 +96,40 @@ def _call(node: Node, ufunc: np.ufunc, operands: Sequence[Any], failure: Failure
     except FloatingPointError:
         assert failure
         raise failure.exception(node.source) from None
+
+
+class Routine(Node):
+    """Call a C function that does not touch Python and cannot fail.
+
+    A scalar is passed by value, and an array as a pointer to its elements, which must be
+    contiguous. One that `has_state` keeps its place among the checks and the other such calls.
+    """
+
+    address: int
+    inputs: tuple[Value, ...]
+    result: DType
+    changes: frozenset[int] = frozenset()  # the positions of the arrays that it writes
+    has_state: bool = False
+
+    def result_type(self) -> Type:
+        return Type(self.result)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.has_state
+
+    def reads(self) -> Sequence[Value]:
+        return [x for x in self.inputs if x.type.is_reference]
+
+    def writes(self) -> Sequence[Value]:
+        return [self.inputs[position] for position in self.changes]
+
+    def evaluate(self, run: Evaluator) -> Any:
+        c_type = np.ctypeslib.as_ctypes_type
+        held = [np.require(x, requirements="C") for x in run(self.inputs)]
+        args = [
+            c_type(x.dtype)(data.item()) if x.type.is_scalar else ctypes.c_void_p(data.ctypes.data)
+            for x, data in zip(self.inputs, held)
+        ]
+        function = ctypes.CFUNCTYPE(c_type(self.result), *map(type, args))(self.address)
+        return self.result.type(function(*args))

@@ -35,6 +35,7 @@ for _name, _rewrite in {
     "control": simplify_control,
     "counters": bound_counters,
     "canonicalize": canonicalize,
+    "selects": simplify_control,  # again, for the branches that have lost their checks
     "merge": MergeOptimizer(),
     "hoist": hoist_invariants,  # before fusion buries them in larger loops
     "cleanup": remove_dead_code,

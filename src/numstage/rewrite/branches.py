@@ -79,7 +79,7 @@ def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:
         return a
     if a.dtype == BOOL:
         x, y = as_size(a), as_size(b)
-        if y == 0 or x == 0:
+        if isinstance(x, int) or isinstance(y, int):
             found = test * x + (1 - test) * y
             if isinstance(found, int) or len(found.terms) <= 4:
                 return from_size(found, BOOL)

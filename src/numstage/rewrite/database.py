@@ -58,7 +58,7 @@ class Database:
             if term[:1] not in ("+", "-", "&") or term[1:] not in known:
                 near = difflib.get_close_matches(term.lstrip("+-&"), known, n=1)
                 raise ValueError(
-                    f"unknown term {term!r}" + (near and f": is '+{near[0]}' meant?" or "")
+                    f"unknown term {term!r}" + ((near and f": is '+{near[0]}' meant?") or "")
                 )
         return self._select(*({term[1:] for term in terms if term[0] == sign} for sign in "+&-"))
 

@@ -35,7 +35,7 @@ class _Merger(Editor):
             self._read(node)
         elif isinstance(node, ops.Control) or node.writes():
             self._act(node)
-        elif node.is_fresh or node.reads():
+        elif node.is_fresh or node.reads() or isinstance(node, ops.Routine):
             emit(node)
         else:
             key = node.condition if isinstance(node, ops.Check) else (type(node), node.fields())

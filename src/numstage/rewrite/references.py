@@ -50,7 +50,7 @@ class _Families:
         arguments = [x for x in graph.body.params if isinstance(x, Argument)]
         for argument in arguments if graph.may_overlap else ():
             self.parent[self.find(argument)] = self.find(arguments[0])
-        seen = [x for x in arguments if not x.shape]
+        seen: list[Value] = [x for x in arguments if not x.shape]
         seen += [graph.body.results[position] for position in graph.array_results]
         for position, node in enumerate(nodes):
             self.since.setdefault(node, position)
@@ -170,13 +170,13 @@ class _Finder(Editor):
                 node.update(
                     inputs=tuple(_stored(x) if s else x for x, s in zip(node.inputs, shared))
                 )
+            case ops.Routine():
+                node.update(inputs=tuple(x if x.shape else _value(x) for x in node.inputs))
             case ops.View() | ops.Reshape() if node in self.families:
                 node.update(base=_stored(node.base))
                 self.change.retyped(node)
             case ops.ArrayOp() | ops.MatMul() | ops.Foreign():
-                node.update(
-                    **{name: _values(x) for name, x in zip(node.__match_args__, node.fields())}
-                )
+                node.update(**{name: _values(x) for name, x in node.named_fields().items()})
         emit(node)
         for output in node.outputs:
             if output in self.families and not output.type.is_reference:

@@ -127,6 +127,39 @@ def neutral_operand(graph: Graph, node: Map) -> Replacement:
     return None
 
 
+def _has_no_sign(x: Value, depth: int = 8) -> bool:
+    """Whether a real is never negative, nor -0. A NaN may be anything."""
+    if isinstance(x, Constant):
+        return not np.signbit(x.data).any()
+    if not isinstance(x, Map) or x.inputs[-1].dtype.kind != "f" or not depth:
+        return False
+    if x.function in ("square", "absolute", "exp") or (
+        x.function == "multiply" and x.inputs[0] == x.inputs[1]
+    ):
+        return True
+    keeps_sign = x.function in ("add", "multiply", "divide", "sqrt", "cast")
+    return keeps_sign and all(_has_no_sign(y, depth - 1) for y in x.inputs)
+
+
+@rule(np.add, np.equal)
+def known_sign(graph: Graph, node: Map) -> Replacement:
+    """x + 0 = x, and x != -inf, for an x such as a sum of squares."""
+    for x, other in (node.inputs, node.inputs[::-1]):
+        if (
+            x.dtype.kind == "f"
+            and _number(other) == (0 if node.function == "add" else -np.inf)
+            and _has_no_sign(x)
+        ):
+            return [
+                x
+                if node.function == "add"
+                else ops.broadcast(constant(False), x.shape)
+                if x.shape
+                else constant(False)
+            ]
+    return None
+
+
 @rule(np.divide)
 def divide_by_a_power_of_two(graph: Graph, node: Map) -> Replacement:
     """x / 4 = x * 0.25, exactly."""

@@ -7,6 +7,7 @@ that they cannot fail. A call that breaks those guards gets another variant of t
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from .. import ops
 from ..graph import (
@@ -55,7 +56,7 @@ class _Simplification(Substitution):
                 self._simplified[size] = self.facts.simplify(resolved, self.guess)
         return self._simplified[size]
 
-    def __call__(self, operand: object) -> object:
+    def __call__(self, operand: Any) -> Any:
         if (
             isinstance(operand, Param)
             and operand in self.facts.equalities

@@ -2,14 +2,15 @@
 
 In reading order:
 
-    stager      `stage`, and the hooks that converted code calls
+    stager      `stage`, and the table of hooks that converted code calls
     state       the slots that hold all mutable state, and the journal of their changes
     forms       what two values have in common, and how one passes through a branch or loop
     control     branches, loops and exceptions
     outside     arguments, globals and attributes, and the guards on them
-    objects     stand-ins for lists, dicts, instances and strings
-    calls       what a call means; `builtins` and `iterators` are Python's own functions
     callbacks   handing values to Python at run time
+    containers, objects, iterators               stand-ins for Python's own objects
+    calls, builtins, interpreted                 what a call means
+    variables, attributes, data, logic, statements, contexts     the hooks
 """
 
 from .markers import Wrapper, compile_time, name_scope

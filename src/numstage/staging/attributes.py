@@ -16,12 +16,13 @@ from ..graph import sizes
 from ..graph.interface import MISSING, Path
 from ..library import PYTHON_NUMBERS, Traced
 from ..library.operands import require
+from .containers import Container
 from .forms import Either, Unusable, unusable
 from .iterators import Range
 from .markers import Wrapper
-from .objects import Container, Instance, refuse
+from .objects import Instance
 from .outside import Bound, Opaque
-from .state import Slot, StandIn, forced, stager
+from .state import Slot, StandIn, forced, refuse, stager
 
 _SELF_CONTAINED = (
     *(*PYTHON_NUMBERS, str, bytes, frozenset, range, slice, types.NoneType),
@@ -126,10 +127,8 @@ def _bind(found: Any, instance: Any, cls: type, name: str) -> Any:
         return stager().call(found.fget, (instance,), {})
     if isinstance(found, (staticmethod, classmethod)):
         return Bound(found.__func__, cls) if isinstance(found, classmethod) else found.__func__
-    if (
-        isinstance(found, (types.FunctionType, Wrapper))
-        or inspect.ismethoddescriptor(found)
-        and callable(found)
+    if isinstance(found, (types.FunctionType, Wrapper)) or (
+        inspect.ismethoddescriptor(found) and callable(found)
     ):
         return Bound(found, instance)
     if not isinstance(found, (Traced, StandIn)) and hasattr(type(found), "__get__"):

@@ -16,10 +16,11 @@ from ..graph.interface import MISSING
 from ..library import Series, Traced, number, numbers
 from . import callbacks, iterators
 from .attributes import Super, get_attribute, set_attribute, set_own_attribute
+from .containers import Dict, List, Set, plain_key
 from .forms import Either, is_number
-from .objects import Dict, Instance, List, Set, plain_key
+from .objects import Instance
 from .outside import Partial
-from .state import Slot, StandIn, stager
+from .state import Slot, stager, type_of
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
     range: iterators.Range.of,
@@ -29,6 +30,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     map: iterators.mapped,
     np.ndindex: iterators.ndindex,
     slice: slice,
+    type: type_of,
     super: Super,
     setattr: set_attribute,
     object.__setattr__: set_own_attribute,
@@ -40,17 +42,6 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
 
 def builtin(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return lambda function: BUILTINS.setdefault(original, function)
-
-
-@builtin(type)
-def type_of(x: Any) -> type:
-    return (
-        set
-        if isinstance(x, Set)
-        else x.python_type
-        if isinstance(x, (Traced, StandIn))
-        else type(x)
-    )
 
 
 @builtin(isinstance)
@@ -175,6 +166,10 @@ def all_true(items: Any) -> Any:
 
 def contains(container: Any, item: Any) -> Any:
     active = stager()
+    if isinstance(container, Either):
+        return container.split(lambda choice: contains(choice, item))
+    if isinstance(item, Either):
+        return item.split(functools.partial(contains, container))
     if isinstance(container, Instance):
         return active.truth(container.required("__contains__", item))
     if isinstance(container, Traced) and container.ndim:

@@ -63,8 +63,7 @@ class Packing:
             return self.apply(set, frozenset(x))
         if (
             is_closure
-            or isinstance(x, BaseException)
-            and hasattr(x, "call")
+            or (isinstance(x, BaseException) and hasattr(x, "call"))
             or isinstance(x, (StandIn, functools.partial))
         ):
             name = getattr(x, "python_type", type(x)).__name__
@@ -117,7 +116,7 @@ def _from_entries(cls: type, keys: tuple[Any, ...], *values: Any) -> Any:
     entries = {key: value for key, value in zip(keys, values) if value is not MISSING}
     if cls is dict:
         return entries
-    instance = object.__new__(cls)
+    instance: Any = object.__new__(cls)
     for name, value in entries.items():
         object.__setattr__(instance, name, value)
     return instance

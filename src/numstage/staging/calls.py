@@ -11,7 +11,7 @@ import enum
 import inspect
 import operator
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,20 +22,20 @@ from ..errors import StagingError
 from ..graph import sizes
 from ..graph.interface import Path
 from ..library import Series, Traced, Unsupported
-from ..library.indexing import position
 from ..library.joins import NonEmpty, WhenEmpty
 from ..library.registry import Method
 from ..library.traced import ARITHMETIC, COMPARISONS, UNARY
 from .builtins import BUILTINS
+from .containers import Container, Dict, List, Set
 from .control import Raised
 from .forms import Either
 from .interpreted import interpret, is_interpretable
 from .markers import Wrapper, compile_time, name_scope
-from .objects import Container, Dict, Instance, List, Set, pick, refuse
+from .objects import Instance
 from .outside import Bound, Opaque, Partial, is_plain_class
-from .state import StandIn, stager
+from .recursion import enter
+from .state import StandIn, refuse, stager
 
-MOST_NESTED_CALLS = 50
 _PURE = (
     *(abs, ascii, bin, chr, complex, divmod, float, frozenset, hex, int, issubclass, oct, ord, pow),
     *(round, sorted, np.dtype, np.finfo, np.iinfo, np.issubdtype, np.promote_types, np.can_cast),
@@ -101,7 +101,7 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         case Traced() | StandIn():
             raise TypeError(f"'{function.python_type.__name__}' object is not callable")
         case types.FunctionType() if is_converted(function):
-            return _nested(function, args, keywords)
+            return enter(function, args, keywords)
         case types.MethodType(__self__=Container()):
             return function(*args, **keywords)
         case types.FunctionType() if _is_users(function):
@@ -114,26 +114,12 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             return function(*args, **keywords)
     if not callable(function):
         raise TypeError(f"'{type(function).__name__}' object is not callable")
-    return _call_foreign(function, args, keywords)
+    return call_foreign(function, args, keywords)
 
 
 def _is_users(function: types.FunctionType) -> bool:
     package = (function.__module__ or "").partition(".")[0]
     return package not in ("numpy", "scipy") and not library.is_implemented(function)
-
-
-def _nested(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-    active = stager()
-    if len(active.frames) > MOST_NESTED_CALLS:
-        raise StagingError(
-            f"calls are nested more than {MOST_NESTED_CALLS} deep",
-            hint="recursion whose depth is known only at run time is not supported: use a loop",
-        )
-    active.frames.append({})
-    try:
-        return function(*args, **keywords)
-    finally:
-        active.frames.pop()
 
 
 def _inline(
@@ -150,14 +136,14 @@ def _inline(
     if path.step != "fixed":
         outside.guard(path.attribute("__globals__"), "is", function.__globals__)
         for k, cell in enumerate(function.__closure__ or ()):
-            active.locate_cell(cell, path.attribute("__closure__").at(k))
+            outside.locate_cell(cell, path.attribute("__closure__").at(k))
     if len(args) < code.co_argcount:
         converted.__defaults__ = outside.attribute(function, path, "__defaults__")
     if code.co_kwonlyargcount:
         given = outside.attribute(function, path, "__kwdefaults__")
         converted.__kwdefaults__ = given and dict(given.items())
     active.sources.add(code.co_filename)
-    return _nested(converted, args, keywords)
+    return enter(converted, args, keywords)
 
 
 def _is_generated(function: types.FunctionType, args: Sequence[Any]) -> bool:
@@ -216,7 +202,7 @@ def _construct(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> In
     return instance
 
 
-def _call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call a function that is not the user's Python."""
     operands = (*args, *keywords.values())
     # A built-in passes on what is in its containers, and may care which container it is.
@@ -281,7 +267,7 @@ def _call_with(
             return List.of(map(swap, x.known))
         return new if x is old else x
 
-    return _call_foreign(function, swap(args), {key: swap(x) for key, x in keywords.items()})
+    return call_foreign(function, swap(args), {key: swap(x) for key, x in keywords.items()})
 
 
 def _call_by_emptiness(
@@ -296,16 +282,3 @@ def _call_by_emptiness(
         lambda: _call_with(function, args, keywords, series, NonEmpty(series)),
         lambda: _call_with(function, args, keywords, series, List.of(())),
     )
-
-
-def subscript(operation: Callable[..., Any], obj: Any, index: Any, *value: Any) -> Any:
-    """Get, set or delete `obj[index]`."""
-    if isinstance(obj, Either):
-        return obj.split(lambda choice: subscript(operation, choice, index, *value))
-    if isinstance(obj, Traced) and operation is not operator.delitem:
-        return _call_foreign(operation, (obj, index, *value), {})
-    if isinstance(index, Either):
-        return index.split(lambda choice: subscript(operation, obj, choice, *value))
-    if isinstance(obj, tuple) and isinstance(index, Traced) and operation is operator.getitem:
-        return pick(obj, position(library.size(index), len(obj), "tuple index out of range"))
-    return operation(obj, index, *value)

@@ -138,7 +138,8 @@ class Control:
             values = [side.value_of(slot) for side in sides]
             if values[0] is values[1] and not all(slot in side.changes for side in sides):
                 continue
-            form = join(*(describe(value).leaving(scope) for value in values))
+            first, second = (describe(value).leaving(scope) for value in values)
+            form = join(first, second)
             for side, value in zip(sides, values):
                 with current().inside(side.region):
                     side.region.results += flatten(form, value)
@@ -179,7 +180,7 @@ class Control:
             unsettled = self._widen(forms, attempt, scope) if attempt.returns else None
             if unsettled is None:
                 break
-        else:
+        if unsettled is not None:
             raise StagingError(
                 f"`{unsettled.name}` keeps changing type in this loop: {explain(forms[unsettled])}",
                 hint=f"give `{unsettled.name}` the same dtype and number of axes on every trip",
@@ -221,7 +222,8 @@ class Control:
                 continue
             before = forms.get(slot) or describe(slot.value)
             after = join(before, describe(value).leaving(scope), in_loop=True)
-            if after != before:
+            # An equal form can still hide a change, to the length of a list or to a tag.
+            if after != before or (slot not in forms and after.types()):
                 forms[slot], unsettled = after, unsettled or slot
         return unsettled
 

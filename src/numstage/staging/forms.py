@@ -161,7 +161,7 @@ class Scalar(Form):
             high = min(int(limits.max), sizes.INT_MAX)
             fits = (1 - sizes.less(n, int(limits.min))) * (1 - sizes.less(high, n))
             if fits != 1:
-                reason = f"a variable is {self.dtype} on one path, and on another an int too big for that"
+                reason = f"a variable is {self.dtype} on one path, and too big for that on another"
                 refuse_unless(fits, reason, "convert it with int() on both", ends_path=False)
             return [ops.cast(x.value, self.dtype)]
         return [as_dtype(x, self.dtype)]

@@ -19,8 +19,8 @@ from ..graph import current
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced
 from ..library.operands import checked_dtype
 from . import callbacks
+from .containers import List
 from .forms import Array, Form, Fresh, Items, Parts, Same, Scalar
-from .objects import List
 from .outside import Opaque
 from .state import StandIn
 
@@ -105,7 +105,7 @@ def _trial(
         return x.python_type(0.5) if is_float and attempt else library.example(x)
 
     failure = None
-    for may_write, attempt in ((False, 0), (False, 1), (False, 2), (True, 0)):  # noqa: B007
+    for may_write, attempt in ((False, 0), (False, 1), (False, 2), (True, 0)):
         arrays.clear()
         trial_args = example(args, attempt)
         trial_keywords = {key: example(x, attempt) for key, x in keywords.items()}

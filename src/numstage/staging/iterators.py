@@ -12,8 +12,8 @@ from ..library import Series, Traced, number
 from ..library.indexing import clamp, position
 from ..library.joins import rows
 from ..library.operands import require, same_length
-from .objects import Dict, DictView, List, Set, pick, refuse
-from .state import Compound, StandIn, stager
+from .containers import Dict, DictView, List, Set, pick
+from .state import Compound, StandIn, refuse, stager
 
 SHORT = 16  # A comprehension over a constant range this short gives a list of known length.
 
@@ -102,7 +102,7 @@ class Computed(Series):
         self._length, self._item = length, item
         self.is_fixed = is_fixed  # whether a fixed sequence is behind it, whose items may be unlike
         self.watched: list[List] = []
-        self.after: Callable[[], object] = tuple
+        self.after: Callable[[], None] | None = None  # runs if the loop is not left early
 
     @property
     def length(self) -> Size:
@@ -171,18 +171,19 @@ def zipped(*iterables: Any, strict: bool = False) -> Indexed:
     if common is not None and any(map(is_fixed, sources)):
         shortest = library.operands.concrete(shortest, "the length of this zip")
     result = Indexed(sources, shortest, lambda i: tuple(source.item(i) for source in sources))
-    if strict:
-        message = "zip() arguments have different lengths: {} and {}"
-        result.series.after = lambda: [
-            same_length(lengths[0], n, ValueError, message) for n in lengths
-        ]
+
+    def compare_lengths() -> None:
+        for length in lengths:
+            same_length(lengths[0], length, ValueError, "zip() arguments have lengths {} and {}")
+
+    result.series.after = compare_lengths if strict else None
     return result
 
 
 def enumerated(iterable: Any, start: Any = 0) -> Indexed:
     source, first = as_series(iterable), number(library.size(start))
     result = Indexed([source], source.length, lambda i: (first + number(i), source.item(i)))
-    result.series.after = getattr(source, "after", tuple)
+    result.series.after = getattr(source, "after", None)
     return result
 
 

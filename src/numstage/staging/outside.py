@@ -22,9 +22,10 @@ from ..graph.interface import MISSING, SMALL, Guard, Input, Path
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, is_implemented
 from ..library.operands import DTYPES, LONGEST, checked_dtype
 from ..library.traced import UNARY
+from .containers import MOST_UNROLLED, Dict, List, Set
 from .forms import Items, Scalar, Storage
 from .markers import Wrapper
-from .objects import BINARY, MOST_UNROLLED, Dict, Instance, List, Set
+from .objects import BINARY, Instance
 from .state import Compound, Lazy, Mutable
 
 _LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whatever its length.
@@ -38,7 +39,7 @@ _COMPARABLE = (str, bytes, range, frozenset, np.dtype)
 
 @dataclass
 class History:
-    """The captured numbers that earlier stagings saw. One that has changed is passed from then on."""
+    """The captured numbers of earlier stagings. One that has changed is passed from then on."""
 
     numbers: dict[Path, Any] = field(default_factory=dict)
 
@@ -107,7 +108,8 @@ class Outside:
         self._read: dict[Path, Any] = {}
         self._guarded: set[tuple[Path, str]] = set()
         self._mutables: dict[int, tuple[Any, Path, Mutable]] = {}
-        self._changed: set[int] = set()
+        self._cells: dict[int, Path] = {}
+        self._apart: set[int] = set()
 
     def guard(self, path: Path, test: Any, expected: Any) -> None:
         if path.step != "fixed" and (path, test) not in self._guarded:
@@ -294,14 +296,21 @@ class Outside:
         self.values.add(column)
         return Storage(stored.form, array.shape[0], stored.columns)
 
-    def will_change(self, x: Mutable) -> None:
-        self._changed.add(id(x))
+    def locate_cell(self, cell: types.CellType, path: Path | None = None) -> Path:
+        """Where a cell is found at each call: at the first path given, or else it is fixed."""
+        first = self._cells.setdefault(id(cell), path or Path.to(cell))
+        if path and first != path:
+            self.guard(path, "same", first)
+        return first
+
+    def keep_apart(self, x: Mutable) -> None:
+        """Note that the graph relies on this object being none of the others."""
+        self._apart.add(id(x))
 
     def finish(self) -> None:
-        """Two objects that were distinct must stay so, if a change to one could show in the other."""
         entries = list(self._mutables.values())
         for _, path, x in entries:
-            for _, other_path, other in entries if id(x) in self._changed else ():
+            for _, other_path, other in entries if id(x) in self._apart else ():
                 if other is not x and other.python_type is x.python_type:
                     self.steps.append(Guard(path, "other", other_path))
 
@@ -321,7 +330,7 @@ def _numbers_of(items: list[Any]) -> np.ndarray | None:
 def is_plain_class(cls: type) -> bool:
     """Whether instances are nothing but their attributes, reached in the usual way."""
     is_python = all(
-        base is object or base.__flags__ & _HEAP_TYPE and not base.__flags__ & _IMMUTABLE_TYPE
+        base is object or (base.__flags__ & _HEAP_TYPE and not base.__flags__ & _IMMUTABLE_TYPE)
         for base in cls.__mro__
     )
     usual = cls.__getattribute__ is object.__getattribute__ and cls.__new__ is object.__new__

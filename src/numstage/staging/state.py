@@ -10,11 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..errors import StagingError
 from ..graph import Value, sizes
 from ..graph.interface import MISSING
+from ..library import Traced
 
 if TYPE_CHECKING:
     from .stager import Stager
@@ -34,6 +35,16 @@ def staging(active: Stager) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def refuse(what: str, hint: str = "move it out of the compiled function") -> NoReturn:
+    raise StagingError(f"{what} is not supported", hint=hint)
+
+
+def type_of(x: Any) -> type:
+    """The type that Python would see."""
+    is_staged = isinstance(x, (Traced, StandIn, frozenset))
+    return getattr(x, "python_type", type(x)) if is_staged else type(x)
 
 
 def now() -> int:

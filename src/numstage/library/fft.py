@@ -1,0 +1,1 @@
+"""`np.fft`, through NumPy's own loops."""

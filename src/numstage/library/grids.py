@@ -1,0 +1,1 @@
+"""Coordinate grids and index helpers."""

@@ -1,0 +1,1 @@
+"""Rolled, padded, tiled and repeated arrays."""

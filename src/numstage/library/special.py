@@ -1,0 +1,1 @@
+"""`scipy.special`, which is loaded only by programs that use it."""

@@ -1,0 +1,1 @@
+"""Averages, spreads and other summaries."""

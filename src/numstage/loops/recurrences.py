@@ -1,0 +1,66 @@
+"""Keep in a register what one trip stores and the next trip loads.
+
+    for j in range(1, n):                    left = a[0]
+        a[j] = f(a[j - 1])        =>         for j in range(1, n):
+                                                 left = a[j] = f(left)
+
+A recurrence then waits for arithmetic alone, and not also for a store to reach a load.
+"""
+
+from __future__ import annotations
+
+from .. import ops
+from ..graph import Editor, Graph, Node, Param, Substitution, Value, emit, from_size, sizes, walk
+from ..rewrite import Aliases
+
+
+def carry_recurrences(graph: Graph) -> None:
+    if any(isinstance(node, ops.Loop) and not node.is_library for node in walk(graph.body.nodes)):
+        _Carrier(graph).run()
+
+
+class _Carrier(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.aliases = Aliases(graph)
+
+    def visit(self, node: Node) -> None:
+        for region in node.regions:
+            self.region(region)
+        if isinstance(node, ops.Loop) and not self.graph.may_overlap:
+            writers = [x for x in walk(node.body.nodes) if x.writes()]
+            for store in node.body.nodes[:]:
+                if isinstance(store, ops.Store) and self._is_only_writer(store, writers):
+                    self._carry(node, store)
+        emit(node)
+
+    def _is_only_writer(self, store: ops.Store, writers: list[Node]) -> bool:
+        others = (x for node in writers if node is not store for x in node.writes())
+        return not any(self.aliases.may_overlap(store.target, x) for x in others)
+
+    def _carry(self, loop: ops.Loop, store: ops.Store) -> None:
+        body = loop.body
+        inside = {*loop.state, *(x for node in body.nodes for x in node.outputs)}
+        if not inside.isdisjoint(store.uses - {store.element}):
+            return
+
+        def at(trip: sizes.Size) -> ops.Index:
+            return Substitution([(loop.index, from_size(trip))])(store.index)
+
+        previous = at(loop.index.as_polynomial - 1)
+        for load in body.nodes[: body.nodes.index(store)]:
+            if isinstance(load, ops.Load) and (load.array, load.index) == (store.target, previous):
+                first = ops.Load(store.target, at(loop.start - 1))
+                if first.is_safe_anywhere(self.facts):
+                    self._replace(loop, load, emit(first), store.element)
+                return
+
+    def _replace(self, loop: ops.Loop, load: ops.Load, first: Value, following: Value) -> None:
+        state = Param(load.type, load.name)
+        loop.body.params.append(state)
+        loop.body.results.append(following)
+        loop.body.nodes.remove(load)
+        self.change[load] = state
+        self.region(loop.body)
+        given = [*loop.given, Param(load.type)]
+        loop.update(initial=(*loop.initial, first), folds=(*loop.folds, None), given=given)

@@ -1,0 +1,76 @@
+"""The hooks for `with`, and for the constructs that staging cannot see into."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..graph.interface import Path
+from ..library import Traced
+from . import calls
+from .forms import is_number
+from .markers import compile_time, name_scope
+from .state import Scope, StandIn, refuse, stager
+
+
+class AtCompileTime(BaseException):
+    """Carries an error of a `compile_time` block past the handlers that would stage it."""
+
+
+def context(manager: Any) -> Any:
+    if isinstance(manager, compile_time):
+        return _plain_python()
+    if isinstance(manager, name_scope):
+        return _named(manager.name)
+    if not isinstance(manager, np.errstate):
+        refuse("this `with` block")
+    with manager:
+        if {"raise", "call", "log", "print"} & set(np.geterr().values()):
+            refuse("asking `np.errstate` to act", "test the result with np.isfinite")
+    return nullcontext()
+
+
+@contextmanager
+def _named(name: str) -> Iterator[None]:
+    active = stager()
+    outer, active.name_prefix = active.name_prefix, f"{active.name_prefix}{name}."
+    try:
+        yield
+    finally:
+        active.name_prefix = outer
+
+
+@contextmanager
+def _plain_python() -> Iterator[None]:
+    active, block = stager(), Scope()
+    outer, active.scope, active.is_plain = active.scope, block, True
+    try:
+        yield
+    except Exception as error:
+        raise AtCompileTime(error) from None
+    finally:
+        active.scope, active.is_plain = outer, False
+    for slot, value in block.undo().items():
+        slot.set(_constant(value))
+
+
+def _constant(x: Any) -> Any:
+    if type(x) is dict:
+        return calls.staged({key: _constant(item) for key, item in x.items()})
+    if type(x) in (tuple, list):
+        return calls.staged(type(x)(map(_constant, x)))
+    if isinstance(x, (Traced, StandIn, np.ndarray)) or is_number(x):
+        return calls.staged(x)
+    return stager().outside.read(x, Path.to(x))
+
+
+_NAMES = {"frame": "looking at a function's own variables", "yield": "a generator function"}
+_HINTS = {"try": "test for the problem with `if`", "match": "use `if` and `elif`"}
+
+
+def opaque(construct: str) -> None:
+    what = _NAMES.get(construct, f"`{construct}`")
+    refuse(what, _HINTS[construct]) if construct in _HINTS else refuse(what)

@@ -1,0 +1,165 @@
+"""The hooks for `if`, `while`, `for`, `assert` and comprehensions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from .. import library, ops
+from ..conversion import For, If, defaults, run_clauses
+from ..errors import StagingError
+from ..graph import BOOL, Size, Value, current, sizes
+from ..library import NeedsConcrete, Series, number
+from ..library.operands import concrete
+from . import iterators
+from .containers import MOST_UNROLLED, Dict, DictView, List
+from .control import Raised
+from .forms import Either
+from .logic import condition
+from .state import Slot, refuse, stager
+
+Closure = Callable[[], Any]
+Body = Callable[[Any], Any]
+
+
+def if_stmt(test: Any, body: Closure, orelse: Closure, writes: Sequence[str]) -> None:
+    if_exp(test, body, orelse)
+
+
+def if_exp(test: Any, body: Closure, orelse: Closure) -> Any:
+    return stager().control.branch(condition(test), body, orelse)
+
+
+def assert_stmt(test: Any, message: Closure | None) -> None:
+    def fail() -> None:
+        raise Raised(AssertionError, () if message is None else (message(),), {})
+
+    if_exp(test, defaults.skip, fail)
+
+
+def _goes_on(proceed: Closure | None) -> Size:
+    return 1 if proceed is None else condition(proceed())
+
+
+def _written(names: Sequence[str]) -> dict[str, Slot]:
+    frame = stager().frames[-1]
+    return {name: frame[name] for name in names if name in frame}
+
+
+def while_stmt(
+    test: Closure, body: Closure, proceed: Closure | None, writes: Sequence[str]
+) -> None:
+    def go_on() -> Any:
+        body()
+        return number(_goes_on(proceed), BOOL)
+
+    def trip(index: Size) -> Size:
+        return condition(if_exp(test(), go_on, lambda: False))
+
+    stager().control.loop(0, None, trip, test.__code__, _written(writes))
+
+
+def for_stmt(iterable: Any, body: Body, proceed: Closure | None, writes: Sequence[str]) -> None:
+    if isinstance(iterable, Either):
+        iterable.split(lambda choice: for_stmt(choice, body, proceed, writes))
+    elif isinstance(iterable, iterators.Generator):
+        iterable.consume()
+        clauses = _Clauses(proceed)
+        run_clauses(clauses, iterable.first, iterable.clauses, lambda: body(iterable.element()))
+    elif isinstance(iterable, (Dict, DictView)):
+        _unroll(iter(iterable), body, proceed)
+    else:
+        _for_series(iterators.as_series(iterable), body, proceed, writes)
+
+
+def _for_series(series: Series, body: Body, proceed: Closure | None, writes: Sequence[str]) -> None:
+    lists = iterators.watched(series)
+
+    def trip(item: Any) -> None:
+        before = [x.length for x in lists]
+        body(item)
+        if before != [x.length for x in lists]:
+            refuse("changing the length of a list while looping over it", "loop over a copy")
+
+    site = getattr(body, "__code__", None)
+    if iterators.is_fixed(series):
+        count = concrete(series.length, "the length of this sequence")
+        _unroll(map(series.item, range(count)), trip, proceed)
+    elif isinstance(series, iterators.Range) and type(series.step) is int and series.step == 1:
+        start, stop = library.size(series.start), library.size(series.stop)
+        each(start, stop, lambda i: trip(number(i)), site, proceed, writes)
+    else:
+        stop = ops.loop_bound(series.length)
+        each(0, stop, lambda i: trip(series.item(i)), site, proceed, writes)
+    if isinstance(series, iterators.Computed) and series.after:
+        stager().control.branch(_goes_on(proceed), series.after, defaults.skip)
+
+
+def each(
+    start: Size,
+    stop: Size,
+    body: Callable[[Size], Any],
+    site: Hashable,
+    proceed: Closure | None = None,
+    writes: Sequence[str] = (),
+) -> None:
+    """A counted loop. It stays a loop unless its body turns out to need a concrete index."""
+    active = stager()
+    if sizes.nonnegative(start - stop):
+        return
+    ends = [current().facts.resolve(end) for end in (start, stop)]
+    can_unroll = all(map(active.can_unroll, ends))
+    indices: set[Value] = set()
+
+    def trip(index: Size) -> Size:
+        indices.update(sizes.symbols(index))
+        if can_unroll:
+            active.unrollable |= indices
+        body(index)
+        return _goes_on(proceed)
+
+    try:
+        active.control.loop(start, stop, trip, site, _written(writes))
+    except NeedsConcrete as need:
+        if need.symbols.isdisjoint(indices) or not can_unroll:
+            raise
+        bounds = (concrete(end, "the length of this loop") for end in ends)
+        _unroll(iter(range(*bounds)), body, proceed)
+
+
+def _unroll(items: Iterator[Any], body: Body, proceed: Closure | None) -> None:
+    active = stager()
+    for count, item in enumerate(items):
+        active.unrolled += 1
+        if count >= MOST_UNROLLED or active.unrolled > 10 * MOST_UNROLLED:
+            raise StagingError(
+                f"this loop would have to be unrolled more than {MOST_UNROLLED} times",
+                hint="loop over an array, and index only arrays with the loop variable",
+            )
+        going = _goes_on(proceed) if count else 1
+        if going == 0:
+            break
+        active.control.branch(going, functools.partial(body, item), defaults.skip)
+
+
+def comprehension(
+    kind: type | None, first: Any, clauses: Sequence[For | If], element: Closure
+) -> Any:
+    if kind is None:
+        return iterators.Generator(first, clauses, element)
+    items = List.of(())
+    run_clauses(_Clauses(None), first, clauses, lambda: items.append(element()))
+    return items if kind is list else stager().call(kind, (items,), {})
+
+
+class _Clauses:
+    """The hooks for a comprehension's clauses, whose consumer may stop early."""
+
+    if_stmt = staticmethod(if_stmt)
+
+    def __init__(self, proceed: Closure | None) -> None:
+        self.proceed = proceed
+
+    def for_stmt(self, iterable: Any, body: Body, _: None, writes: Sequence[str]) -> None:
+        for_stmt(iterators.short_range_as_tuple(iterable), body, self.proceed, writes)
