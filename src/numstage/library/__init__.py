@@ -34,7 +34,7 @@ from .operands import (
     size,
     trace,
 )
-from .registry import attribute, call, example, is_implemented
+from .registry import attribute, call, catalogue, example, is_implemented
 from .traced import FUNCTIONS, PYTHON_NUMBERS, Kind, Layout, Traced
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "Unsupported",
     "attribute",
     "call",
+    "catalogue",
     "condition",
     "example",
     "integer",

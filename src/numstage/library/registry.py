@@ -45,6 +45,24 @@ def is_implemented(function: Any) -> bool:
         return False
 
 
+def catalogue() -> dict[Any, str]:
+    """Each original that has a native form, or name of an attribute, and how users spell it."""
+    originals = [x for x in FUNCTIONS if not isinstance(x, str) and x is not np.ufunc]
+    return {x: _spelling(x) for x in originals} | {x: f"ndarray.{x}" for x in _ATTRIBUTES}
+
+
+def _spelling(function: Any) -> str:
+    owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{_spelling(owner)}.{function.__name__}"
+    if isinstance(owner, type):
+        return f"{owner.__name__}.{function.__name__}"
+    module = getattr(function, "__module__", None) or "scipy.special"
+    public = [part.lstrip("_") if k == 0 else part for k, part in enumerate(module.split("."))]
+    path = ".".join(part for part in public if part[0] != "_" and part != "builtins")
+    return f"{path}.{function.__name__}".lstrip(".").replace("numpy.", "np.")
+
+
 def attribute(x: Traced, name: str) -> Any:
     if not hasattr(x.python_type, name):
         raise AttributeError(f"'{x.python_type.__name__}' object has no attribute '{name}'")

@@ -1,0 +1,1 @@
+"""The tables that hold each native function to NumPy. See `cases`."""
