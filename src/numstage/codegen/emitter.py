@@ -30,6 +30,7 @@ class Program:
         self.module, self.objects = Module(), Objects()
         self.aliases = Aliases(graph)
         self.ownership = Ownership(graph, self.aliases)
+        self.recursive_names: dict[Value, str] = {}
 
 
 @dataclass

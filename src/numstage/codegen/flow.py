@@ -1,4 +1,4 @@
-"""Branches and loops: plain, in vector lanes under masks, and on threads."""
+"""Branches and loops: plain, or in vector lanes under masks."""
 
 from __future__ import annotations
 
@@ -15,9 +15,7 @@ from ..loops import sums
 from ..loops.lanes import Lanes
 from . import math, routines, runtime
 from .emitter import Emitter, Program, Vector
-from .llvm import BOOL, I64, PTR, Code, Reg, Variable, intrinsic, where
-from .records import WORD
-from .registers import Memory
+from .llvm import BOOL, Code, Reg, Variable, intrinsic, where
 
 _HEAVY = 40  # operations, above which one masked loop is as fast as a loop and its tail
 _IDEMPOTENT = (
@@ -166,7 +164,7 @@ class FlowEmitter(Emitter):
         if loop.work is not None:
             assert stop is not None
             self.charge(loop.work)
-            self._threaded(loop, start, stop)
+            self.threaded(loop, start, stop)
             return dying
         if (
             _is_brief(loop)
@@ -321,53 +319,8 @@ class FlowEmitter(Emitter):
             itertools.starmap(overlap, itertools.product(read, written))
         )
 
-    def _threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
-        task = _Task(self, loop, start, stop)
-        environment = self.code.stack(2 * WORD * len(task.captured))
-        for k, reg in enumerate(task.captured):
-            environment.store(reg, 2 * WORD * k)
-        # Chunks are whole vectors, so that only the last has a tail.
-        count = (intrinsic("smax", stop - start, 0) + (loop.lanes - 1)) / loop.lanes
-        arguments = (
-            self.code.symbol(task.code.name),
-            environment,
-            count,
-            self.registers.size(loop.work or 0),
-        )
-        self.fail_if(self.code.call("ns_parallel", BOOL, self.context, *arguments))
-
-
-class _Task(FlowEmitter):
-    """A range of one loop's trips, as a function that takes what it needs from its maker."""
-
-    def __init__(self, maker: FlowEmitter, loop: ops.Loop, start: Reg, stop: Reg) -> None:
-        module = maker.program.module
-        code = module.function(
-            f"task{len(module.functions)}", BOOL, PTR, PTR, I64, I64, public=False
-        )
-        super().__init__(maker.program, code)
-        self.maker = maker
-        self.captured: list[Reg] = []
-        self.registers.capture = lambda x: self._capture(maker.registers.value(x))
-        start, stop = self._capture(start), self._capture(stop)
-        low, high = (start + chunk * loop.lanes for chunk in code.parameters[2:])
-        self.run(loop, low, intrinsic("smin", high, stop), ())
-        code.ret(False)
-
-    def _capture(self, reg: Reg) -> Reg:
-        if reg.text[0] != "%":
-            return Reg(self.code, reg.text, reg.dtype)
-        self.captured.append(reg)
-        with self.code.at(self.code.blocks[0]):
-            return self.code.parameters[1].load(reg.dtype, 2 * WORD * (len(self.captured) - 1))
-
-    def memory(self, x: Value) -> Memory:
-        if x not in self.memories:
-            theirs = self.maker.memory(x)
-            self.memories[x] = Memory(
-                self._capture(theirs.owner), self._capture(theirs.data), theirs.strides
-            )
-        return self.memories[x]
+    def threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
+        raise NotImplementedError
 
 
 def _is_brief(loop: ops.Loop) -> bool:
@@ -375,7 +328,12 @@ def _is_brief(loop: ops.Loop) -> bool:
     if loop.stop is None:
         return False
     nodes = list(walk(loop.body.nodes))
-    if any(isinstance(node, ops.Loop | ops.Gemm | ops.CallLoop | ops.Callback) for node in nodes):
+    if any(
+        isinstance(
+            node, ops.Loop | ops.Gemm | ops.CallLoop | ops.Callback | ops.Recursive | ops.Recurse
+        )
+        for node in nodes
+    ):
         return False
     walks = (node.index for node in nodes if isinstance(node, ops.Load | ops.Store))
     positions = [

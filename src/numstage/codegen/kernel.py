@@ -12,9 +12,9 @@ from ..errors import Failure, Source
 from ..graph import Argument, Graph, Value
 from . import cpython, runtime
 from .emitter import Program
-from .flow import FlowEmitter
 from .llvm import BOOL, I64, PTR, Reg, intrinsic
 from .machine import Library
+from .outlining import FunctionEmitter
 from .records import OTHER_SIZES, OVERLAPPING, offsets
 
 
@@ -29,7 +29,7 @@ class Kernel:
         self.address = self._library.addresses["kernel"]
 
 
-class _Body(FlowEmitter):
+class _Body(FunctionEmitter):
     def emit(self) -> None:
         graph, frame = self.program.graph, self.code.parameters[1]
         params, results = graph.body.params, graph.body.results

@@ -32,7 +32,7 @@ class Ownership:
         nodes = list(walk(graph.body.nodes))
         self._place(nodes, graph)
         for node in nodes:
-            if node.regions:
+            if isinstance(node, ops.Cond | ops.Loop):
                 self._count(node)
         for region in (graph.body, *(region for node in nodes for region in node.regions)):
             self._schedule(region)
@@ -58,7 +58,9 @@ class Ownership:
             ):
                 self.on_stack.add(node)
                 budget -= size
-            elif isinstance(node, (ops.New, ops.NewList, ops.Get, ops.Callback)):
+            elif isinstance(
+                node, (ops.New, ops.NewList, ops.Get, ops.Callback, ops.Recursive, ops.Recurse)
+            ):
                 self.owned.update(filter(is_in_memory, node.outputs))
 
     def _count(self, node: Node) -> None:
@@ -67,7 +69,11 @@ class Ownership:
         if not passed:
             return
         inside = {x for inner in walk([node]) if not inner.regions for x in inner.outputs}
-        has_items = any(isinstance(x, ops.Get) and is_in_memory(x) for x in inside)
+        has_items = any(
+            isinstance(x, ops.Get | ops.Recursive | ops.Recurse)
+            and any(map(is_in_memory, x.outputs))
+            for x in walk([node])
+        )
         state = dict(zip(node.outputs, node.state)) if isinstance(node, ops.Loop) else {}
         for x in passed:
             if has_items or not inside.isdisjoint(self.aliases.origins(x)):

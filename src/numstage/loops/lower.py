@@ -37,7 +37,7 @@ class _Uses:
         self.last: dict[Value, int] = {}
         self.count: Counter[Value] = Counter()
         self.every_trip: set[Value] = set()  # those used in one of the user's loops, from outside
-        self._loops: dict[Value, tuple[ops.Loop, ...]] = {}
+        self._loops: dict[Value, tuple[Node, ...]] = {}
         self._clock = 0
         self._survey(graph.body, ())
         for node in reversed(self.position):
@@ -45,24 +45,24 @@ class _Uses:
                 self.count[node.base] += self.count[node] - 1
                 self.every_trip |= {node.base} if node in self.every_trip else set()
 
-    def _survey(self, region: Region, loops: tuple[ops.Loop, ...]) -> None:
+    def _survey(self, region: Region, loops: tuple[Node, ...]) -> None:
         for node in region.nodes:
             self._clock += 1
             self.position[node], self._loops[node] = self._clock, loops
             repeats = isinstance(node, ops.ArrayOp) and node.repeats_operands
             self._use(node.uses, loops, 1 + repeats)
             for inner in node.regions:
-                self._survey(inner, (*loops, node) if isinstance(node, ops.Loop) else loops)
+                self._survey(inner, loops if isinstance(node, ops.Cond) else (*loops, node))
         self._clock += 1
         self._use(values_in(region.results), loops, 1)
 
-    def _use(self, values: frozenset[Value], loops: tuple[ops.Loop, ...], times: int) -> None:
+    def _use(self, values: frozenset[Value], loops: tuple[Node, ...], times: int) -> None:
         for x in values:
             if x.shape and x in self._loops:
                 entered = loops[len(self._loops[x]) :]
                 self.last[x] = self._clock
                 self.count[x] += times + bool(entered)
-                if not all(loop.is_library for loop in entered):
+                if not all(isinstance(loop, ops.Loop) and loop.is_library for loop in entered):
                     self.every_trip.add(x)
 
 
@@ -172,7 +172,7 @@ class _Lowering(Editor):
             node.update(initial=tuple(map(self.own, node.initial)))
         elif isinstance(node, ops.Callback):
             node.update(inputs=tuple(self.borrow(x) if x.shape else x for x in node.inputs))
-        elif isinstance(node, ops.Routine):
+        elif isinstance(node, ops.Routine | ops.Recursive | ops.Recurse):
             node.update(inputs=tuple(map(self.own, node.inputs)))
         if node.regions or node.writes():
             self._protect(node)

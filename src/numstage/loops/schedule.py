@@ -70,7 +70,7 @@ class _Scheduler(Editor):
 
     def _is_independent(self, loop: ops.Loop) -> bool:
         if any(
-            isinstance(node, ops.Callback | ops.Routine) and node.is_ordered
+            isinstance(node, ops.Callback | ops.Routine | ops.Recurse) and node.is_ordered
             for node in walk([loop])
         ):
             return False

@@ -20,6 +20,7 @@ from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
 from .memory import Load, New, Read, Store, Write
 from .products import CallLoop, Foreign, Gemm, MatMul, Routine
+from .recursion import Recurse, Recursive
 from .reductions import ArgReduce, Reduce, identity
 from .views import Arange, Detached, Gather, Reshape, View, broadcast, transpose, view
 
@@ -47,6 +48,8 @@ __all__ = [
     "NewList",
     "Put",
     "Read",
+    "Recurse",
+    "Recursive",
     "Reduce",
     "Reshape",
     "Routine",

@@ -17,17 +17,23 @@ class Flow(NamedTuple):
 
     owner: Node
     is_inside: bool
-    sources: tuple[Value, Value]
+    sources: tuple[Value, ...]
 
 
 def flows(node: Node) -> Iterator[tuple[Value, Flow]]:
     if isinstance(node, ops.Cond):
         for given, *sources in zip(node.given, node.then.results, node.otherwise.results):
-            yield given, Flow(node, False, (sources[0], sources[1]))
+            yield given, Flow(node, False, tuple(sources))
     elif isinstance(node, ops.Loop):
         for given, state, *sources in zip(node.given, node.state, node.initial, node.following):
-            yield state, Flow(node, True, (sources[0], sources[1]))
-            yield given, Flow(node, False, (sources[0], sources[1]))
+            yield state, Flow(node, True, tuple(sources))
+            yield given, Flow(node, False, tuple(sources))
+    elif isinstance(node, ops.Recursive):
+        calls: list[ops.Recursive | ops.Recurse] = [node, *node.calls()]
+        for param, *sources in zip(node.body.params[1:], *(call.inputs for call in calls)):
+            yield param, Flow(node, True, tuple(sources))
+        for result, *outputs in zip(node.body.results, *(call.given for call in calls)):
+            yield from ((given, Flow(node, False, (result,))) for given in outputs)
 
 
 def root(x: Value) -> Value:
@@ -116,7 +122,11 @@ class Aliases:
             if self.origins(pair[0]).isdisjoint(self.origins(pair[1])):
                 continue
             early, late = sorted(pair, key=lambda x: self.order.get(x, len(self.order)))
-            if early is late or isinstance(late, (ops.Get, Argument)):
+            # With recursion, what is defined later in the text may have been made earlier.
+            recurses = any(
+                x in self.flows and isinstance(self.flows[x].owner, ops.Recursive) for x in pair
+            )
+            if early is late or recurses or isinstance(late, (ops.Get, Argument)):
                 return True
             if late in self.flows:
                 ours, theirs = self.flows[late], self.flows.get(early)

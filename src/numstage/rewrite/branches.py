@@ -24,7 +24,7 @@ class _Simplifier(Editor):
         elif isinstance(node, ops.Loop):
             self._loop(node)
         else:
-            emit(node)
+            self.keep(node)
 
     def _cond(self, node: ops.Cond) -> None:
         if isinstance(node.test, int):

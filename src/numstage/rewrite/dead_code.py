@@ -38,8 +38,10 @@ def remove_dead_code(graph: Graph) -> None:
             for given, state in zip(node.given, node.state):
                 needs[given].append(state)
                 needs[state].append(given)
+        elif isinstance(node, ops.Cond):
+            needs[node] += node.uses
         else:
-            needs[node] += [*node.uses, *([] if node.regions else node.given)]
+            needs[node] += [*node.uses, *node.given]
         for region in node.regions:
             survey(region, node)
 

@@ -30,6 +30,7 @@ from ..graph import (
     Value,
     as_size,
     emit,
+    free_values,
     from_size,
     walk,
 )
@@ -54,7 +55,7 @@ class _Families:
         seen += [graph.body.results[position] for position in graph.array_results]
         for position, node in enumerate(nodes):
             self.since.setdefault(node, position)
-            if isinstance(node, ops.Loop):
+            if isinstance(node, ops.Loop | ops.Recursive):
                 for inner in walk(node.body.nodes):
                     self.since.setdefault(inner, position)
             if isinstance(node, ops.Callback):
@@ -90,6 +91,12 @@ def find_references(graph: Graph) -> None:
     reshapes = _Reshapes(graph)
     if reshapes.unsure:
         reshapes.run()
+    for node in walk(graph.body.nodes):
+        for call in node.calls() if isinstance(node, ops.Recursive) else ():
+            reached = dict.fromkeys(
+                [*call.inputs, *sorted(free_values(node), key=lambda x: x.number)]
+            )
+            call.update(reaches=tuple(x for x in reached if x.type.is_reference or x.type.nesting))
 
 
 class _Finder(Editor):
@@ -97,6 +104,7 @@ class _Finder(Editor):
         super().__init__(graph)
         self.families, self.aliases = _Families(graph), Aliases(graph)
         self.receivers: list[Value] = []  # of the results of the region at hand
+        self.parameters: dict[Value, list[Param]] = {}  # of each recursive region
         self.problems = {node: self._check(node) for node in walk(graph.body.nodes)}
         for k, x in enumerate(graph.body.params):
             if isinstance(x, Argument) and x in self.families:
@@ -147,9 +155,12 @@ class _Finder(Editor):
         if self.problems[node]:
             ops.check(0, ValueError, "assignment destination is read-only")
         match node:
-            case ops.Cond() | ops.Loop():
+            case ops.Cond() | ops.Loop() | ops.Recursive():
                 self._control(node)
                 return
+            case ops.Recurse():
+                self._mark(node.given)
+                node.update(inputs=tuple(self._pass(node.inputs, self.parameters[node.target])))
             case ops.Detached():
                 self.change[node] = (
                     _stored(node.contents) if node in self.families else node.contents
@@ -182,12 +193,15 @@ class _Finder(Editor):
             if output in self.families and not output.type.is_reference:
                 self.change[output] = _stored(output)
 
-    def _control(self, node: ops.Cond | ops.Loop) -> None:
+    def _control(self, node: ops.Control) -> None:
         self._mark([*node.given, *(x for region in node.regions for x in region.params)])
         outer, self.receivers = self.receivers, list(node.given)
         if isinstance(node, ops.Loop):
             node.update(initial=tuple(self._pass(node.initial, node.state)))
             self.receivers = [node.index, *node.given]
+        elif isinstance(node, ops.Recursive):
+            self.parameters[node.itself] = node.body.params[1:]
+            node.update(inputs=tuple(self._pass(node.inputs, node.body.params[1:])))
         self.keep(node)
         self.receivers = outer
 

@@ -96,4 +96,4 @@ class _Specialiser(Editor):
                 self.keep(node)
                 self.in_loop = outer
             case _:
-                emit(node)
+                self.keep(node)

@@ -143,7 +143,7 @@ def _inline(
         given = outside.attribute(function, path, "__kwdefaults__")
         converted.__kwdefaults__ = given and dict(given.items())
     active.sources.add(code.co_filename)
-    return enter(converted, args, keywords)
+    return enter(converted, args, keywords, function)
 
 
 def _is_generated(function: types.FunctionType, args: Sequence[Any]) -> bool:

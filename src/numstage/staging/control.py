@@ -187,7 +187,10 @@ class Control:
             )
         names = {slot: name for name, slot in variables.items()}
         memory.forms = {names.get(slot, slot): form for slot, form in forms.items()}
-        self._close(start, stop, forms, attempt)
+        unchanged = {slot for slot, value in carried.items() if attempt.value_of(slot) is value}
+        for slot, value in self._close(start, stop, forms, attempt).items():
+            if slot not in unchanged:
+                slot.set(value)
 
     @contextmanager
     def _remembering(self, memory: Memory, scope: Scope) -> Iterator[None]:
@@ -229,7 +232,7 @@ class Control:
 
     def _close(
         self, start: Size, stop: Size | None, forms: dict[Slot, Form], attempt: Attempt
-    ) -> None:
+    ) -> dict[Slot, Any]:
         region = attempt.region
         region.results = [from_size(attempt.result if attempt.returns else 0, BOOL)]
         initial, given, final = [], [], {}
@@ -244,8 +247,7 @@ class Control:
         loop = emit(
             ops.Loop(start, stop, tuple(initial), region, (None,) * len(given), given=given)
         )
-        for slot, value in final.items():
-            slot.set(_counted(loop, value))
+        return {slot: _counted(loop, value) for slot, value in final.items()}
 
 
 def _counted(loop: ops.Loop, value: Any) -> Any:

@@ -122,6 +122,12 @@ class Outside:
             self._read[path] = self._adopt(obj, path)
         return self._read[path]
 
+    def passed(self, number: int, path: Path) -> Any:
+        """As `read`, for a number that is never to be taken for a constant."""
+        if path not in self._read:
+            self._read[path] = self._number(number, path)
+        return self._read[path]
+
     def later(self, obj: Any, path: Path) -> Lazy:
         return Unread(lambda: self.read(obj, path))
 

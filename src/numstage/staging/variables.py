@@ -31,7 +31,7 @@ class OutsideVariable(Slot):
 
 def init(name: str) -> Slot:
     slot = Slot(name)
-    stager().frames[-1].setdefault(name, slot)
+    stager().frames[-1][name] = slot
     return slot
 
 

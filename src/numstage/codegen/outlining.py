@@ -1,0 +1,124 @@
+"""Regions that become functions of their own: loops on threads, and recursion.
+
+Such a function finds the values that it needs from outside in an environment on its maker's stack.
+"""
+
+from __future__ import annotations
+
+import threading
+
+from .. import ops
+from ..errors import Failure
+from ..graph import Node, Value
+from .flow import FlowEmitter
+from .llvm import BOOL, I64, PTR, DType, Reg, intrinsic
+from .records import WORD, offsets
+from .registers import Memory
+
+_CELL = 2 * WORD
+_TICKS, _STACK_FLOOR = 0, WORD  # in the first cell of a recursive function's environment
+_USUAL_STACK = 8 << 20
+
+
+class FunctionEmitter(FlowEmitter):
+    def compound(self, node: Node, dying: list[Value]) -> list[Value]:
+        if isinstance(node, ops.Recursive):
+            self._start_recursion(node)
+        elif isinstance(node, ops.Recurse):
+            self._call(node, node.target, self.registers.value(node.target))
+        else:
+            return super().compound(node, dying)
+        return dying
+
+    def threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
+        task = _Outlined(self, "task", I64, I64)
+        first, last = task.capture(start), task.capture(stop)
+        # Chunks are whole vectors, so that only the last has a tail.
+        low, high = (first + chunk * loop.lanes for chunk in task.code.parameters[2:])
+        task.run(loop, low, intrinsic("smin", high, last), ())
+        task.code.ret(False)
+        count = (intrinsic("smax", stop - start, 0) + (loop.lanes - 1)) / loop.lanes
+        arguments = (task.environment(), count, self.registers.size(loop.work or 0))
+        self.fail_if(
+            self.code.call(
+                "ns_parallel", BOOL, self.context, self.code.symbol(task.code.name), *arguments
+            )
+        )
+
+    def _start_recursion(self, node: ops.Recursive) -> None:
+        callee = _Outlined(self, "recursive", PTR)
+        self.program.recursive_names[node.itself] = callee.code.name
+        callee.run_recursive(node)
+        environment = callee.environment()
+        # Python's limit on depth may have been raised beyond what the machine's stack holds.
+        environment.store(
+            environment.offset(-(threading.stack_size() or _USUAL_STACK) // 2), _STACK_FLOOR
+        )
+        self._call(node, node.itself, environment)
+
+    def _call(self, node: ops.Recursive | ops.Recurse, target: Value, environment: Reg) -> None:
+        places = offsets([*node.inputs, *node.given])
+        frame = self.code.stack(places[-1])
+        for x, place in zip(node.inputs, places):
+            self.write_record(frame.offset(place), x)
+        environment.store(self.ticks.get(), _TICKS)
+        name = self.program.recursive_names[target]
+        self.fail_if(self.code.call(name, BOOL, self.context, environment, frame))
+        self.ticks.set(environment.load(I64, _TICKS))
+        for x, place in zip(node.given, places[len(node.inputs) :]):
+            self.read_record(frame.offset(place), x)
+
+
+class _Outlined(FunctionEmitter):
+    """`failed = function(context, environment, *parameters)`"""
+
+    def __init__(self, maker: FunctionEmitter, name: str, *parameters: DType) -> None:
+        module = maker.program.module
+        name += str(len(module.functions))
+        super().__init__(
+            maker.program, module.function(name, BOOL, PTR, PTR, *parameters, public=False)
+        )
+        self.maker = maker
+        self.captured: list[Reg] = []
+        self.registers.capture = lambda x: self.capture(maker.registers.value(x))
+
+    def capture(self, reg: Reg) -> Reg:
+        if reg.text[0] != "%":
+            return Reg(self.code, reg.text, reg.dtype)
+        self.captured.append(reg)
+        with self.code.at(self.code.blocks[0]):
+            return self.code.parameters[1].load(reg.dtype, _CELL * len(self.captured))
+
+    def memory(self, x: Value) -> Memory:
+        if x not in self.memories:
+            theirs = self.maker.memory(x)
+            self.memories[x] = Memory(
+                self.capture(theirs.owner), self.capture(theirs.data), theirs.strides
+            )
+        return self.memories[x]
+
+    def environment(self) -> Reg:
+        """Have the maker lay out what this function, now complete, has asked for."""
+        cells = self.maker.code.stack(_CELL * (1 + len(self.captured)))
+        for k, reg in enumerate(self.captured, 1):
+            cells.store(reg, _CELL * k)
+        return cells
+
+    def run_recursive(self, node: ops.Recursive) -> None:
+        _, environment, frame = self.code.parameters
+        body, inputs = node.body, node.body.params[1:]
+        too_deep = Failure(RecursionError, "maximum recursion depth exceeded")
+        self.raise_if(frame < environment.load(PTR, _STACK_FLOOR), too_deep, node.source)
+        self.ticks.set(environment.load(I64, _TICKS))
+        self.charge(len(body.nodes) + 20)
+        self.registers.define(node.itself, environment)
+        places = offsets([*inputs, *body.results])
+        for x, place in zip(inputs, places):
+            self.read_record(frame.offset(place), x)
+        self.nodes(body)
+        for result, place in zip(body.results, places[len(inputs) :]):
+            self.write_record(frame.offset(place), result)
+        dying = self.program.ownership.dying.get(body, [])
+        self.release(self.hand_over(body.results, node.given, dying))
+        environment.store(self.ticks.get(), _TICKS)
+        self.code.ret(False)
