@@ -161,6 +161,7 @@ class Control:
         """`trip(index)` stages the body, and gives the condition for going on."""
         memory = self.memory.recall(site)
         forms = self._recalled(memory, variables)
+        all_attempts = Scope(is_loop=True)
         for _ in range(MOST_ATTEMPTS):
             scope = Scope(is_loop=True)
             index = ops.loop_index(start, stop)
@@ -175,7 +176,7 @@ class Control:
                     slot.set(value)
                 return trip(as_size(index))
 
-            with self._remembering(memory, scope):
+            with self._remembering(memory, all_attempts):
                 attempt = self.attempt(scope, region, body)
             unsettled = self._widen(forms, attempt, scope) if attempt.returns else None
             if unsettled is None:
