@@ -319,7 +319,8 @@ class Storage:
         """These contents, with each item in this form."""
         if isinstance(contents, Storage) and contents.form == form:
             return contents
-        columns = tuple(emit(ops.NewList(type)) for type in (form.types() if form else ()))
+        kinds = form.types() if form else ()
+        columns = tuple(emit(ops.NewList(x._replace(shape=(0,) * len(x.shape)))) for x in kinds)
         if isinstance(contents, Items):
             stored = Storage(form, len(contents), columns)
             for position, item in enumerate(contents):
