@@ -13,7 +13,19 @@ import numpy as np
 
 from .. import ops
 from ..errors import Failure
-from ..graph import BOOL, INT, Shape, Size, Value, as_size, constant, emit, from_size, sizes
+from ..graph import (
+    BOOL,
+    INT,
+    Shape,
+    Size,
+    Value,
+    as_size,
+    constant,
+    current,
+    emit,
+    from_size,
+    sizes,
+)
 from .operands import (
     Series,
     Unsupported,
@@ -28,7 +40,6 @@ from .operands import (
     stretch,
     stretch_into,
     trace,
-    with_shape,
     write,
 )
 from .registry import implements
@@ -110,7 +121,7 @@ def positions(mask: Value) -> list[Value]:
 
 def checked_indices(indices: Value, extent: Size, count: Size) -> Value:
     """An index array counted from the start. It is checked unless `count` says it goes unused."""
-    is_signed = indices.dtype.kind == "i"
+    is_signed = indices.dtype.kind == "i" or indices.dtype.itemsize == 8  # NumPy wraps uint64
     indices = ops.cast(indices, INT)
     negative = ops.apply("less", indices, constant(0))
     if is_signed:
@@ -225,14 +236,16 @@ def _select(x: Traced, parts: list[Any]) -> _Selection:
     return _Selection(ops.view(x.value, ordered, tuple(start)), indices, place * are_adjacent)
 
 
-def _fitted_mask(mask: Traced, extents: Shape) -> Value:
-    message = "boolean index did not match: the axis has size {} but the mask {}"
-    shape = tuple(same_length(n, m, IndexError, message) for n, m in zip(extents, mask.sizes))
-    return with_shape(mask.value, shape)
+def _fits(mask: Traced, extents: Shape) -> bool:
+    return all(map(current().facts.guess_equal, extents, mask.sizes))
 
 
 def _mask_positions(mask: Traced, extents: Shape) -> list[Value]:
-    return positions(_fitted_mask(mask, extents))
+    message = "boolean index did not match: the axis has size {} but the mask {}"
+    for n, m in () if _fits(mask, extents) else zip(extents, mask.sizes):
+        # NumPy lets an empty axis of a mask stand for any.
+        require(sizes.either(sizes.equal(n, m), sizes.equal(m, 0)), IndexError, message, n, m)
+    return positions(mask.value)
 
 
 @implements(operator.getitem)
@@ -277,18 +290,21 @@ def setitem(x: Traced, index: Any, contents: Any) -> None:
         return
     is_mask = isinstance(parts[0], Traced) and parts[0].dtype == BOOL
     only_mask = is_mask and all(part is ... or _is_whole(part) for part in parts[1:])
+    is_sequence = isinstance(contents, (tuple, list, Series))
     if (
         only_mask
-        and not isinstance(contents, (tuple, list, Series))
-        and not getattr(contents, "ndim", 0)
+        and not (is_sequence or getattr(contents, "ndim", None))
+        and _fits(parts[0], x.sizes)
     ):
-        mask = _fitted_mask(parts[0], x.sizes)
-        mask = ops.view(mask, [(n, k if k < mask.ndim else None, 1) for k, n in enumerate(x.sizes)])
+        axes = [(n, k if k < parts[0].ndim else None, 1) for k, n in enumerate(x.sizes)]
+        mask = ops.view(parts[0].value, axes)
         write(x.value, ops.apply("where", mask, as_dtype(contents, x.dtype), x.value))
         return
     selection = _select(x, parts)
     value = as_dtype(contents, x.dtype, checked=not selection.indices)
     if not selection.indices:
+        if is_sequence and value.ndim > selection.view.ndim:
+            raise ValueError("setting an array element with a sequence.")
         if not _is_same_view(value, selection.view):
             write(selection.view, _without_leading_ones(value, selection.view.ndim))
     elif only_mask and parts[0].ndim == x.ndim and value.ndim > 1:
@@ -343,27 +359,3 @@ def _at(ufunc: np.ufunc, x: Traced, index: Any, operand: Any) -> None:
 
 for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
     FUNCTIONS[_ufunc.at] = lambda *args, ufunc=_ufunc: _at(ufunc, *args)
-
-
-@implements(np.nonzero, np.ndarray.nonzero)
-def nonzero(x: Any) -> tuple[Traced, ...]:
-    x = trace(x)
-    if not x.ndim:
-        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    return tuple(Traced(copy_of(found)) for found in positions(ops.cast(x.value, BOOL)))
-
-
-@implements(np.flatnonzero)
-def flatnonzero(x: Any) -> Traced:
-    return nonzero(np.ravel(trace(x)))[0]
-
-
-@implements(np.take, np.ndarray.take)
-def take(x: Any, indices: Any, axis: Any = None) -> Traced:
-    x, indices = trace(x), trace(indices)
-    if indices.dtype.kind not in "iu":
-        raise TypeError("indices must be integers")
-    if axis is None:
-        return np.ravel(x)[indices]
-    taken = x[(slice(None),) * np.lib.array_utils.normalize_axis_index(axis, x.ndim) + (indices,)]
-    return taken.copy() if taken.ndim else taken

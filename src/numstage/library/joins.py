@@ -26,8 +26,10 @@ from ..graph import (
 from .operands import (
     FLOAT,
     Series,
+    Unsupported,
     as_dtype,
     checked_dtype,
+    is_python,
     known_items,
     layout_after,
     length,
@@ -38,7 +40,7 @@ from .operands import (
     write,
 )
 from .registry import implements
-from .traced import FUNCTIONS, PYTHON_NUMBERS, Kind, Traced
+from .traced import FUNCTIONS, PYTHON_NUMBERS, Kind, Layout, Traced
 
 
 def is_literal(x: Any) -> bool:
@@ -61,7 +63,11 @@ def from_sequence(sequence: Any, dtype: DType | None) -> Traced:
 
     items = known_items(sequence)
     if items is not None:
-        return _stack_items(list(map(row, items)), 0, "inhomogeneous shape")
+        parts = list(map(row, items))
+        # Unlike the joins, `np.array` promotes two dtypes at a time, so their order matters.
+        dtype = functools.reduce(np.promote_types, (x.dtype for x in parts))
+        parts = [Traced(ops.cast(x.value, dtype)) for x in parts]
+        return _stack_items(parts, 0, "inhomogeneous shape")
     stacked = _stack_series(sequence, row, 0, "inhomogeneous shape")
     if stacked.ndim == 1 and (dtype is not None or stacked.dtype == FLOAT):
         return stacked
@@ -77,7 +83,7 @@ class WhenEmpty(BaseException):
         self.sequence = sequence
 
 
-def _slab(target: Value, axis: int, start: Size, extent: Size | None) -> Value:
+def slab(target: Value, axis: int, start: Size, extent: Size | None) -> Value:
     """`target[..., start : start + extent, ...]`, or with no extent `target[..., start, ...]`."""
     axes = [(extent if k == axis else n, k, 1) for k, n in enumerate(target.shape)]
     starts = tuple(start if k == axis else 0 for k in range(target.ndim))
@@ -101,7 +107,7 @@ def _stack_items(parts: Sequence[Traced], axis: Any, problem: str) -> Traced:
     for position, x in enumerate(parts):
         value = with_shape(ops.cast(x.value, dtype), shape)
         if shape:
-            write(_slab(result, axis, position, None), value)
+            write(slab(result, axis, position, None), value)
         else:
             emit(ops.Store(result, (position,), value))
     return Traced(result, layout=layout_after(*parts))
@@ -119,7 +125,7 @@ def _stack_series(series: Series, convert: Any, axis: Any, problem: str) -> Trac
     def place(position: Size) -> None:
         x = convert(series.item(position))
         _common_shape([shape, x.sizes], problem)
-        write(_slab(result, axis, position, None), with_shape(x.value, shape))
+        write(slab(result, axis, position, None), with_shape(x.value, shape))
 
     ops.loop(0, series.length, place)
     return Traced(result, layout=layout_after(sample))
@@ -136,7 +142,7 @@ class _Rows(Series):
     def item(self, position: Size) -> Any:
         if self.x.ndim == 1:
             return Traced(emit(ops.Load(self.x.value, (position,))), Kind.SCALAR)
-        return Traced(_slab(self.x.value, 0, position, None), layout=self.x.layout)
+        return Traced(slab(self.x.value, 0, position, None), layout=self.x.layout)
 
 
 def rows(x: Traced) -> Series:
@@ -167,19 +173,33 @@ def _joinable(arrays: Any, verb: str) -> Series:
     return NonEmpty(series)
 
 
+def _converted(x: Traced, dtype: Any) -> Traced:
+    if dtype is None:
+        return x
+    if not np.can_cast(x.dtype, dtype, "same_kind"):
+        raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype}")
+    return Traced(ops.cast(x.value, checked_dtype(dtype)), layout=x.layout)
+
+
 @implements(np.stack)
-def stack(arrays: Any, axis: Any = 0) -> Traced:
+def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Traced:
+    def prepare(x: Any) -> Traced:
+        return _converted(trace(x), dtype)
+
     items, problem = known_items(arrays), "all input arrays must have the same shape"
     if items is None:
-        return _stack_series(_joinable(arrays, "stack"), trace, axis, problem)
-    return _stack_items(list(map(trace, items)), axis, problem)
+        return _stack_series(_joinable(arrays, "stack"), prepare, axis, problem)
+    return _stack_items(list(map(prepare, items)), axis, problem)
 
 
 @implements(np.concatenate)
-def concatenate(arrays: Any, axis: Any = 0) -> Traced:
-    if axis is None:
-        return join(arrays, np.ravel, lambda ndim: 0)
-    return join(arrays, lambda x: x, lambda ndim: axis)
+def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Traced:
+    def prepare(x: Traced) -> Traced:
+        if is_python(x):
+            raise Unsupported("a Python number cannot be concatenated", hint="put it in a list")
+        return _converted(x.flatten() if axis is None else x, dtype)
+
+    return join(arrays, prepare, lambda ndim: 0 if axis is None else axis)
 
 
 def join(arrays: Any, prepare: Any, choose_axis: Any) -> Traced:
@@ -202,8 +222,8 @@ def join(arrays: Any, prepare: Any, choose_axis: Any) -> Traced:
         return [from_size(as_size(total) + x.sizes[axis])]
 
     def place(x: Traced, start: Size) -> Size:
-        slab = _slab(result, axis, start, x.sizes[axis])
-        write(slab, with_shape(ops.cast(x.value, dtype), slab.shape))
+        piece = slab(result, axis, start, x.sizes[axis])
+        write(piece, with_shape(ops.cast(x.value, dtype), piece.shape))
         return start + x.sizes[axis]
 
     if len({x.ndim for x in parts}) > 1:
@@ -237,6 +257,37 @@ def vstack(arrays: Any) -> Traced:
 @implements(np.hstack)
 def hstack(arrays: Any) -> Traced:
     return join(arrays, np.atleast_1d, lambda ndim: int(ndim > 1))
+
+
+@implements(np.dstack)
+def dstack(arrays: Any) -> Traced:
+    return join(arrays, np.atleast_3d, lambda ndim: 2)
+
+
+@implements(np.append)
+def append(arr: Any, values: Any, axis: Any = None) -> Traced:
+    return concatenate([FUNCTIONS[np.asarray](x) for x in (arr, values)], axis)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Traced:
+    def leaves(x: Any, depth: int) -> list[tuple[int, int]]:
+        items = known_items(x)
+        if isinstance(x, (tuple, range)) or (isinstance(x, Series) and items is None):
+            raise TypeError("only lists can be used to arrange blocks")
+        if items is None:
+            return [(depth, trace(x).ndim)]
+        return [leaf for item in items for leaf in leaves(item, depth + 1)]
+
+    def assemble(x: Any, depth: int) -> Traced:
+        if depth:
+            return concatenate([assemble(item, depth - 1) for item in known_items(x) or ()], -depth)
+        return Traced(FUNCTIONS[np.array](x, ndmin=ndim).value)
+
+    depths, ranks = zip(*leaves(arrays, 0))
+    (depth,), ndim = set(depths), max(*depths, *ranks)
+    layout = Layout.UNKNOWN if ndim > 1 else Layout.C_ORDER
+    return Traced(assemble(arrays, depth).value, layout=layout)
 
 
 @implements(np.column_stack)

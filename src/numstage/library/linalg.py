@@ -1,101 +1,101 @@
-"""Matrix products and `np.linalg`."""
+"""`np.linalg`: norms, and LAPACK through NumPy's own loops."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.linalg import LinAlgError, _umath_linalg
+from numpy.linalg import LinAlgError, _linalg, _umath_linalg
 
 from .. import ops
 from ..errors import Failure
-from ..graph import DType, Param, Shape, Type, Value, emit
-from .creation import asarray
+from ..graph import DType, Param, Shape, Type, emit, sizes
+from .contractions import INNER_MISMATCH, batched, matmul
+from .creation import array, asarray, full
+from .matrices import eye
 from .operands import (
     FLOAT,
     Unsupported,
+    as_dtype,
     broadcast_shapes,
-    checked_dtype,
     computed,
+    condition,
+    number,
+    refuse_unless,
+    require,
     same_length,
-    stretch,
-    with_shape,
-    write,
 )
 from .reductions import squared_magnitude
 from .registry import implements
-from .shapes import flatten
-from .traced import Traced
+from .shapes import axis_tuple, moveaxis, rearranged
+from .traced import Kind, Traced
 
-_INNER = "mismatch in the core dimension of a product: size {} is different from {}"
-
-
-def _batched(x: Value, batch: Shape, core: Shape) -> Value:
-    return stretch(with_shape(x, x.shape[: x.ndim - len(core)] + core), batch + core)
-
-
-@implements(np.matmul)
-def matmul(a: Any, b: Any, out: Any = None) -> Traced:
-    a, b = asarray(a), asarray(b)
-    if not (a.ndim and b.ndim):
-        raise ValueError("matmul: an operand does not have enough dimensions")
-    dtype = checked_dtype(np.result_type(a.dtype, b.dtype))
-    left, right = (a[None] if a.ndim == 1 else a), (b[:, None] if b.ndim == 1 else b)
-    inner = same_length(left.sizes[-1], right.sizes[-2], ValueError, _INNER)
-    batch = broadcast_shapes([left.sizes[:-2], right.sizes[:-2]])
-    x = _batched(ops.cast(left.value, dtype), batch, (left.sizes[-2], inner))
-    y = _batched(ops.cast(right.value, dtype), batch, (inner, right.sizes[-1]))
-    result = Traced(emit(ops.MatMul(x, y)))
-    if 1 in (a.ndim, b.ndim):
-        index = (0 if z.ndim == 1 else slice(None) for z in (a, b))
-        result = result[(*[slice(None)] * len(batch), *index)]
-    if out is None:
-        return result
-    (out,) = out if isinstance(out, tuple) else (out,)
-    if not np.can_cast(dtype, out.dtype, "same_kind") or out.ndim != result.ndim:
-        raise TypeError("`out` does not suit the product")
-    for have, want in zip(result.sizes, out.sizes):
-        same_length(have, want, ValueError, "the output has size {1} where the product has {0}")
-    write(out.value, ops.cast(result.value, out.dtype))
-    return out
-
-
-@implements(np.dot, np.ndarray.dot)
-def dot(a: Any, b: Any) -> Any:
-    a, b = asarray(a), asarray(b)
-    if not (a.ndim and b.ndim):
-        return a * b
-    if b.ndim > 2 and a.ndim > 1:
-        raise Unsupported("`dot` of such ranks is not supported", hint="use `@`")
-    return matmul(a, b)
-
-
-@implements(np.vdot)
-def vdot(a: Any, b: Any) -> Traced:
-    return matmul(flatten(asarray(a)).conj(), flatten(asarray(b)))
-
-
-@implements(np.outer)
-def outer(a: Any, b: Any) -> Any:
-    return flatten(asarray(a))[:, None] * flatten(asarray(b))
+_RANK = np.dtype(np.intc)
+_NOT_CONVERGED = "Eigenvalues did not converge"
 
 
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    if isinstance(ord, Traced):
+        if ord.dtype.kind != "i":
+            raise Unsupported("the order of a norm must be known", hint="write it literally")
+        ord = operator.index(ord)
     x = asarray(x)
     x = x if x.dtype.kind in "fc" else x.astype(FLOAT)
-    of_vectors = x.ndim == 1 if axis is None else not isinstance(axis, tuple)
-    if (ord is None and not isinstance(axis, tuple)) or (of_vectors and ord == 2):
-        return np.sqrt(squared_magnitude(x).sum(axis, keepdims=keepdims))
-    if of_vectors and ord == 1:
-        return np.abs(x).sum(axis, keepdims=keepdims)
-    if of_vectors and ord == np.inf:
-        return np.abs(x).max(axis, keepdims=keepdims, initial=0)
-    raise Unsupported(f"a norm of order {ord} is not supported", hint="write it out with `sum`")
+    axes = tuple(range(x.ndim)) if axis is None else axis_tuple(axis, x.ndim)
+    is_euclidean = ord in {1: (None, 2), 2: (None, "fro", "f")}.get(len(axes), ())
+    if is_euclidean or ord is axis is None:
+        result = np.sqrt(squared_magnitude(x).sum(axes))
+    elif len(axes) == 1:
+        result = _vector_norm(x, ord, axes[0])
+    else:
+        result = _matrix_norm(moveaxis(x, axes, (-2, -1)), ord)
+    if not keepdims:
+        return result
+    kept = iter(range(x.ndim))
+    return rearranged(asarray(result), [None if k in axes else next(kept) for k in range(x.ndim)])
 
 
-# LAPACK, through NumPy's own loops
+def _vector_norm(x: Traced, order: Any, axis: int) -> Any:
+    magnitudes = abs(x)
+    if order == np.inf:
+        return magnitudes.max(axis, initial=0)
+    if order == -np.inf:
+        return magnitudes.min(axis)
+    if order in (0, 1):
+        return (magnitudes if order else x.astype(bool)).sum(axis, magnitudes.dtype)
+    total = (magnitudes**order).astype(magnitudes.dtype).sum(axis)
+    return total ** np.reciprocal(order, dtype=total.dtype)
+
+
+def _matrix_norm(x: Traced, order: Any) -> Any:
+    if order == "nuc":
+        return svdvals(x).sum(-1)
+    if abs(order) not in (1, 2, np.inf):
+        raise ValueError("Invalid norm order for matrices.")
+    candidates = svdvals(x) if abs(order) == 2 else abs(x).sum(-2 if abs(order) == 1 else -1)
+    return candidates.max(-1, initial=0) if order > 0 else candidates.min(-1)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Traced:
+    a = asarray(a)
+    order = _square(a)[0]
+    n = operator.index(n)
+    if n == 0:
+        return full(a.sizes, eye(order, dtype=a.dtype))
+    square, result = inv(a) if n < 0 else a, None
+    for bit in range(abs(n).bit_length()):
+        square = matmul(square, square) if bit else square
+        if abs(n) >> bit & 1:
+            result = square if result is None else matmul(result, square)
+    assert result is not None
+    return result
+
+
+# LAPACK
 
 
 def _dtypes(*operands: Traced) -> tuple[DType, DType]:
@@ -104,29 +104,38 @@ def _dtypes(*operands: Traced) -> tuple[DType, DType]:
     return np.result_type(result, FLOAT), result
 
 
-def _square(a: Traced) -> Shape:
+def _matrix(a: Traced) -> Shape:
     if a.ndim < 2:
         raise LinAlgError("Array must be at least two-dimensional")
+    return a.sizes[-2:]
+
+
+def _square(a: Traced) -> Shape:
+    rows, columns = _matrix(a)
     message = "Last 2 dimensions of the array must be square, not {} and {}"
-    return (same_length(a.sizes[-2], a.sizes[-1], LinAlgError, message),) * 2
+    return (same_length(rows, columns, LinAlgError, message),) * 2
 
 
 def lapack(
     name: str,
     operands: Sequence[tuple[Traced, Shape]],
-    results: Sequence[tuple[Shape, bool]],
+    results: Sequence[Shape],
     failure: str | None = None,
-) -> list[Traced]:
-    """Call a routine on operands with these core shapes. A result is a core shape, and whether
-    it is real even for complex operands."""
-    working, final = _dtypes(*(x for x, _ in operands))
+) -> list[Any]:
+    """Call a routine whose operands and results have these core shapes."""
+    routine: np.ufunc = getattr(_umath_linalg, name)
+    working, final = _dtypes(*(x for x, core in operands if core))
+    loop = next(types for types in routine.types if types[0] == working.char)
+    takes, gives = (list(map(np.dtype, chars)) for chars in loop.split("->"))
     batch = broadcast_shapes(x.sizes[: x.ndim - len(core)] for x, core in operands)
-    inputs = tuple(_batched(ops.cast(x.value, working), batch, core) for x, core in operands)
-    given = [Param(Type(FLOAT if is_real else working, batch + core)) for core, is_real in results]
+    inputs = tuple(
+        batched(ops.cast(x.value, dtype), batch, core) for (x, core), dtype in zip(operands, takes)
+    )
+    given = [Param(Type(dtype, batch + core)) for core, dtype in zip(results, gives, strict=True)]
     problem = Failure(LinAlgError, failure) if failure else None
-    emit(ops.Foreign(getattr(_umath_linalg, name), inputs, problem, given=given))
-    real = final.type(0).real.dtype
-    return [computed(ops.cast(x, real if x.dtype == FLOAT else final)) for x in given]
+    emit(ops.Foreign(routine, inputs, problem, given=given))
+    rounded = {"f": np.finfo(final).dtype, "c": final, "i": _RANK}
+    return [computed(ops.cast(x, rounded[x.dtype.kind])) for x in given]
 
 
 @implements(np.linalg.solve)
@@ -135,26 +144,124 @@ def solve(a: Any, b: Any) -> Traced:
     square = _square(a)
     if not b.ndim:
         raise ValueError("solve: the right-hand side does not have enough dimensions")
-    n = same_length(square[0], b.sizes[max(b.ndim - 2, 0)], ValueError, _INNER)
+    n = same_length(square[0], b.sizes[max(b.ndim - 2, 0)], ValueError, INNER_MISMATCH)
     name, core = ("solve1", (n,)) if b.ndim == 1 else ("solve", (n, b.sizes[-1]))
-    return lapack(name, [(a, (n, n)), (b, core)], [(core, False)], "Singular matrix")[0]
+    return lapack(name, [(a, (n, n)), (b, core)], [core], "Singular matrix")[0]
 
 
 @implements(np.linalg.inv)
 def inv(a: Any) -> Traced:
     a = asarray(a)
     square = _square(a)
-    return lapack("inv", [(a, square)], [(square, False)], "Singular matrix")[0]
+    return lapack("inv", [(a, square)], [square], "Singular matrix")[0]
 
 
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Traced:
     a = asarray(a)
     square, name = _square(a), "cholesky_up" if upper else "cholesky_lo"
-    return lapack(name, [(a, square)], [(square, False)], "Matrix is not positive definite")[0]
+    return lapack(name, [(a, square)], [square], "Matrix is not positive definite")[0]
 
 
 @implements(np.linalg.det)
 def det(a: Any) -> Traced:
     a = asarray(a)
-    return lapack("det", [(a, _square(a))], [((), False)])[0]
+    return lapack("det", [(a, _square(a))], [()])[0]
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    a = asarray(a)
+    return _linalg.SlogdetResult(*lapack("slogdet", [(a, _square(a))], [(), ()]))
+
+
+def _triangle(which: str) -> str:
+    return {"L": "lo", "U": "up"}[which.upper()]
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    a = asarray(a)
+    square, name = _square(a), f"eigh_{_triangle(UPLO)}"
+    return _linalg.EighResult(*lapack(name, [(a, square)], [square[:1], square], _NOT_CONVERGED))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Traced:
+    a = asarray(a)
+    square, name = _square(a), f"eigvalsh_{_triangle(UPLO)}"
+    return lapack(name, [(a, square)], [square[:1]], _NOT_CONVERGED)[0]
+
+
+def _general_eigenproblem(name: str, a: Traced) -> list[Any]:
+    if a.dtype.kind != "c":
+        reason = "whether a real matrix has real eigenvalues depends on its contents"
+        raise Unsupported(reason, hint="convert it to complex, or use `eigh`")
+    square = _square(a)
+    require(condition(np.isfinite(a).all()), LinAlgError, "Array must not contain infs or NaNs")
+    results = [square[:1], square] if name == "eig" else [square[:1]]
+    return lapack(name, [(a, square)], results, _NOT_CONVERGED)
+
+
+@implements(np.linalg.eig)
+def eig(a: Any) -> Any:
+    return _linalg.EigResult(*_general_eigenproblem("eig", asarray(a)))
+
+
+@implements(np.linalg.eigvals)
+def eigvals(a: Any) -> Traced:
+    return _general_eigenproblem("eigvals", asarray(a))[0]
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
+    a = asarray(a)
+    m, n = _matrix(a)
+    least, failure = sizes.minimum(m, n), "SVD did not converge"
+    if not compute_uv:
+        return lapack("svd", [(a, (m, n))], [(least,)], failure)[0]
+    name, left, right = ("svd_f", m, n) if full_matrices else ("svd_s", least, least)
+    return _linalg.SVDResult(
+        *lapack(name, [(a, (m, n))], [(m, left), (least,), (right, n)], failure)
+    )
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any) -> Any:
+    return svd(x, compute_uv=False)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None) -> Traced:
+    a = asarray(a)
+    if a.dtype.kind not in "fc":
+        reason = "the pseudo-inverse of an empty integer matrix has another dtype"
+        refuse_unless(sizes.less(0, sizes.product(_matrix(a))), reason, "convert it to float")
+    u, s, vh = svd(a.conj(), full_matrices=False)
+    cutoff = asarray(1e-15 if rcond is None else rcond)[..., None] * s[..., :1]
+    return matmul(vh.mT, np.where(s > cutoff, 1 / s, 0)[..., None] * u.mT)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+    a, b = asarray(a), asarray(b)
+    columns = b[:, None] if b.ndim == 1 else b
+    if a.ndim != 2 or columns.ndim != 2:
+        raise LinAlgError("Array must be two-dimensional")
+    n, count = a.sizes[1], columns.sizes[1]
+    m = same_length(a.sizes[0], b.sizes[0], LinAlgError, "Incompatible dimensions")
+    refuse_unless(sizes.less(0, count), "`lstsq` has no right-hand side", "pass at least one")
+    if rcond is None:
+        rcond = float(np.finfo(FLOAT).eps) * number(sizes.maximum(m, n))
+    cutoff = Traced(as_dtype(rcond, FLOAT), Kind.SCALAR)
+    if cutoff.ndim:
+        raise TypeError("`rcond` must be a number")
+    x, residuals, rank, s = lapack(
+        "lstsq",
+        [(a, (m, n)), (columns, (m, count)), (cutoff, ())],
+        [(n, count), (count,), (), (sizes.minimum(m, n),)],
+        "SVD did not converge in Linear Least Squares",
+    )
+    x = np.where(number(m) == 0, 0, x[:, 0] if b.ndim == 1 else x)
+    is_overdetermined = condition(rank == number(n)) * sizes.less(n, m)
+    return x, array(residuals[: number(count * is_overdetermined)]), rank, s

@@ -237,6 +237,17 @@ def test(function: str, x: Value, *others: Any) -> Size:
     return as_size(ops.apply(function, x, *operands))
 
 
+def checked_product(lengths: Iterable[Size]) -> Size:
+    """A product of lengths that no array has yet shown to fit in 64 bits."""
+    total: Size = 1
+    for n in lengths:
+        if not sizes.fits(total * n):
+            overflows = test("multiply_overflows", from_size(total), from_size(n))
+            require(1 - overflows, ValueError, "array is too big")
+        total = total * n
+    return total
+
+
 def same_length(a: Size, b: Size, kind: type[BaseException], message: str) -> Size:
     """One of two lengths that must agree. The message may show both."""
     facts = current().facts

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
-from ..graph import Shape, Size, current, emit, sizes
+from ..graph import Shape, Size, Value, current, emit, sizes
 from .creation import asarray, extents, new_shape
 from .operands import (
-    Series,
     Unsupported,
+    broadcast_shapes,
+    checked_product,
     concrete,
     copy_of,
     known_items,
@@ -24,6 +25,7 @@ from .operands import (
     require,
     same_length,
     size,
+    stretch,
     stretch_into,
     trace,
 )
@@ -55,17 +57,28 @@ provides("itemsize")(lambda x: x.dtype.itemsize)
 provides("nbytes")(lambda x: element_count(x) * x.dtype.itemsize)
 
 
-def axis_tuple(axis: Any, ndim: int) -> tuple[int, ...]:
+def axis_tuple(axis: Any, ndim: int, allow_duplicate: bool = False) -> tuple[int, ...]:
     items = known_items(axis)
     axes = [operator.index(x) for x in ([axis] if items is None else items)]
-    return tuple(normalize_axis_tuple(axes, ndim))
+    return tuple(normalize_axis_tuple(axes, ndim, None, allow_duplicate))
+
+
+def along(x: Traced, axis: int, index: Any) -> Traced:
+    """`x` indexed on one axis, which is not negative."""
+    return x[(*[slice(None)] * axis, index)]
+
+
+def regrouped(x: Value, shape: Shape) -> Value:
+    """A copy of `x` under a shape that is known to hold as many elements."""
+    is_same = tuple(map(current().facts.resolve, x.shape)) == shape
+    return copy_of(x) if is_same else emit(ops.Reshape(copy_of(x), shape))
 
 
 def rearranged(x: Traced, axes: list[int | None]) -> Traced:
     """A view with these axes of `x`, and a new one for each None. Any left out have length one."""
-    kept = [axis for axis in axes if axis is not None]
-    layout = x.layout if kept == sorted(kept) else max(x.layout, Layout.PERMUTED)
     lengths = x.sizes
+    kept = [axis for axis in axes if axis is not None and lengths[axis] != 1]
+    layout = x.layout if kept == sorted(kept) else max(x.layout, Layout.PERMUTED)
     value = ops.view(x.value, [(1 if k is None else lengths[k], k, 1) for k in axes])
     return Traced(value, layout=layout)
 
@@ -94,7 +107,12 @@ def swapaxes(x: Any, axis1: Any, axis2: Any) -> Traced:
     return rearranged(x, [b if k == a else a if k == b else k for k in range(x.ndim)])
 
 
-provides("mT")(lambda x: swapaxes(x, -1, -2))
+@implements(np.matrix_transpose, np.linalg.matrix_transpose)
+@provides("mT")
+def matrix_transpose(x: Any) -> Traced:
+    if trace(x).ndim < 2:
+        raise ValueError("matrix transpose with ndim < 2 is undefined")
+    return swapaxes(x, -1, -2)
 
 
 @implements(np.moveaxis)
@@ -141,10 +159,49 @@ def atleast_2d(x: Any) -> Traced:
     return x if x.ndim > 1 else x[None]
 
 
+@implements(np.atleast_3d)
+def atleast_3d(x: Any) -> Traced:
+    x = atleast_2d(x)
+    return x if x.ndim > 2 else x[..., None]
+
+
 @implements(np.broadcast_to)
 def broadcast_to(x: Any, shape: Any) -> Traced:
-    x = asarray(x)
-    return Traced(stretch_into(x.value, new_shape(shape), is_read_only=True), layout=x.layout)
+    x, shape = asarray(x), new_shape(shape)
+    checked_product(shape)
+    # NumPy's copy of this puts the axes of stride zero last.
+    layout = max(x.layout, Layout.PERMUTED)
+    return Traced(stretch_into(x.value, shape, is_read_only=True), layout=layout)
+
+
+@implements(np.broadcast_arrays)
+def broadcast_arrays(*arrays: Any) -> tuple[Traced, ...]:
+    given = list(map(asarray, arrays))
+    shape = broadcast_shapes(x.sizes for x in given)
+
+    def stretched(x: Traced) -> Traced:
+        # NumPy lets these be written, though their elements overlap.
+        value = emit(ops.Detached(copy_of(stretch(x.value, shape)), x.value))
+        return Traced(value, layout=Layout.UNKNOWN)
+
+    return tuple(x if x.sizes == shape else stretched(x) for x in given)
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Traced:
+    x, widths = asarray(x), extents(window_shape)
+    axes = range(x.ndim) if axis is None else axis_tuple(axis, x.ndim, allow_duplicate=True)
+    places, windows = list(x.sizes), []
+    for k, width in zip(axes, widths, strict=True):
+        message = "a window of {} does not fit an axis of {}"
+        require(sizes.within(width, places[k] + 1), ValueError, message, width, places[k])
+        refuse_unless(sizes.less(0, width), "a window is empty", "give it at least one element")
+        places[k] = length(places[k] - length(width) + 1)
+        windows.append((length(width), k, 1))
+    steps = [*((n, k, 1) for k, n in enumerate(places)), *windows]
+    return Traced(
+        ops.view(x.value, steps, is_read_only=True), layout=max(x.layout, Layout.PERMUTED)
+    )
 
 
 @implements(np.flip)
@@ -152,6 +209,25 @@ def flip(x: Any, axis: Any = None) -> Traced:
     x = asarray(x)
     axes = range(x.ndim) if axis is None else axis_tuple(axis, x.ndim)
     return x[tuple(slice(None, None, -1 if k in axes else None) for k in range(x.ndim))]
+
+
+@implements(np.flipud)
+def flipud(m: Any) -> Traced:
+    return flip(m, 0)
+
+
+@implements(np.fliplr)
+def fliplr(m: Any) -> Traced:
+    return flip(m, 1)
+
+
+@implements(np.rot90)
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Traced:
+    m = asarray(m)
+    a, b = axis_tuple(axes, m.ndim)
+    turns = concrete(sizes.remainder(size(k), 4), "the number of turns")
+    flipped = flip(m, [(), (b,), (a, b), (a,)][turns])
+    return swapaxes(flipped, a, b) if turns % 2 else flipped
 
 
 def _solved_shape(wanted: list[Size], have: Shape) -> Shape:
@@ -165,6 +241,8 @@ def _solved_shape(wanted: list[Size], have: Shape) -> Shape:
             refuse_unless(1 - sizes.less(n, 0), "a size turned out negative", "write -1 literally")
     known = [length(n) for k, n in enumerate(wanted) if k not in unknown]
     message = "cannot reshape an array of size {} into this shape"
+    if sizes.product(known) != total:
+        checked_product(known)
     if unknown:
         left, over = list(have), []
         for n in known:
@@ -189,7 +267,7 @@ def reshape(x: Any, shape: Any, order: Any = "C") -> Traced:
         result = rearranged(x, [None if n == 1 else long.pop(0) for n in new])
     elif len(long) == 1:
         steps = [(n, long[0], sizes.product(new[k + 1 :])) for k, n in enumerate(new)]
-        result = Traced(ops.view(x.value, steps))
+        result = Traced(ops.view(x.value, steps), layout=x.layout)
     else:
         layout = Layout.C_ORDER if x.layout is Layout.C_ORDER else Layout.UNKNOWN
         is_exact = x.layout is not Layout.UNKNOWN
@@ -207,41 +285,13 @@ def ravel(x: Any, order: Any = "C") -> Traced:
     x = transpose(asarray(x)) if order == "F" else asarray(x)
     if order not in ("C", "F"):
         raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
-    is_exact = x.layout is not Layout.UNKNOWN or x.ndim < 2
+    is_exact = x.layout is not Layout.UNKNOWN
     return Traced(emit(ops.Reshape(x.value, (sizes.product(x.sizes),), None, is_exact, True)))
 
 
 @implements(np.ndarray.flatten)
 def flatten(x: Traced, order: Any = "C") -> Traced:
+    if order not in ("C", "F"):
+        raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
     ordered = transpose(x) if order == "F" else x
-    return ravel(Traced(copy_of(ordered.value)), "C" if order == "F" else order)
-
-
-@implements(np.split)
-def split(x: Any, indices_or_sections: Any, axis: Any = 0) -> list[Traced]:
-    x, cuts = asarray(x), indices_or_sections
-    lead, total = (slice(None),) * normalize_axis_index(axis, x.ndim), x.sizes[axis]
-    if isinstance(cuts, (tuple, list, Series)) or getattr(cuts, "ndim", 0) > 0:
-        cuts = list(cuts.unrolled() if isinstance(cuts, Series) else cuts)
-        return [x[(*lead, slice(a, b))] for a, b in zip([None, *cuts], [*cuts, None])]
-    count = concrete(size(cuts), "the number of sections")
-    if count <= 0:
-        raise ValueError("number sections must be larger than 0.")
-    even = sizes.equal(sizes.remainder(total, count), 0)
-    require(even, ValueError, "array split does not result in an equal division")
-    each = sizes.quotient(total, count)
-    axes = [(each if k == len(lead) else n, k, 1) for k, n in enumerate(x.sizes)]
-    starts = [tuple(i * each * (k == len(lead)) for k in range(x.ndim)) for i in range(count)]
-    return [Traced(ops.view(x.value, axes, start), layout=x.layout) for start in starts]
-
-
-@implements(np.diff)
-def diff(x: Any, n: int = 1, axis: Any = -1) -> Traced:
-    x = asarray(x)
-    lead = (slice(None),) * normalize_axis_index(axis, x.ndim)
-    if operator.index(n) < 0:
-        raise ValueError("order must be non-negative")
-    for _ in range(n):
-        later, earlier = x[(*lead, slice(1, None))], x[(*lead, slice(None, -1))]
-        x = later != earlier if x.dtype == bool else later - earlier
-    return x
+    return Traced(regrouped(ordered.value, (sizes.product(x.sizes),)))
