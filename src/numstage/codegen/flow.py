@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import ops
-from ..graph import Node, Region, Size, Value, sizes, values_in, walk
+from ..graph import Node, Region, Size, Value, free_values, sizes, values_in, walk
 from ..loops import sums
 from ..loops.lanes import Lanes
 from . import math, routines, runtime
@@ -183,16 +183,14 @@ class FlowEmitter(Emitter):
         return [x for x in dying if x not in movable] + left
 
     def _only_starts(self, loop: ops.Loop, x: Value) -> bool:
-        """Whether a loop needs `x` only as the first value of counted state."""
-        states = [state for state, first in zip(loop.state, loop.initial) if first is x]
-        inside = values_in(
-            [
-                loop.following,
-                *(region.results for node in walk(loop.body.nodes) for region in node.regions),
-            ]
-        )
-        is_used = x in inside or any(x in node.uses for node in walk(loop.body.nodes))
-        return bool(states) and not is_used and self.program.ownership.owned.issuperset(states)
+        """Whether a loop needs `x` only as the first value of counted state, even through views."""
+        owned, origins = self.program.ownership.owned, self.program.aliases.origins
+        starts = list(zip(loop.initial, loop.state))
+        lent = {first for first, state in starts if state not in owned}
+        lent |= values_in(loop.following).union(*map(free_values, loop.body.nodes))
+        outside = (y for y in lent & free_values(loop) if not y.type.is_scalar)
+        borrowers = (y for y in outside if y is x or y not in owned)
+        return x in loop.initial and all(origins(x).isdisjoint(origins(y)) for y in borrowers)
 
     def run(
         self, loop: ops.Loop, start: Reg, stop: Reg | None, passages: Sequence[Passage]

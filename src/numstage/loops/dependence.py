@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 
 from .. import ops
 from ..graph import Graph, Node, Size, Value, sizes, walk
@@ -28,6 +29,7 @@ class Footprint:
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.accesses: dict[Value, set[Access]] = defaultdict(set)
+        self.written: set[Value] = set()
         self.defined: set[Value] = set()
         self.is_ordered = self.has_inner_loop = False
         self.size = 0
@@ -41,9 +43,16 @@ class Footprint:
                 self.accesses[x].add(Access(x, index, False))
             for x in node.writes():
                 self.accesses[x].add(Access(x, index, True))
+                self.written.add(x)
 
-    def written(self) -> list[Value]:
-        return [x for x, accesses in self.accesses.items() if any(a.is_write for a in accesses)]
+    def absorb(self, other: Footprint) -> None:
+        for x, accesses in other.accesses.items():
+            self.accesses[x] |= accesses
+        self.written |= other.written
+        self.defined |= other.defined
+        self.is_ordered |= other.is_ordered
+        self.has_inner_loop |= other.has_inner_loop
+        self.size += other.size - 1
 
 
 def moves_with(position: Size, index: Value, defined: set[Value]) -> bool:
@@ -61,18 +70,14 @@ class Dependence:
 
     def pairs(self, a: Footprint, b: Footprint) -> Iterable[tuple[Access, Access]]:
         """The accesses of `a` and of `b` that may meet, where at least one of the two writes."""
-        written = {*a.written(), *b.written()}
-        for x, ours in a.accesses.items():
-            for y, theirs in b.accesses.items():
-                if (x in written or y in written) and self._may_meet(
-                    x, y, a.defined | b.defined if x is not y else set()
-                ):
-                    yield from ((p, q) for p in ours for q in theirs if p.is_write or q.is_write)
-
-    def _may_meet(self, x: Value, y: Value, defined: set[Value]) -> bool:
-        if x in defined or y in defined:
-            return not self.aliases.origins(x).isdisjoint(self.aliases.origins(y))
-        return self.aliases.may_overlap(x, y)
+        for x, y in {*product(a.written, b.accesses), *product(a.accesses, b.written)}:
+            if any(z in footprint.defined for z in (x, y) for footprint in (a, b)) and x is not y:
+                may_meet = not self.aliases.origins(x).isdisjoint(self.aliases.origins(y))
+            else:
+                may_meet = self.aliases.may_overlap(x, y)
+            if may_meet:
+                both = product(a.accesses[x], b.accesses[y])
+                yield from ((p, q) for p, q in both if p.is_write or q.is_write)
 
     def is_private(self, x: Value, footprint: Footprint) -> bool:
         return self.aliases.origins(x) <= footprint.defined

@@ -101,11 +101,13 @@ class _Fuser:
         editor = Editor(self.graph)
         editor.change[b.index] = a.index
         editor.run(b.body)
+        footprint, needs = self.summary(a)
+        footprint.absorb(Footprint([b]))
+        self._summaries[a] = footprint, needs | self.summary(b)[1]
         a.body.params += b.state
         a.body.nodes += b.body.nodes
         a.body.results += b.following
         a.update(initial=a.initial + b.initial, folds=a.folds + b.folds, given=a.given + b.given)
-        del self._summaries[a]
         return a
 
     def _contract(self, region: Region) -> None:

@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .. import ops
@@ -23,6 +22,7 @@ from ..rewrite import Aliases
 
 _CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
 _LARGEST_KERNEL = 300  # operations; compile time and register pressure grow past it
+_LONGEST_CHAIN = 64  # Each link of a chain takes a few Python frames to lower.
 
 
 def lower_arrays(graph: Graph) -> None:
@@ -69,6 +69,7 @@ class _Uses:
 @dataclass
 class _Unstored:
     cost: int
+    depth: int
     reads: frozenset[Value]  # references
     is_free: bool  # it is a view of memory, or a constant
 
@@ -80,6 +81,7 @@ class _Lowering(Editor):
         self.unstored: dict[Value, _Unstored] = {}
         self.stored: dict[Value, Value] = {}
         self.at_risk: list[Value] = []  # the unstored arrays that read references
+        self.elements: dict[tuple[Region, Value, Index], Value] = {}  # made for the node at hand
 
     # Elements
 
@@ -87,7 +89,10 @@ class _Lowering(Editor):
         x = self.stored.get(x, x)
         if x in self.unstored or isinstance(x, ops.View):
             assert isinstance(x, ops.ArrayOp)
-            return x.element(self.at, index)
+            key = (self.builder.region, x, index)
+            if key not in self.elements:
+                self.elements[key] = x.element(self.at, index)
+            return self.elements[key]
         return x if x.type.is_scalar else emit(ops.Load(x, index))
 
     def _assign(self, target: Value, contents: Value) -> None:
@@ -108,7 +113,7 @@ class _Lowering(Editor):
         buffer.name = x.name
         self._assign(buffer, x)
         if x.shape:
-            self.stored[x] = buffer
+            self.stored.setdefault(x, buffer)
         return buffer
 
     def own(self, x: Value) -> Value:
@@ -144,30 +149,34 @@ class _Lowering(Editor):
             if is_hit and x in self.unstored and x not in self.stored:
                 self.store(x)
 
-    def _hazards(self, x: Value, target: Value) -> Iterator[bool]:
-        """For what `x` reads, whether it may be an element of the target other than its own."""
-        if x in self.stored or x not in self.unstored:
-            return
-        if any(self.aliases.may_overlap(read, target) for read in self.unstored[x].reads):
-            if isinstance(x, ops.Map):
-                yield any(any(self._hazards(operand, target)) for operand in x.inputs)
-            else:
-                yield (
-                    not (isinstance(x, ops.Read) and x.reference is target)
-                    or self.graph.may_overlap
-                )
+    def _can_overwrite(self, target: Value, x: Value) -> bool:
+        """Whether each element of `x` reads, of the target, at most the one that it replaces."""
+        reached, pending = {x}, [x]
+        for y in pending:
+            reads = self.unstored[y].reads if y in self.unstored and y not in self.stored else ()
+            if not any(self.aliases.may_overlap(read, target) for read in reads):
+                continue
+            if isinstance(y, ops.Map):
+                pending += set(y.inputs) - reached
+                reached.update(y.inputs)
+            elif self.graph.may_overlap or not (isinstance(y, ops.Read) and y.reference is target):
+                return False
+        return True
 
     # Nodes
 
     def region(self, region: Region) -> None:
-        stored, at_risk = self.stored.copy(), list(self.at_risk)
+        count, at_risk = len(self.stored), list(self.at_risk)
         super().region(region)
-        self.stored, self.at_risk = stored, at_risk
+        while len(self.stored) > count:
+            self.stored.popitem()
+        self.at_risk = at_risk
 
     def results(self, values: list[Value]) -> list[Value]:
         return list(map(self.own, values))
 
     def visit(self, node: Node) -> None:
+        self.elements.clear()
         if isinstance(node, ops.Loop):
             node.update(initial=tuple(map(self.own, node.initial)))
         elif isinstance(node, ops.Callback):
@@ -178,10 +187,8 @@ class _Lowering(Editor):
             self._protect(node)
         match node:
             case ops.Write(target, contents):
-                self._assign(
-                    target,
-                    self.store(contents) if any(self._hazards(contents, target)) else contents,
-                )
+                is_safe = self._can_overwrite(target, contents)
+                self._assign(target, contents if is_safe else self.store(contents))
             case ops.Store(target, index, element):
                 self._store(target, index, element)
             case ops.Load(array, index):
@@ -219,11 +226,11 @@ class _Lowering(Editor):
         cost = node.cost + len(arrays) - len(inner) + sum(x.cost for x in inner)
         reads = frozenset(node.reads()).union(*(x.reads for x in inner))
         is_free = node.cost == 0 and all(x.is_free for x in inner)
-        self.unstored[node] = _Unstored(cost, reads, is_free)
+        depth = 1 + max((x.depth for x in inner), default=0)
+        self.unstored[node] = _Unstored(cost, depth, reads, is_free)
         is_reused = self.uses.count[node] > 1 and (cost > _CHEAP or node in self.uses.every_trip)
-        if not isinstance(node, ops.View) and (
-            (is_reused and not is_free) or cost > _LARGEST_KERNEL
-        ):
+        is_large = cost > _LARGEST_KERNEL or depth > _LONGEST_CHAIN
+        if not isinstance(node, ops.View) and (is_large or (is_reused and not is_free)):
             self.store(node)
         elif reads:
             self.at_risk.append(node)

@@ -10,7 +10,19 @@ A recurrence then waits for arithmetic alone, and not also for a store to reach 
 from __future__ import annotations
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Param, Substitution, Value, emit, from_size, sizes, walk
+from ..graph import (
+    Editor,
+    Graph,
+    Node,
+    Param,
+    Substitution,
+    Value,
+    emit,
+    from_size,
+    sizes,
+    values_in,
+    walk,
+)
 from ..rewrite import Aliases
 
 
@@ -41,7 +53,8 @@ class _Carrier(Editor):
     def _carry(self, loop: ops.Loop, store: ops.Store) -> None:
         body = loop.body
         inside = {*loop.state, *(x for node in body.nodes for x in node.outputs)}
-        if not inside.isdisjoint(store.uses - {store.element}):
+        is_steady = inside.isdisjoint(values_in([store.target, store.index]))
+        if not is_steady or self.aliases.may_be_undefined(store.target):
             return
 
         def at(trip: sizes.Size) -> ops.Index:

@@ -96,11 +96,15 @@ class Aliases:
                     new = set(map(root, self.sources(value))) - reached
                     reached |= new
                     pending += new
-                elif not isinstance(value, ops.Undefined):
+                else:
                     is_shared = self.arguments_overlap and isinstance(value, Argument)
                     found.add(ARGUMENTS if is_shared else value)
             self._origins[x] = frozenset(found)
         return self._origins[x]
+
+    def may_be_undefined(self, x: Value) -> bool:
+        """Whether an array is there only once the check for an unbound variable has passed."""
+        return not x.type.is_scalar and any(isinstance(y, ops.Undefined) for y in self.origins(x))
 
     def written(self, nodes: Iterable[Node]) -> frozenset[object]:
         """The origins of all that these nodes write."""
@@ -145,8 +149,10 @@ class Aliases:
                 if not self._contiguous.get(value, True) or not _keeps_contiguity(value):
                     self._contiguous[x] = False
                     return False
-                is_view = isinstance(value, ops.View)
-                new = set([value.base] if is_view else self.sources(value)) - reached  # type: ignore[attr-defined]
+                if value in self._contiguous:
+                    continue
+                sources = [value.base] if isinstance(value, ops.View) else self.sources(value)
+                new = set(sources) - reached
                 reached |= new
                 pending += new
             self._contiguous.update(dict.fromkeys(reached, True))

@@ -6,6 +6,8 @@ that only rises is never negative either, which makes it cheaper as an index.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .. import ops
 from ..graph import INT, Graph, Param, Size, Value, as_size, sizes
 from .aliasing import Aliases
@@ -15,8 +17,22 @@ _LARGEST_START = 2**60
 _REACH = 2**60
 
 
+class _Course(NamedTuple):
+    """Where a counter may start, and which ways it may move."""
+
+    low: int = _LARGEST_START
+    high: int = -_LARGEST_START
+    falls: bool = False
+    rises: bool = False
+
+    def __or__(self, other: _Course) -> _Course:
+        ends = min(self.low, other.low), max(self.high, other.high)
+        return _Course(*ends, self.falls or other.falls, self.rises or other.rises)
+
+
 def bound_counters(graph: Graph) -> None:
     flows = Aliases(graph).flows
+    courses: dict[Value, _Course | None] = {}
 
     def sources(x: Value | None) -> list[Size] | None:
         if isinstance(x, ops.Map) and x.function == "where" and x.dtype == INT:
@@ -25,26 +41,31 @@ def bound_counters(graph: Graph) -> None:
             return [as_size(source) for source in flows[x].sources]
         return None
 
-    def reach(start: Value) -> tuple[int, int] | None:
-        low, high, rises, falls = _LARGEST_START, -_LARGEST_START, False, False
+    def course_of(start: Value) -> _Course | None:
+        course = _Course()
         reached, pending = {start}, [start]
         for value in pending:
+            if value in courses:
+                if (known := courses[value]) is None:
+                    return None
+                course |= known
+                continue
             for size in sources(value) or ():
                 moving = [x for x in sizes.symbols(size) if sources(x) is not None]
                 factor, rest = sizes.split(size, moving[0]) if moving else (1, size)
                 least, most = sizes.interval(rest)
                 if factor != 1 or max(-least, most) > (_LARGEST_STEP if moving else _LARGEST_START):
                     return None
-                if not moving:
-                    low, high = min(low, least), max(high, most)
-                    continue
-                rises, falls = rises or most > 0, falls or least < 0
-                if moving[0] not in reached:
-                    reached.add(moving[0])
-                    pending.append(moving[0])
-        return low - _REACH * falls, high + _REACH * rises
+                course |= (
+                    _Course(falls=least < 0, rises=most > 0) if moving else _Course(least, most)
+                )
+                pending += set(moving) - reached
+                reached.update(moving)
+        return course
 
-    found = {x: reach(x) for x in flows if x.type.is_scalar and sources(x) is not None}
-    for x, bounds in found.items():
-        if bounds and isinstance(x, Param):
-            x.narrow(*bounds)
+    for x in flows:
+        if x.type.is_scalar and sources(x) is not None:
+            courses[x] = course_of(x)
+    for x, course in courses.items():
+        if course and isinstance(x, Param):
+            x.narrow(course.low - _REACH * course.falls, course.high + _REACH * course.rises)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from .. import ops
-from ..graph import Graph, Node, Region, Value, walk
+from ..graph import Graph, Node, Region, Value
 from .aliasing import Aliases
 
 
 def hoist_invariants(graph: Graph) -> None:
     aliases = Aliases(graph)
-    unbound = _maybe_undefined(graph, aliases)
 
     def hoist_from(region: Region) -> None:
         nodes: list[Node] = []
@@ -30,7 +29,7 @@ def hoist_invariants(graph: Graph) -> None:
             if (
                 varying.isdisjoint(node.uses)
                 and (always or _is_cheap(node))
-                and unbound.isdisjoint(node.uses)
+                and not any(map(aliases.may_be_undefined, node.uses))
                 and all(written.isdisjoint(aliases.origins(x)) for x in node.reads())
                 and node.is_safe_anywhere(graph.facts)
             ):
@@ -49,22 +48,3 @@ def hoist_invariants(graph: Graph) -> None:
 
 def _is_cheap(node: Node) -> bool:
     return isinstance(node, (ops.Map, ops.Load)) and not node.shape
-
-
-def _maybe_undefined(graph: Graph, aliases: Aliases) -> set[Value]:
-    """The arrays that are there only once the check for an unbound variable has passed."""
-    found: set[Value] = {node for node in walk(graph.body.nodes) if isinstance(node, ops.Undefined)}
-    passed = [
-        *aliases.flows,
-        *(x for x in aliases.order if isinstance(x, (ops.Get, ops.View, ops.Reshape))),
-    ]
-    while found and (
-        more := {
-            x
-            for x in passed
-            if x not in found
-            and not found.isdisjoint([getattr(x, "base", None), *aliases.sources(x)])
-        }
-    ):
-        found |= more
-    return found

@@ -10,7 +10,11 @@ a reference if a write can reach it or Python can see it; the rest stay values.
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,15 +40,18 @@ from ..graph import (
 )
 from .aliasing import Aliases, flows
 
+_Views = ops.View | ops.Reshape
+
 
 class _Families:
     """Arrays joined by views, control flow and lists. One reference makes them all references."""
 
     def __init__(self, graph: Graph) -> None:
         self.parent: dict[Value, Value] = {}
-        self.last_write: dict[Value, int] = {}
+        self.writes: dict[Value, list[int]] = defaultdict(list)  # their positions, by family
         self.since: dict[Node, int] = {}  # the first position that can run after a node
-        nodes = list(walk(graph.body.nodes))
+        self.graph, nodes = graph, list(walk(graph.body.nodes))
+        self.position = {node: position for position, node in enumerate(nodes)}
         for a, b in (link for node in nodes for link in _links(node)):
             if not isinstance(b, (Constant, Computed)):
                 self.parent[self.find(a)] = self.find(b)
@@ -62,8 +69,8 @@ class _Families:
                 seen += [node.inputs[k] for k in node.shares]
             seen += [node] if isinstance(node, ops.New) else []
             for target in () if isinstance(node, ops.Put) else node.writes():
-                self.last_write[self.find(target)] = position
-        self.references = {self.find(x) for x in seen} | self.last_write.keys()
+                self.writes[self.find(target)].append(position)
+        self.references = {self.find(x) for x in seen} | self.writes.keys()
 
     def find(self, x: Value) -> Value:
         while (parent := self.parent.get(x, x)) != x:
@@ -74,11 +81,35 @@ class _Families:
         return not isinstance(x, (Constant, Computed)) and self.find(x) in self.references
 
     def is_written_after(self, node: Node, x: Value) -> bool:
-        return self.last_write.get(self.find(x), -1) >= self.since[node]
+        return self._is_written(x, self.since[node], math.inf)
+
+    def is_written_while_used(self, node: Node, x: Value) -> bool:
+        """Whether `x` may be written between the making of an array and some use of it."""
+        end = self._ends.get(self.find(node), 0)
+        return self._is_written(
+            x, self.since[node] if end == math.inf else self.position[node], end
+        )
+
+    def _is_written(self, x: Value, start: int, end: float) -> bool:
+        positions = self.writes.get(self.find(x), [])
+        return bisect_left(positions, start) < bisect_left(positions, end)
+
+    @cached_property
+    def _ends(self) -> dict[Value, float]:
+        """Where each family is last used. One that is passed on may be used at any time."""
+        ends: dict[Value, float] = defaultdict(int)
+        passed = list(self.graph.body.results)
+        for node, position in self.position.items():
+            end = position + (len(list(walk([node]))) if node.regions else 0)
+            for family in map(self.find, free_values(node)):
+                ends[family] = max(ends[family], end)
+            if not isinstance(node, _Views):
+                passed += (x for x, _ in _links(node))
+        return ends | dict.fromkeys(map(self.find, passed), math.inf)
 
 
 def _links(node: Node) -> Iterator[tuple[Value, Value]]:
-    if isinstance(node, (ops.View, ops.Reshape)):
+    if isinstance(node, _Views):
         yield node, node.base
     elif isinstance(node, (ops.Put, ops.Get)):
         yield node.items, node.item if isinstance(node, ops.Put) else node
@@ -105,6 +136,7 @@ class _Finder(Editor):
         self.families, self.aliases = _Families(graph), Aliases(graph)
         self.receivers: list[Value] = []  # of the results of the region at hand
         self.parameters: dict[Value, list[Param]] = {}  # of each recursive region
+        self.read_only: dict[Value, set[bool]] = {}
         self.problems = {node: self._check(node) for node in walk(graph.body.nodes)}
         for k, x in enumerate(graph.body.params):
             if isinstance(x, Argument) and x in self.families:
@@ -114,7 +146,7 @@ class _Finder(Editor):
         """Refuse a write whose effect we cannot match. Returns whether NumPy would refuse it."""
         is_written = self.families.is_written_after
         if isinstance(node, ops.Detached) and (
-            is_written(node, node) or is_written(node, node.base)
+            is_written(node, node) or self.families.is_written_while_used(node, node.base)
         ):
             reason, hint = "NumPy gives a view here, and a write follows", "take a copy of it"
         elif isinstance(node, ops.Reshape) and not node.is_exact and is_written(node, node):
@@ -127,20 +159,22 @@ class _Finder(Editor):
             reason, hint = "this may write to a read-only array", "write to a copy"
         raise StagingError(reason, hint, node.source)
 
-    def _read_only(self, target: Value) -> Iterator[bool]:
+    def _read_only(self, target: Value) -> set[bool]:
+        """Whether the target is read-only, for each array that it may be."""
+        kinds: set[bool] = set()
         reached, pending = {target}, [target]
         for x in pending:
-            if isinstance(x, ops.View) and x.is_read_only:
-                yield True
-            elif (
-                sources := [x.base]
-                if isinstance(x, (ops.View, ops.Reshape))
-                else self.aliases.sources(x)
-            ):
+            if x in self.read_only:
+                kinds |= self.read_only[x]
+            elif isinstance(x, ops.View) and x.is_read_only:
+                kinds.add(True)
+            elif sources := [x.base] if isinstance(x, _Views) else self.aliases.sources(x):
                 pending += set(sources) - reached
                 reached.update(sources)
             elif not isinstance(x, ops.Undefined):
-                yield isinstance(x, Argument) and not x.is_writeable
+                kinds.add(isinstance(x, Argument) and not x.is_writeable)
+        self.read_only[target] = kinds
+        return kinds
 
     def _mark(self, values: Iterable[Value]) -> None:
         for x in values:

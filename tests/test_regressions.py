@@ -1,0 +1,94 @@
+"""Small programs that the passes once got wrong."""
+
+import linecache
+import sys
+
+import numpy as np
+import pytest
+
+import numstage as ns
+
+
+def agree(function, *args):
+    """Compare results and writes with Python's."""
+    ours, theirs = ([np.copy(x) if np.ndim(x) else x for x in args] for _ in range(2))
+    np.testing.assert_equal((ns.jit(function)(*ours), ours), (function(*theirs), theirs))
+
+
+def repeated(statement, count):
+    lines = ["def run(x):\n", *[f"    {statement}\n"] * count, "    return x\n"]
+    filename, namespace = f"<{statement} {count} times>", {}
+    linecache.cache[filename] = (0, None, lines, filename)
+    exec(compile("".join(lines), filename, "exec"), namespace)
+    return namespace["run"]
+
+
+def test_an_operand_used_twice_is_computed_once():
+    agree(repeated("x = x * x", 60), np.array([0.0, 1.0, -1.0]))
+
+
+def test_a_long_chain_needs_no_deep_stack():
+    def call_at(depth):
+        return call_at(depth - 1) if depth else agree(repeated("x = -x", 400), np.arange(20.0))
+
+    call_at(sys.getrecursionlimit() - 600)
+
+
+def test_a_view_keeps_the_first_value_of_loop_state_alive():
+    def run(a, steps):
+        x = a * 2
+        x[0, 0] = 1
+        first = x.reshape(-1)
+        for _ in range(steps):
+            x = x[::-1] + first.reshape(x.shape)
+            x[0, 0] += 1
+        return x
+
+    agree(run, np.arange(900.0).reshape(30, 30), 4)
+
+
+def test_an_unbound_array_is_not_loaded_ahead_of_its_loop():
+    def run(x, n):
+        if n > 0:
+            sums = x * 2
+        for i in range(1, min(n, 3)):
+            sums[i] += sums[i - 1]
+        return sums[2] if n > 0 else x[0]
+
+    for n in (0, 3):
+        agree(run, np.arange(3.0), n)
+
+
+def test_the_real_part_may_be_read_before_a_write():
+    def run(z, steps):
+        for _ in range(steps):
+            z[z.real**2 + z.imag**2 < 9] *= 2
+        return z
+
+    agree(run, np.arange(5) * (0.25 + 0.5j), 3)
+
+
+def test_the_real_part_is_never_stale():
+    def after(z):
+        real = z.real
+        z[0] = 5
+        return real + 1
+
+    def around(z):
+        real, total = z.real, 0.0
+        for i in range(1, len(z)):
+            total += real[i]
+            z[...] += 1
+        return total
+
+    def carried(z):
+        total, real = 0.0, np.zeros(len(z))
+        for _ in range(len(z)):
+            z += 1
+            total += real[0]
+            real = z.real
+        return total
+
+    for function in (after, around, carried):
+        with pytest.raises(ns.StagingError, match="view"):
+            ns.jit(function)(np.zeros(3, complex))
