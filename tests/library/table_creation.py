@@ -27,12 +27,20 @@ def copied_into(x, y):
     np.copyto(x, y[0], where=y > 0)
 
 
+def write_through_columns(n):
+    x = np.zeros((n, 3), order="F")
+    x.ravel("F")[1] = 1
+    x.ravel()[2] = 2
+    return x
+
+
 CASES = [
     Case([np.empty, np.ndarray.fill], lambda n: filled(np.empty((n, 2), np.int8)), count),
     Case(np.ndarray, lambda n: filled(np.ndarray((n,), dtype=np.float32)), count),
     Case(np.empty_like, lambda x: filled(np.empty_like(x, np.int16)), one_matrix),
     Case(np.zeros, lambda n: np.zeros(n), count),
     Case(np.ones, lambda n: np.ones((n, 2), complex, "F"), count),
+    Case(np.zeros, write_through_columns, count, largest=0),
     Case(np.full, lambda x: np.full(x.shape, x[0], np.float32), one_matrix),
     Case(np.zeros_like, lambda x: np.zeros_like(x, bool), one_matrix),
     Case(np.ones_like, lambda x: np.ones_like(x, shape=x.size), one_matrix),
@@ -45,6 +53,7 @@ CASES = [
     Case([np.asarray, np.asanyarray], lambda x: (np.asarray(x), np.asanyarray(x, int)), one_matrix),
     Case(np.ascontiguousarray, lambda x: np.ascontiguousarray(x), one_matrix),
     Case(np.ascontiguousarray, lambda x: np.ascontiguousarray(x.T, np.float32), one_matrix),
+    Case(np.asfortranarray, lambda x: (np.asfortranarray(x), np.asfortranarray(x.T)), one_matrix),
     Case(np.array, lambda x: np.array([x[0], x[-1] + 1], ndmin=3), one_matrix),
     Case(np.array, lambda n: np.array([np.int16(n), np.uint16(1), np.float32(2)]), width),
     Case([np.copy, np.ndarray.copy], lambda x: (np.copy(x), x.T.copy()), one_matrix),

@@ -41,7 +41,8 @@ CASES = [
     Case(np.matmul, lambda x: x @ x.T, lambda n: (matrix(n, np.int8),), largest=LAPACK),
     Case(np.matmul, multiply_in_place, positive),
     Case(np.matmul, lambda x: x @ x, m, raises=ValueError),
-    Case([np.dot, np.ndarray.dot], lambda x: (np.dot(x, x), x.dot(2)), v),
+    Case([np.dot, np.ndarray.dot], lambda x: (np.dot(x, x), x.astype(int).dot(2)), v),
+    Case(np.dot, lambda x: np.dot(x, x, out=x), positive),
     Case(np.dot, lambda x: (np.dot(x[0, :2], x.mT), np.dot(x, x[0, 0])), c),
     Case(np.inner, lambda x: (np.inner(x, x), np.inner(x[0], x[0])), m),
     Case(np.vdot, lambda x: np.vdot(x, x.T), complex_square),
@@ -68,6 +69,8 @@ CASES = [
     Case(linalg.norm, lambda x: linalg.norm(x), v),
     Case(linalg.norm, lambda x: [linalg.norm(x, k, 1) for k in (*ORDERS, 0, 2.5)], m),
     Case(linalg.norm, lambda x: [linalg.norm(x, k) for k in (*ORDERS, "nuc")], m, largest=LAPACK),
+    Case(linalg.vector_norm, lambda x: linalg.vector_norm(x, ord=1), m),
+    Case(linalg.matrix_norm, lambda x: linalg.matrix_norm(x), c),
     Case(linalg.norm, lambda x: linalg.norm(x, 1, (2, 0), keepdims=True), c),
     Case(
         linalg.matrix_power, lambda x: [linalg.matrix_power(x, k) for k in (0, 1, 5, -2)], positive

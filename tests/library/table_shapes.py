@@ -51,10 +51,13 @@ CASES = [
     Case([np.matrix_transpose, "mT"], lambda x: (np.matrix_transpose(x), x.mT), c),
     Case(np.linalg.matrix_transpose, lambda x: np.linalg.matrix_transpose(x), c),
     Case(np.moveaxis, lambda x: np.moveaxis(x, [0, 1], [-1, 0]), c),
+    Case(
+        np.rollaxis, lambda x: (np.rollaxis(x, 2), np.rollaxis(x, 0, 3), np.rollaxis(x, 0, -1)), c
+    ),
     Case(np.expand_dims, lambda x: np.expand_dims(x, (0, -1)), m),
     Case([np.squeeze, np.ndarray.squeeze], lambda x: (np.squeeze(x[:1]), x[None].squeeze(0)), m),
     Case([np.atleast_1d, np.atleast_2d], lambda x: (np.atleast_1d(x[0]), np.atleast_2d(x)), v),
-    Case(np.atleast_3d, lambda x: (np.atleast_3d(x), np.atleast_3d(x[0])), m),
+    Case(np.atleast_3d, lambda x: np.atleast_3d(x, x[0], 1), m),
     Case(np.broadcast_to, lambda x: np.broadcast_to(x[:, :1], (2, *x.shape)), m),
     Case(np.broadcast_arrays, lambda x: np.stack(np.broadcast_arrays(x[0], x[:, :1], x)), m),
     Case(sliding_window_view, lambda x: sliding_window_view(x, (2, 3)), m),

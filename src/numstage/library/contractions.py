@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import ops
-from ..graph import BOOL, Shape, Size, Value, constant, current, emit, sizes
+from ..graph import BOOL, Argument, Shape, Size, Value, constant, current, emit, sizes
 from .creation import asarray
 from .joins import stack
 from .operands import (
@@ -20,17 +20,18 @@ from .operands import (
     broadcast_shapes,
     computed,
     copy_of,
+    delivered,
     known_items,
     layout_after,
     promoted,
+    refuse_unless,
     same_length,
     stretch,
     with_shape,
-    write,
 )
 from .registry import implements
 from .shapes import axis_tuple, flatten, moveaxis, regrouped
-from .traced import Kind, Layout, Traced
+from .traced import Layout, Traced
 
 INNER_MISMATCH = "mismatch in the core dimension of a product: size {} is different from {}"
 _TYPICAL_LENGTH = 100  # of an axis that depends on the data, when choosing an order of products
@@ -60,13 +61,9 @@ def matmul(a: Any, b: Any, out: Any = None) -> Traced:
     if out is None:
         return result
     (out,) = out if isinstance(out, tuple) else (out,)
-    is_suitable = out.kind is Kind.ARRAY and out.ndim == result.ndim
-    if not (is_suitable and np.can_cast(dtype, out.dtype, "same_kind")):
+    if not np.can_cast(dtype, out.dtype, "same_kind"):
         raise TypeError("`out` does not suit the product")
-    for have, want in zip(result.sizes, out.sizes):
-        same_length(have, want, ValueError, "the output has size {1} where the product has {0}")
-    write(out.value, ops.cast(result.value, out.dtype))
-    return out
+    return delivered(Traced(ops.cast(result.value, out.dtype)), out)
 
 
 # Arrays whose axes have labels
@@ -109,12 +106,16 @@ def _contract(a: _Term, b: _Term, wanted: Labels) -> _Term:
         product = ops.apply("multiply", *(term.arranged(labels, lengths) for term in (a, b)))
         return _Term(product, labels).summed(wanted)
 
-    def matrices(term: _Term, *groups: Labels) -> Value:
-        merged = [sizes.product(lengths[x] for x in group) for group in groups]
-        value = term.arranged([*batch, *itertools.chain(*groups)], lengths)
-        if all(len(group) == 1 for group in groups):
+    def matrices(term: _Term, first: Labels, second: Labels) -> Value:
+        lead = len(batch)
+        if term.labels.index(second[0]) < term.labels.index(first[0]):
+            # Merging axes in the order that they have needs no copy.
+            return ops.transpose(matrices(term, second, first), [*range(lead), lead + 1, lead])
+        value = term.arranged([*batch, *first, *second], lengths)
+        if len(first) == len(second) == 1:
             return value
-        return regrouped(value, (*value.shape[: len(batch)], *merged))
+        merged = (sizes.product(lengths[x] for x in group) for group in (first, second))
+        return regrouped(copy_of(value), (*value.shape[:lead], *merged))
 
     labels = [*batch, *rows, *columns]
     product = emit(ops.MatMul(matrices(a, rows, inner), matrices(b, inner, columns)))
@@ -143,7 +144,7 @@ def _contract_all(terms: list[_Term], wanted: Labels) -> Value:
         product = _contract(terms[i], terms[j], needed(pair))
         terms = [product if k == i else term for k, term in enumerate(terms) if k != j]
     result = terms[0].summed(wanted)
-    return result.value if result.labels == wanted else result.arranged(wanted, lengths)
+    return result.value if result.labels == wanted else copy_of(result.arranged(wanted, lengths))
 
 
 def _paired(a: Traced, b: Traced, pairs: Iterable[tuple[int, int]]) -> Value:
@@ -159,7 +160,7 @@ def _paired(a: Traced, b: Traced, pairs: Iterable[tuple[int, int]]) -> Value:
         _Term(with_shape(ops.cast(x.value, dtype), tuple(shape)), labels)
         for x, shape, labels in zip((a, b), shapes, (left, right))
     ]
-    return copy_of(_contract_all(terms, [x for x in left + right if (x in left) != (x in right)]))
+    return _contract_all(terms, [x for x in left + right if (x in left) != (x in right)])
 
 
 @implements(np.tensordot)
@@ -172,20 +173,36 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
     return Traced(_paired(a, b, zip(left, right, strict=True)))
 
 
+def _scaled(a: Traced, b: Traced) -> Any:
+    if promoted(a, b).kind in "fc":
+        # BLAS skips a factor of zero, so that even infinities come out as zeros.
+        raise Unsupported("a product with a lone float is not supported", hint="use `*` instead")
+    return a * b
+
+
+def _is_contiguous(x: Traced) -> bool:
+    is_whole = isinstance(x.value, (ops.New, ops.Map)) and x.layout is Layout.C_ORDER
+    return is_whole or (isinstance(x.value, Argument) and x.value.is_contiguous)
+
+
 @implements(np.dot, np.ndarray.dot)
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Any, b: Any, out: Any = None) -> Any:
     a, b = asarray(a), asarray(b)
+    if out is not None and not (out.ndim and _is_contiguous(out)):
+        raise Unsupported("`out` may not be contiguous", hint="use `np.matmul` instead")
     if not (a.ndim and b.ndim):
-        return a * b
+        return delivered(_scaled(a, b), out)
     if a.ndim <= 2 and b.ndim <= 2:
-        return matmul(a, b)
-    return computed(_paired(a, b, [(a.ndim - 1, max(b.ndim - 2, 0))]))
+        return delivered(matmul(a, b), out)
+    return delivered(computed(_paired(a, b, [(a.ndim - 1, max(b.ndim - 2, 0))])), out)
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Any:
     a, b = asarray(a), asarray(b)
-    return computed(_paired(a, b, [(a.ndim - 1, b.ndim - 1)])) if a.ndim and b.ndim else a * b
+    if not (a.ndim and b.ndim):
+        return _scaled(a, b)
+    return computed(_paired(a, b, [(a.ndim - 1, b.ndim - 1)]))
 
 
 @implements(np.vdot)
@@ -202,8 +219,8 @@ def vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
 
 
 @implements(np.outer)
-def outer(a: Any, b: Any) -> Any:
-    return flatten(asarray(a))[:, None] * flatten(asarray(b))
+def outer(a: Any, b: Any, out: Any = None) -> Any:
+    return np.multiply(flatten(asarray(a))[:, None], flatten(asarray(b)), out=out)
 
 
 @implements(np.linalg.multi_dot)
@@ -226,8 +243,11 @@ def multi_dot(arrays: Any) -> Any:
 @implements(np.cross)
 def cross(a: Any, b: Any, *, axis: Any = -1) -> Traced:
     a, b = (moveaxis(x, axis, -1) for x in (a, b))
-    if not all(current().facts.guess_equal(x.sizes[-1], 3) for x in (a, b)):
-        raise Unsupported("`cross` needs vectors of three elements", hint="write it out")
+    reason, hint = "`cross` needs vectors of three elements", "write it out"
+    for n in (a.sizes[-1], b.sizes[-1]):
+        if current().facts.specialise(n) not in (3, None):
+            raise Unsupported(reason, hint)
+        refuse_unless(sizes.equal(current().facts.resolve(n), 3), reason, hint)
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return moveaxis(Traced(stack(parts, -1).value), -1, axis)
 
@@ -260,7 +280,7 @@ def _without_repeats(x: Traced, labels: Labels) -> _Term:
 
 
 @implements(np.einsum)
-def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Traced:
+def einsum(subscripts: str, *operands: Any, out: Any = None, optimize: Any = False) -> Traced:
     inputs, arrow, output = subscripts.replace(" ", "").partition("->")
     arrays = [asarray(x) for x in operands]
     given = [_labels(each, x.ndim) for each, x in zip(inputs.split(","), arrays, strict=True)]
@@ -275,7 +295,7 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Traced:
     if optimize is not False and (not wanted or len({x.dtype for x in arrays}) > 1):
         raise Unsupported("`optimize` is not supported for these operands", hint="leave it out")
     terms = list(map(_without_repeats, arrays, given))
-    if len(terms) == 1 and len(wanted) == len(counts):
+    if len(terms) == 1 and len(wanted) == len(counts) and out is None:
         view = Traced(terms[0].arranged(wanted, terms[0].lengths))
         layout = max(arrays[0].layout, Layout.PERMUTED)
         return Traced(view.value, layout=layout) if wanted else view[()]
@@ -288,6 +308,9 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Traced:
         _Term(stretch(ops.cast(value, dtype), tuple(lengths[x] for x in labels)), labels)
         for value, labels in terms
     ]
-    # NumPy adds each product to a zero, so none comes out as a negative zero.
-    result = ops.apply("add", _contract_all(terms, wanted), constant(0, dtype))
-    return Traced(result, layout=Layout.UNKNOWN) if result.ndim > 1 else computed(result)
+    result = _contract_all(terms, wanted)
+    if len(wanted) == len(counts):
+        # NumPy adds even a lone product to zero, so that none comes out as a negative zero.
+        result = ops.apply("add", result, constant(0, dtype))
+    made = Traced(result, layout=Layout.UNKNOWN) if result.ndim > 1 else computed(result)
+    return delivered(made, out)

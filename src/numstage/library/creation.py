@@ -57,11 +57,17 @@ def new_shape(shape: Any) -> Shape:
 
 def _ordered(value: Value, order: Any, *like: Traced) -> Traced:
     """A new array that NumPy lays out in `order`, which may be that of the arrays it is `like`."""
-    if order not in ("C", "F", "A", "K", None):
-        raise ValueError("order must be one of 'C', 'F', 'A', or 'K'")
+    if order not in ("C", "F", None, *(("A", "K") if like else ())):
+        raise ValueError(f"order {order!r} is not permitted")
     if order == "C" or value.ndim < 2:
         return Traced(value)
-    return Traced(value, layout=Layout.UNKNOWN if order == "F" else layout_after(*like))
+    if order == "F":
+        return Traced(_reversed_axes(copy_of(_reversed_axes(value))), layout=Layout.PERMUTED)
+    return Traced(value, layout=layout_after(*like))
+
+
+def _reversed_axes(value: Value) -> Value:
+    return ops.transpose(value, range(value.ndim)[::-1])
 
 
 # Filled arrays
@@ -161,9 +167,11 @@ def asarray(a: Any, dtype: Any = None, order: Any = None) -> Traced:
         return array(a, dtype, order=order)
     if not _has_dtype(a, dtype):
         return array(a, dtype, order=order)
-    if order not in (None, "C", "K"):
+    if order not in (None, "C", "F", "K"):
         raise Unsupported(f"order={order!r} is not supported here", hint="leave `order` out")
-    return ascontiguousarray(a) if order == "C" and a.ndim else a
+    if order in (None, "K") or not a.ndim:
+        return a
+    return ascontiguousarray(a) if order == "C" else asfortranarray(a)
 
 
 @implements(np.ascontiguousarray)
@@ -171,6 +179,12 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Traced:
     a = asarray(a) if isinstance(a, Traced) and _has_dtype(a, dtype) else array(a, dtype, order="C")
     shape = a.sizes or (1,)
     return Traced(emit(ops.Reshape(a.value, shape, None, a.layout is not Layout.UNKNOWN, True)))
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Traced:
+    flipped = ascontiguousarray(asarray(a).T, dtype)
+    return Traced(_reversed_axes(flipped.value), layout=Layout.PERMUTED)
 
 
 @implements(np.array)
@@ -183,10 +197,11 @@ def array(
             raise ValueError("Unable to avoid copy while creating an array as requested.")
         result = asarray(object, dtype, order)
     elif is_literal(object):
-        result = trace(np.array(literal(object), dtype, order=order))
+        data = np.array(literal(object), dtype, order=order)
+        result = _ordered(trace(data).value, "F") if order == "F" else trace(data)
     elif isinstance(object, (tuple, list, Series)):
         result = from_sequence(object, None if dtype is None else checked_dtype(dtype))
-        result = _ordered(result.value, order)
+        result = _ordered(result.value, order, Traced(result.value))
     else:
         x = trace(object)
         value = as_dtype(x, x.dtype if dtype is None else checked_dtype(dtype))

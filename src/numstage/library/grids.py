@@ -45,6 +45,16 @@ def _ceiling(x: Any) -> Size:
     return as_size(ops.cast(whole, INT))
 
 
+def _whole_steps(span: Any, step: Any) -> Size:
+    """`ceil(span / step)` for ints. NumPy divides in floats, which can lose a tiny remainder."""
+    distance, stride = size(span), size(step)
+    if stride not in (1, -1) and not sizes.fits(distance, 2**52):
+        left, noise = size(abs(span % step)), size(abs(span // 2**52))
+        is_exact = sizes.either(sizes.equal(left, 0), 1 - sizes.less(left, noise))
+        refuse_unless(is_exact, "the length of this range depends on rounding", "shift its end")
+    return size(-(-span // step))
+
+
 @implements(np.arange)
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     start, stop = (0, start) if stop is None else (start, stop)
@@ -58,7 +68,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
         if not all(map(is_python, given)):
             require(condition(step), ValueError, "arange: cannot compute length")
         start, stop, step = (number(size(x)) for x in (start, stop, step))
-        trips = size(-((start - stop) // step))
+        trips = _whole_steps(stop - start, step)
     else:
         ratio = (stop - start) / step
         has_underflowed = condition(ratio == 0) * condition(stop != start)
@@ -74,6 +84,8 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) ->
         for k, x in enumerate((start, start + step))
     )
     later = first + steps.astype(dtype) * (second - first)
+    if dtype.kind != "f":
+        return later
     return np.where(steps > 1, later, np.where(steps == 0, first, second))
 
 
@@ -209,7 +221,7 @@ def _grid(key: Any, sparse: bool) -> Any:
         if count is not None:
             step = (stop - start) / number(sizes.maximum(size(count) - 1, 1))
         elif dtype == INT:
-            count = -((start - stop) // step)
+            count = number(_whole_steps(stop - start, step))
         else:
             count = number(_ceiling((stop - start) / step))
         (total,) = new_shape(sizes.maximum(size(count), 0) if sparse else count)

@@ -28,7 +28,6 @@ from ..graph import (
 )
 from .operands import (
     Series,
-    Unsupported,
     as_dtype,
     broadcast_shapes,
     copy_of,
@@ -94,29 +93,25 @@ def _either(holds: Size, a: Size, b: Size) -> Size:
     return as_size(ops.apply("where", from_size(holds, BOOL), from_size(a), from_size(b)))
 
 
-def flat_positions(mask: Value) -> Value:
-    """Where a one-dimensional mask is true."""
-    found = emit(ops.New(INT, mask.shape))
-
-    def trip(i: Size, count: Value) -> list[Value]:
-        # Storing every position and keeping only some needs no branch to mispredict.
-        emit(ops.Store(found, (as_size(count),), from_size(i)))
-        return [from_size(as_size(count) + as_size(emit(ops.Load(mask, (i,)))))]
-
-    (count,) = ops.loop(0, mask.shape[0], trip, [from_size(0)])
-    return ops.view(found, [(length(as_size(count)), 0, 1)])
-
-
 def positions(mask: Value) -> list[Value]:
     """Where a mask is true, as one index array for each of its axes."""
-    if mask.ndim == 1:
-        return [flat_positions(mask)]
-    flat = flat_positions(emit(ops.Reshape(copy_of(mask), (sizes.product(mask.shape),))))
-    found = []
-    for extent in map(from_size, mask.shape[:0:-1]):
-        found.append(ops.apply("remainder", flat, extent))
-        flat = ops.apply("floor_divide", flat, extent)
-    return [flat, *reversed(found)]
+    found = [emit(ops.New(INT, (sizes.product(mask.shape),))) for _ in mask.shape]
+
+    def scan(outer: ops.Index, before: Value) -> Value:
+        """Note the true elements under a partial index, and give their running count."""
+        if len(outer) == mask.ndim:
+            # Storing every position and keeping only some needs no branch to mispredict.
+            emit(ops.Store(found[-1], (as_size(before),), from_size(outer[-1])))
+            return from_size(as_size(before) + as_size(emit(ops.Load(mask, outer))))
+        extent = mask.shape[len(outer)]
+        (after,) = ops.loop(0, extent, lambda i, count: [scan((*outer, i), count)], [before])
+        if outer:
+            run = [(length(as_size(after) - as_size(before)), 0, 1)]
+            write(ops.view(found[len(outer) - 1], run, (as_size(before),)), from_size(outer[-1]))
+        return after
+
+    count = length(as_size(scan((), constant(0))))
+    return [ops.view(x, [(count, 0, 1)]) for x in found]
 
 
 def checked_indices(indices: Value, extent: Size, count: Size) -> Value:
@@ -172,25 +167,26 @@ def _part(x: Any) -> Any:
     x = trace(x)
     if is_sequence and 0 in x.sizes:
         return Traced(ops.cast(x.value, INT))
-    if x.dtype == BOOL and not x.ndim:
-        raise Unsupported("a lone boolean as an index is not supported", hint="use `if` instead")
     if x.dtype.kind not in "iub":
         raise IndexError("only integers, slices, ellipsis, None and arrays of integers or booleans")
-    return x if x.kind is Kind.ARRAY else size(x)
+    return x if x.kind is Kind.ARRAY or x.dtype == BOOL else size(x)
+
+
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, Traced) and part.dtype == BOOL
 
 
 def _parts(x: Traced, index: Any) -> tuple[list[Any], bool]:
     """The items of an index with one ellipsis spelled out, and whether they pick one element."""
     parts = [_part(item) for item in (index if isinstance(index, tuple) else (index,))]
     is_element = len(parts) == x.ndim and all(
-        isinstance(part, Size) or (isinstance(part, Traced) and not part.ndim) for part in parts
+        isinstance(part, Size) or (isinstance(part, Traced) and not (part.ndim or _is_mask(part)))
+        for part in parts
     )
     if is_element:
         return list(map(size, parts)), True
     consumed = sum(
-        part.ndim if isinstance(part, Traced) and part.dtype == BOOL else 1
-        for part in parts
-        if part is not None and part is not ...
+        part.ndim if _is_mask(part) else 1 for part in parts if part is not None and part is not ...
     )
     gaps = [at for at, part in enumerate(parts) if part is ...]
     if consumed > x.ndim or len(gaps) > 1:
@@ -216,8 +212,12 @@ def _select(x: Traced, parts: list[Any]) -> _Selection:
             first, count, step = clamp(part, extents[axis])
             axes.append((count, axis, step))
             start.append(first)
+        elif _is_mask(part) and not part.ndim:
+            # A lone boolean is a mask for a new axis of length one.
+            picks.append(_Picks(len(axes), positions(ops.broadcast(part.value, (1,)))[0], True))
+            axes.append((1, None, 0))
         elif isinstance(part, Traced):
-            is_mask = part.dtype == BOOL
+            is_mask = _is_mask(part)
             for found in _mask_positions(part, extents[axis:]) if is_mask else [part.value]:
                 picks.append(_Picks(len(axes), found, is_mask))
                 axes.append((extents[len(start)], len(start), 1))
@@ -288,8 +288,7 @@ def setitem(x: Traced, index: Any, contents: Any) -> None:
             raise ValueError("setting an array element with a sequence.")
         emit(ops.Store(x.value, at, element))
         return
-    is_mask = isinstance(parts[0], Traced) and parts[0].dtype == BOOL
-    only_mask = is_mask and all(part is ... or _is_whole(part) for part in parts[1:])
+    only_mask = _is_mask(parts[0]) and all(part is ... or _is_whole(part) for part in parts[1:])
     is_sequence = isinstance(contents, (tuple, list, Series))
     if (
         only_mask

@@ -22,6 +22,7 @@ from .operands import (
     broadcast_shapes,
     computed,
     condition,
+    known_items,
     number,
     refuse_unless,
     require,
@@ -29,7 +30,7 @@ from .operands import (
 )
 from .reductions import squared_magnitude
 from .registry import implements
-from .shapes import axis_tuple, moveaxis, rearranged
+from .shapes import axis_tuple, flatten, moveaxis, rearranged
 from .traced import Kind, Traced
 
 _RANK = np.dtype(np.intc)
@@ -44,7 +45,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         ord = operator.index(ord)
     x = asarray(x)
     x = x if x.dtype.kind in "fc" else x.astype(FLOAT)
-    axes = tuple(range(x.ndim)) if axis is None else axis_tuple(axis, x.ndim)
+    axes = (
+        tuple(range(x.ndim))
+        if axis is None
+        else axis_tuple(axis if isinstance(axis, tuple) else [axis], x.ndim)
+    )
     is_euclidean = ord in {1: (None, 2), 2: (None, "fro", "f")}.get(len(axes), ())
     if is_euclidean or ord is axis is None:
         result = np.sqrt(squared_magnitude(x).sum(axes))
@@ -52,10 +57,22 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         result = _vector_norm(x, ord, axes[0])
     else:
         result = _matrix_norm(moveaxis(x, axes, (-2, -1)), ord)
-    if not keepdims:
+    if not (keepdims and x.ndim):
         return result
     kept = iter(range(x.ndim))
     return rearranged(asarray(result), [None if k in axes else next(kept) for k in range(x.ndim)])
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    if known_items(axis) is not None or (axis is None and keepdims):
+        raise Unsupported("`vector_norm` takes one axis or all", hint="reshape the array first")
+    return norm(flatten(asarray(x)), ord) if axis is None else norm(x, ord, axis, keepdims)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)
 
 
 def _vector_norm(x: Traced, order: Any, axis: int) -> Any:

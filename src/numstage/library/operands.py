@@ -381,3 +381,15 @@ def stretch_into(x: Value, shape: Shape, is_read_only: bool = False) -> Value:
 
 def write(target: Value, contents: Value) -> None:
     emit(ops.Write(target, stretch_into(contents, target.shape) if contents.shape else contents))
+
+
+def delivered(result: Traced, out: Any) -> Traced:
+    """`result`, or if there is an `out` of its dtype and shape, that with `result` written in."""
+    if out is None:
+        return result
+    if (out.kind, out.dtype, out.ndim) != (Kind.ARRAY, result.dtype, result.ndim):
+        raise Unsupported("`out` must have the result's dtype and rank", hint="assign it instead")
+    for have, want in zip(result.sizes, out.sizes):
+        same_length(have, want, ValueError, "the output has size {1} where the result has {0}")
+    write(out.value, with_shape(result.value, out.sizes))
+    return out

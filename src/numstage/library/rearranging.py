@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops
 from ..graph import BOOL, INT, Shape, Size, Value, as_size, constant, emit, from_size, sizes
-from .creation import array, asarray, count_to, empty, extents, new_shape, ones
+from .creation import array, asarray, count_to, empty, extents, new_shape, ones, zeros
 from .indexing import position
 from .joins import concatenate, slab
 from .operands import (
@@ -22,6 +22,7 @@ from .operands import (
     checked_product,
     concrete,
     condition,
+    copy_of,
     known_items,
     layout_after,
     length,
@@ -186,7 +187,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **keywords: Any) -> 
 
 
 def _merged_pairs(x: Value) -> Value:
-    return regrouped(x, tuple(map(checked_product, zip(x.shape[::2], x.shape[1::2]))))
+    return regrouped(copy_of(x), tuple(map(checked_product, zip(x.shape[::2], x.shape[1::2]))))
 
 
 @implements(np.tile)
@@ -218,7 +219,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Traced:
     axes: list[tuple[Size, int | None, Size]] = [(n, k, 1) for k, n in enumerate(x.sizes)]
     axes.insert(axis + 1, (count, None, 0))
     shape = _with_length(x.sizes, axis, checked_product((x.sizes[axis], count)))
-    return Traced(regrouped(ops.view(x.value, axes), shape))
+    return Traced(regrouped(copy_of(ops.view(x.value, axes)), shape))
 
 
 def _repeated_positions(repeats: Traced, extent: Size) -> Value:
@@ -229,15 +230,16 @@ def _repeated_positions(repeats: Traced, extent: Size) -> Value:
     require(condition((counts >= 0).all()), ValueError, "repeats may not contain negative values.")
     # Summed as floats, the counts cannot wrap around to a total that looks small.
     require(condition(counts.sum(dtype=FLOAT) <= LONGEST), MemoryError, "too many repeats")
-    result = emit(ops.New(INT, (length(size(counts.sum())),)))
+    total = length(size(counts.sum()))
+    # Marking where each run starts, and then filling in, needs no branch to mispredict.
+    marks = zeros(total + 1, INT).value
 
-    def trip(i: Size, start: Value) -> list[Value]:
-        count = length(as_size(emit(ops.Load(counts.value, (i,)))))
-        write(slab(result, 0, as_size(start), count), from_size(i))
-        return [from_size(as_size(start) + count)]
+    def mark(i: Size, start: Value) -> list[Value]:
+        emit(ops.Store(marks, (as_size(start),), from_size(i)))
+        return [ops.apply("add", start, emit(ops.Load(counts.value, (i,))))]
 
-    ops.loop(0, extent, trip, [constant(0)])
-    return result
+    ops.loop(0, extent, mark, [constant(0)])
+    return trace(np.maximum.accumulate(Traced(slab(marks, 0, 0, total)))).value
 
 
 # Insertion and deletion

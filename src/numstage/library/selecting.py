@@ -11,7 +11,7 @@ from .. import ops
 from ..graph import BOOL, INT, Shape, Size, Value, emit, sizes
 from .creation import asarray, count_to, new_shape
 from .indexing import checked_indices, positions
-from .joins import stack
+from .joins import slab, stack
 from .operands import (
     Unsupported,
     as_dtype,
@@ -20,7 +20,9 @@ from .operands import (
     computed,
     condition,
     copy_of,
+    delivered,
     known_items,
+    length,
     number,
     operand,
     promoted,
@@ -29,7 +31,7 @@ from .operands import (
     trace,
 )
 from .registry import implements
-from .shapes import along, flatten, rearranged
+from .shapes import along, flatten, rearranged, regrouped
 from .traced import Layout, Traced
 
 
@@ -81,11 +83,12 @@ def _in_range(indices: Traced, extent: Size, mode: str) -> Traced:
 
 
 @implements(np.take, np.ndarray.take)
-def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Traced:
+def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Traced:
     a, indices = flatten(trace(a)) if axis is None else trace(a), _integers(indices)
     axis = normalize_axis_index(0 if axis is None else axis, a.ndim)
     valid = _in_range(indices, a.sizes[axis], mode)
-    return gather(a, valid.value, axis) if valid.ndim else along(a, axis, valid[()]).copy()
+    taken = gather(a, valid.value, axis) if valid.ndim else along(a, axis, valid[()]).copy()
+    return delivered(taken, out)
 
 
 @implements(np.compress)
@@ -135,7 +138,9 @@ def cycled(values: Traced, count: Size) -> Traced:
         return values
     has_values = sizes.either(sizes.less(0, have), sizes.equal(count, 0))
     refuse_unless(has_values, "there are no values to repeat", "test for an empty array first")
-    return gather(values, (count_to(count) % number(have)).value, 0)
+    rounds = sizes.quotient(count + have - 1, have)
+    repeated = copy_of(ops.broadcast(values.value, (length(rounds), have)))
+    return Traced(slab(regrouped(repeated, (sizes.product(repeated.shape),)), 0, 0, count))
 
 
 @implements(np.put, np.ndarray.put)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from typing import Any
@@ -69,9 +70,9 @@ def along(x: Traced, axis: int, index: Any) -> Traced:
 
 
 def regrouped(x: Value, shape: Shape) -> Value:
-    """A copy of `x` under a shape that is known to hold as many elements."""
+    """An array that nothing else holds, under a shape that is known to have as many elements."""
     is_same = tuple(map(current().facts.resolve, x.shape)) == shape
-    return copy_of(x) if is_same else emit(ops.Reshape(copy_of(x), shape))
+    return x if is_same else emit(ops.Reshape(x, shape))
 
 
 def rearranged(x: Traced, axes: list[int | None]) -> Traced:
@@ -117,12 +118,19 @@ def matrix_transpose(x: Any) -> Traced:
 
 @implements(np.moveaxis)
 def moveaxis(x: Any, source: Any, destination: Any) -> Traced:
-    x = asarray(x)
+    x = trace(x)
     sources, places = axis_tuple(source, x.ndim), axis_tuple(destination, x.ndim)
-    order: list[int | None] = [axis for axis in range(x.ndim) if axis not in sources]
+    order = [axis for axis in range(x.ndim) if axis not in sources]
     for place, axis in sorted(zip(places, sources, strict=True)):
         order.insert(place, axis)
-    return rearranged(x, order)
+    return transpose(x, order)
+
+
+@implements(np.rollaxis)
+def rollaxis(a: Traced, axis: Any, start: Any = 0) -> Traced:
+    axis = normalize_axis_index(axis, a.ndim)
+    before = a.ndim if start == a.ndim else normalize_axis_index(start, a.ndim)
+    return moveaxis(a, axis, before - (axis < before))
 
 
 @implements(np.expand_dims)
@@ -147,22 +155,20 @@ def squeeze(x: Any, axis: Any = None) -> Traced:
     return rearranged(x, [k for k in range(x.ndim) if k not in dropped]) if dropped else x
 
 
-@implements(np.atleast_1d)
-def atleast_1d(x: Any) -> Traced:
-    x = asarray(x)
-    return x if x.ndim else x[None]
+def atleast(ndim: int, *arrays: Any) -> Any:
+    """Each array with at least `ndim` axes. The first two that are added go in front."""
+
+    def raised(x: Traced) -> Traced:
+        while x.ndim < ndim:
+            x = x[None] if x.ndim < 2 else x[..., None]
+        return x
+
+    results = tuple(raised(asarray(x)) for x in arrays)
+    return results[0] if len(results) == 1 else results
 
 
-@implements(np.atleast_2d)
-def atleast_2d(x: Any) -> Traced:
-    x = atleast_1d(x)
-    return x if x.ndim > 1 else x[None]
-
-
-@implements(np.atleast_3d)
-def atleast_3d(x: Any) -> Traced:
-    x = atleast_2d(x)
-    return x if x.ndim > 2 else x[..., None]
+for _ndim, _original in enumerate((np.atleast_1d, np.atleast_2d, np.atleast_3d), 1):
+    implements(_original)(functools.partial(atleast, _ndim))
 
 
 @implements(np.broadcast_to)
@@ -294,4 +300,4 @@ def flatten(x: Traced, order: Any = "C") -> Traced:
     if order not in ("C", "F"):
         raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
     ordered = transpose(x) if order == "F" else x
-    return Traced(regrouped(ordered.value, (sizes.product(x.sizes),)))
+    return Traced(regrouped(copy_of(ordered.value), (sizes.product(x.sizes),)))

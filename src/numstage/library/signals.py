@@ -30,7 +30,7 @@ from .operands import (
 )
 from .registry import implements
 from .selecting import gather
-from .shapes import along, atleast_1d, axis_tuple, flatten, regrouped
+from .shapes import along, atleast, axis_tuple, flatten, regrouped
 from .traced import Traced
 
 _NO_VALUE: Any = object()
@@ -150,7 +150,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tra
 
 @implements(np.convolve)
 def convolve(a: Any, v: Any, mode: str = "full") -> Traced:
-    return _convolve(atleast_1d(a), atleast_1d(v), mode, rounds_up=0)
+    return _convolve(atleast(1, a), atleast(1, v), mode, rounds_up=0)
 
 
 @implements(np.correlate)
