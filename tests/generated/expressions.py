@@ -58,6 +58,8 @@ class Expressions:
         self.pick = random.choice
         self.scope = Scope()
         self.work = []  # for each operation, the axes of the loops around it and its own
+        # Plain expressions compile quickly, and leave the statements to make the trouble.
+        self.deepest = self.pick([1, 1, 1, 2, 3])
         usual = [FLOAT, FLOAT, np.dtype(np.float32), INT]
         self.dtypes = [self.pick(usual), self.pick(usual), self.pick(DTYPES)]
         self.dtypes = [FLOAT] if smooth else self.dtypes[random.randrange(3) :]
@@ -127,11 +129,11 @@ class Expressions:
             forms = ["{i}"] * 8 + ["{i} - 1", "-1 - {i}", "{n} - 1 - {i}", "{i} // 2", "-{i}"]
             forms += ["({i} + 1) % {n}", "min({i} + 1, {n} - 1)", "max({i} - 1, 0)"]
             risky = ["{i} + 1", "{i} - 2", "{i} + p", "2 * {i}"]
-            form = self.pick(risky if self.chance(0.04) else forms)
+            form = self.pick(risky if self.chance(0.02) else forms)
             return form.format(i=self.pick(loops), n=axis)
-        if self.chance(0.03):
+        if self.chance(0.01):
             return self.integer(1)
-        if self.chance(0.5):
+        if self.chance(0.8):
             return self.pick(["0", "-1", f"{axis} // 2"])
         is_indirect = not self.smooth and self.chance(0.4)
         anywhere = self.expression((), INT, 0) if is_indirect else self.integer(1)
@@ -201,7 +203,7 @@ class Expressions:
             self.product: 1, self.gather: 0.7, self.reshaped: 0.5, self.sliced: 0.5,
             self.comparison: 12, self.position: 0.5,
         }  # fmt: skip
-        return self.one_of(weights, shape, dtype, depth - 1)
+        return self.one_of(weights, shape, dtype, min(depth, self.deepest) - 1)
 
     def leaf(self, shape, dtype, depth):
         if self.chance(0.9) and (text := self.alias(shape, dtype)):

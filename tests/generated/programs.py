@@ -111,7 +111,7 @@ class _Writer(Expressions):
                     self.line(f"{axis} = {name}.shape[{k}]")
             if self.chance(0.25):
                 self.result = ((), FLOAT) if self.smooth else self.any_type()
-            self.statements(6)
+            self.statements(self.pick([3, 6]))
             self.finish(self.scope.variables[len(arrays) :])
         return arrays
 
