@@ -92,3 +92,39 @@ def test_the_real_part_is_never_stale():
     for function in (after, around, carried):
         with pytest.raises(ns.StagingError, match="view"):
             ns.jit(function)(np.zeros(3, complex))
+
+
+def test_a_scatter_does_not_share_the_lanes_of_a_sum():
+    def run(counts, bins, weights):
+        np.add.at(counts, bins, weights)
+        return np.sum(weights)
+
+    agree(run, np.zeros(4), np.arange(100) // 25, np.arange(100.0))
+
+
+def test_a_batch_of_products_does_not_share_the_lanes_of_a_sum():
+    def run(a, weights):
+        return a @ a, np.sum(weights * a[:, 0, 0])
+
+    agree(run, np.ones((40, 20, 20)), np.arange(40.0))
+
+
+def test_a_loop_that_never_runs_allocates_nothing():
+    def run(x, trips):
+        total = np.float64(0)
+        for i in range(trips):
+            total += np.sum(np.floor(x[:, None] * x) * x[i])
+        return total
+
+    agree(run, np.ones(2_000_000), 0)
+    agree(run, np.arange(20.0), 3)
+
+
+def test_an_empty_range_stays_empty_when_its_length_wraps():
+    def run(start, stop):
+        marks = np.zeros(8)
+        for i in range(start, stop):
+            marks[i - start] = 1
+        return marks
+
+    agree(run, 2**63 - 1, -5)

@@ -60,6 +60,7 @@ class Expressions:
         self.work = []  # for each operation, the axes of the loops around it and its own
         # Plain expressions compile quickly, and leave the statements to make the trouble.
         self.deepest = self.pick([1, 1, 1, 2, 3])
+        self.cutting = self.pick([0, 0.1, 0.3, 0.5])
         usual = [FLOAT, FLOAT, np.dtype(np.float32), INT]
         self.dtypes = [self.pick(usual), self.pick(usual), self.pick(DTYPES)]
         self.dtypes = [FLOAT] if smooth else self.dtypes[random.randrange(3) :]
@@ -89,7 +90,7 @@ class Expressions:
         return self.part_of(self.pick(self.scope.axes))
 
     def part_of(self, axis):
-        if axis.cut != WHOLE or self.chance(0.7):
+        if axis.cut != WHOLE or not self.chance(self.cutting):
             return axis
         loops = [i for i, over in self.scope.indices.items() if over == axis]
         if loops and self.chance(0.5):
@@ -201,7 +202,7 @@ class Expressions:
         weights = {
             self.leaf: 3, self.unary: 2, self.binary: 8, self.choice: 1, self.reduction: 2,
             self.product: 1, self.gather: 0.7, self.reshaped: 0.5, self.sliced: 0.5,
-            self.comparison: 12, self.position: 0.5,
+            self.comparison: 12, self.position: 0.5, self.running: 0.3,
         }  # fmt: skip
         return self.one_of(weights, shape, dtype, min(depth, self.deepest) - 1)
 
@@ -274,11 +275,20 @@ class Expressions:
         if len(shape) > 2:
             return None
         wide, axes = self._widened(shape, self.pick([1, 1, 2]) if len(shape) < 2 else 1)
+        return self.fold(self.expression(wide, dtype, depth), axes, dtype)
+
+    def fold(self, x, axes, dtype):
         names = {"b": ["any", "all"], "c": ["sum"], "smooth": ["sum"]}
         name = self.pick(names.get(self.family(dtype), ["sum", "sum", "sum", "max", "min"]))
-        text = f"np.{name}({self.expression(wide, dtype, depth)}, axis={axes}"
+        text = f"np.{name}({x}, axis={axes}"
         text += f", dtype={name_of(dtype)}" * (name == "sum" and dtype.kind in "iu")
         return text + ", initial=1" * (name in ("max", "min") and self.chance(0.6)) + ")"
+
+    def running(self, shape, dtype, depth):
+        if not shape or dtype == BOOL:
+            return None
+        x, axis = self.expression(shape, dtype, depth), self.random.randrange(len(shape))
+        return f"np.cumsum({x}, axis={axis}, dtype={name_of(dtype)})"
 
     def position(self, shape, dtype, depth):
         if dtype != INT or len(shape) > 2 or self.smooth:
@@ -290,7 +300,7 @@ class Expressions:
     def product(self, shape, dtype, depth):
         inner = self.axis()
         if len(shape) > 1:
-            left, right = (*shape[:-1], inner), (inner, shape[-1])
+            left, right = (*shape[:-1], inner), (*shape[self.pick([0, 1]) : -2], inner, shape[-1])
         else:
             left, right = self.pick([((*shape, inner), (inner,)), ((inner,), (inner, *shape))])
         self.work.append((tuple(self.scope.loops), (*shape, inner)))

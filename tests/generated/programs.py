@@ -63,6 +63,7 @@ class _Writer(Expressions):
             self.scatter: 1, self.masked_write: 0.7, self.flat_write: 0.5, self.compress: 0.5,
             self.count: 1, self.branch: 2, self.for_loop: 3, self.while_loop: 1, self.jump: 1.5,
             self.accumulate: 1, self.element_loop: 2, self.collect: 0.7, self.append: 3,
+            self.summarise: 3, self.derive: 3,
         }  # fmt: skip
         self.weights = {self.define: 2} | {k: w for k, w in weights.items() if self.chance(0.6)}
 
@@ -95,7 +96,7 @@ class _Writer(Expressions):
         return x
 
     def function(self):
-        axes = [Axis(base) for base in "nmk"[: self.pick([1, 2, 2, 3])]]
+        axes = [Axis(base) for base in "nmk"[: self.pick([1, 1, 2, 2, 3])]]
         axes += [Axis(self.pick("235"))] * self.chance(0.2)
         arrays = []
         for name in "abcd"[: self.random.randint(2, 4)]:
@@ -138,6 +139,18 @@ class _Writer(Expressions):
         shape, dtype = self.any_type()
         return self.bind(self.value(shape, dtype), shape, dtype)
 
+    def derive(self):
+        """Arrays of one shape make loops that fuse."""
+        x = self.pick(self.arrays())
+        return self.bind(self.expression(*x[1:], 2), *x[1:])
+
+    def summarise(self):
+        x = self.pick(self.arrays())
+        axes = tuple(k for k in range(len(x.shape)) if self.chance(0.7)) or (0,)
+        kept = tuple(axis for k, axis in enumerate(x.shape) if k not in axes)
+        operand = x.name if self.chance(0.5) else self.value(*x[1:])
+        return self.bind(self.fold(operand, axes, x.dtype), kept, x.dtype)
+
     def rebind(self):
         x = self.pick(self.scope.variables)
         if self.chance(0.4):
@@ -170,7 +183,9 @@ class _Writer(Expressions):
     def assign(self, target, shape, dtype):
         if self.chance(0.4):
             return self.update(target, shape, dtype)
-        return self.line(f"{target} = {self.operand(shape, dtype, self.pick([0, 1, 2, 3]))}")
+        operand = self.operand(shape, dtype, self.pick([0, 1, 2, 3]))
+        # Along one axis NumPy overwrites an overlapping source before it reads it, if steps differ.
+        return self.line(f"{target} = {operand}" + ".copy()" * (len(shape) == 1))
 
     def write(self):
         x = self.pick(self.arrays())

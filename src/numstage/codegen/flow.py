@@ -161,6 +161,8 @@ class FlowEmitter(Emitter):
     def _any_loop(self, loop: ops.Loop, dying: list[Value]) -> list[Value]:
         start = self.registers.size(loop.start)
         stop = None if loop.stop is None else self.registers.size(loop.stop)
+        if stop is not None and not (self.vector or sizes.fits(loop.trips or 0)):
+            stop = intrinsic("smax", start, stop)  # Otherwise an empty range may seem long.
         if loop.work is not None:
             assert stop is not None
             self.charge(loop.work)

@@ -66,7 +66,6 @@ def moves_with(position: Size, index: Value, defined: set[Value]) -> bool:
 class Dependence:
     def __init__(self, graph: Graph) -> None:
         self.facts, self.aliases = graph.facts, Aliases(graph)
-        self.trusts_indices = not graph.may_overlap  # An argument may even overlap itself.
 
     def pairs(self, a: Footprint, b: Footprint) -> Iterable[tuple[Access, Access]]:
         """The accesses of `a` and of `b` that may meet, where at least one of the two writes."""
@@ -86,7 +85,7 @@ class Dependence:
         """Whether two accesses can meet only on one and the same trip."""
         if a.array is not b.array or a.index is None or b.index is None or a.array in defined:
             return False
-        if not (self.trusts_indices or self.aliases.is_contiguous(a.array)):
+        if not self.aliases.has_distinct_elements(a.array):
             return False
         for x, y in zip(a.index, b.index):
             if x == y and moves_with(x, index, defined):

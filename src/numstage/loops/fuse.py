@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import TypeGuard
 
 from .. import ops
 from ..graph import (
@@ -23,7 +24,9 @@ from ..graph import (
     values_in,
     walk,
 )
+from . import sums
 from .dependence import Dependence, Footprint, moves_with
+from .lanes import can_use_lanes
 
 _FARTHEST = 40  # nodes between two loops that are tried
 _LARGEST_BODY = 400
@@ -46,13 +49,14 @@ class _Fuser:
     def region(self, region: Region, in_library_loop: bool) -> None:
         nodes, region.nodes = region.nodes, []
         for node in nodes:
-            is_candidate = isinstance(node, ops.Loop) and node.is_library
-            if not (is_candidate and self._join_earlier(region.nodes, node, in_library_loop)):  # type: ignore[arg-type]
+            if not (
+                _is_library_loop(node) and self._join_earlier(region.nodes, node, in_library_loop)
+            ):
                 region.nodes.append(node)
         self._contract(region)
         for node in region.nodes:
             for inner in node.regions:
-                self.region(inner, isinstance(node, ops.Loop) and node.is_library)
+                self.region(inner, _is_library_loop(node))
 
     def _join_earlier(self, nodes: list[Node], loop: ops.Loop, is_nested: bool) -> bool:
         """Move a loop up into an earlier one, along with the small nodes that it needs."""
@@ -87,6 +91,8 @@ class _Fuser:
             return False
         if not needs.isdisjoint(a.given) or not _are_compatible((a, first), (b, second), is_nested):
             return False
+        if any(map(sums.needs_lanes, (a, b))) and not all(map(self._suits_lanes, (a, b))):
+            return False
         if first.accesses.keys().isdisjoint(second.accesses) and (
             first.has_inner_loop or second.has_inner_loop
         ):
@@ -95,6 +101,13 @@ class _Fuser:
         return all(
             self.dependence.within_a_trip(x, replace(y, index=renaming(y.index)), a.index, defined)
             for x, y in self.dependence.pairs(first, second)
+        )
+
+    def _suits_lanes(self, loop: ops.Loop) -> bool:
+        """A sum of floats must run in lanes, and so must all that joins it."""
+        return sums.needs_lanes(loop) or (
+            can_use_lanes(loop)
+            and self.dependence.has_independent_trips(loop, self.summary(loop)[0])
         )
 
     def _fuse(self, a: ops.Loop, b: ops.Loop) -> ops.Loop:
@@ -126,23 +139,26 @@ class _Fuser:
                     loop.body.nodes.insert(0, buffer)
 
     def _shrink(self, buffer: ops.New, loop: ops.Loop) -> bool:
-        touching = [node for node in walk([loop]) if buffer in node.uses]
+        users = [node for node in walk([loop]) if buffer in node.uses]
+        touching = [node for node in users if isinstance(node, ops.Load | ops.Store)]
         yields = (region.results for node in walk([loop]) for region in node.regions)
-        if not all(isinstance(x, (ops.Load, ops.Store)) for x in touching) or any(
-            buffer in x for x in yields
-        ):
+        if len(touching) < len(users) or any(buffer in results for results in yields):
             return False
         defined = self.summary(loop)[0].defined
         for axis in range(buffer.ndim):
-            position, *others = {node.index[axis] for node in touching}  # type: ignore[attr-defined]
+            position, *others = {node.index[axis] for node in touching}
             if not others and moves_with(position, loop.index, defined):
                 buffer.update(extents=buffer.extents[:axis] + buffer.extents[axis + 1 :])
-                for node in touching:
-                    node.update(index=node.index[:axis] + node.index[axis + 1 :])  # type: ignore[attr-defined]
+                for access in touching:
+                    access.update(index=access.index[:axis] + access.index[axis + 1 :])
                 for node in walk(loop.body.nodes):
                     self._summaries.pop(node, None)
                 return True
         return False
+
+
+def _is_library_loop(node: Node) -> TypeGuard[ops.Loop]:
+    return isinstance(node, ops.Loop) and node.is_library
 
 
 def _are_compatible(

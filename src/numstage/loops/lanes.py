@@ -70,7 +70,7 @@ def can_use_lanes(loop: ops.Loop) -> bool:
             failures.add(node.failure.kind)
         elif not isinstance(node, (ops.Map, ops.Load, ops.Store, ops.Cond, ops.Loop)):
             return False
-        if isinstance(node, ops.Loop) and (sums.required_lanes(node) or 1) > 1:
+        if isinstance(node, ops.Loop) and sums.needs_lanes(node):
             return False
         if node.regions and not all(x.type.is_scalar for x in node.outputs):
             return False

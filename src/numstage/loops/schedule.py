@@ -97,7 +97,7 @@ class _Scheduler(Editor):
 
     def _in_lanes(self, loop: ops.Loop) -> list[tuple[float, int]]:
         required = sums.required_lanes(loop)
-        if required == 1 or not (required or (can_use_lanes(loop) and self.is_independent(loop))):
+        if required == 1 or not (can_use_lanes(loop) and (required or self.is_independent(loop))):
             return []
         lanes, trips = Lanes(loop), _trips(loop)
         is_exact = trips <= _EXACT_LANES and not loop.state

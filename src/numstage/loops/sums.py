@@ -30,6 +30,10 @@ def required_lanes(loop: ops.Loop) -> int | None:
     return None
 
 
+def needs_lanes(loop: ops.Loop) -> bool:
+    return (required_lanes(loop) or 1) > 1
+
+
 def function_of(fold: str | None) -> str:
     assert fold
     return fold.removesuffix(" in order")

@@ -158,6 +158,12 @@ class Aliases:
             self._contiguous.update(dict.fromkeys(reached, True))
         return self._contiguous[x]
 
+    def has_distinct_elements(self, x: Value) -> bool:
+        """Whether different indices of a reference that is written mean different memory."""
+        if isinstance(x, ops.View) and x.repeats_operands:
+            return False
+        return not self.arguments_overlap or self.is_contiguous(x)  # One may overlap itself.
+
     def strides(self, x: Value) -> Shape | None:
         """The strides of an array in memory, in elements, if sizes can express them."""
         if isinstance(x, ops.View):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import ops
-from ..graph import Graph, Node, Region, Value
+from ..graph import Graph, Node, Region, Substitution, Value, sizes
 from .aliasing import Aliases
 
 
@@ -16,8 +16,10 @@ def hoist_invariants(graph: Graph) -> None:
             for inner in node.regions:
                 hoist_from(inner)
             if isinstance(node, ops.Loop):
-                nodes += take(node.body, set(node.body.params), aliases.written([node]), True)
-            nodes.append(node)
+                moved = take(node.body, set(node.body.params), aliases.written([node]), True)
+                nodes += _only_if_it_runs(node, moved) if _may_be_vast(moved) else [*moved, node]
+            else:
+                nodes.append(node)
         region.nodes = nodes
 
     def take(
@@ -44,6 +46,32 @@ def hoist_invariants(graph: Graph) -> None:
         return moved
 
     hoist_from(graph.body)
+
+
+def _may_be_vast(nodes: list[Node]) -> bool:
+    """Whether these may compute an array far larger than any that is already in memory."""
+    grows = any(
+        isinstance(x, ops.Arange | ops.MatMul) or (isinstance(x, ops.View) and x.repeats_operands)
+        for x in nodes
+    )
+    return grows and any(isinstance(x, ops.MatMul) or _is_array_work(x) for x in nodes)
+
+
+def _is_array_work(node: Node) -> bool:
+    has_arrays = any(x.shape for x in node.uses)
+    return (
+        has_arrays and isinstance(node, ops.ArrayOp) and not isinstance(node, ops.View | ops.Read)
+    )
+
+
+def _only_if_it_runs(loop: ops.Loop, moved: list[Node]) -> list[Node]:
+    runs = 1 if loop.stop is None else sizes.less(loop.start, loop.stop)
+    if runs == 1:
+        return [*moved, loop]
+    given, change = loop.given, Substitution()
+    loop.given = [change.fresh(x) for x in given]
+    sides = Region([], [*moved, loop], list(loop.given)), Region([], [], list(loop.initial))
+    return [ops.Cond(runs, *sides, given=given)]
 
 
 def _is_cheap(node: Node) -> bool:

@@ -74,8 +74,9 @@ class _Merger(Editor):
     def _spares(self, store: ops.Store, reference: Value, index: Shape | None) -> bool:
         if not self.aliases.may_overlap(store.target, reference):
             return True
-        if reference is not store.target or index is None or self.graph.may_overlap:
+        if reference is not store.target or index is None:
             return False
         gaps = (a - b for a, b in zip(index, store.index))
-        is_plain = not isinstance(reference, ops.View) or not reference.repeats_operands
-        return is_plain and any(isinstance(gap, int) and gap != 0 for gap in gaps)
+        return self.aliases.has_distinct_elements(reference) and any(
+            isinstance(gap, int) and gap != 0 for gap in gaps
+        )
