@@ -3,5 +3,6 @@
 from .compiled import Compiled, jit
 from .errors import StagingError
 from .staging import compile_time, name_scope
+from .transformed import checkpoint, custom_vjp, grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp, vmap
 
-__all__ = ["Compiled", "StagingError", "compile_time", "jit", "name_scope"]
+__all__ = ["Compiled", "StagingError", "compile_time", "jit", "name_scope", "checkpoint", "custom_vjp", "grad", "hessian", "jacobian", "jvp", "stop_gradient", "value_and_grad", "vjp", "vmap"]

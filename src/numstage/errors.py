@@ -54,6 +54,10 @@ class StagingError(Exception):
         return "\n".join(line for line in lines if line)
 
 
+class NotDifferentiable(StagingError, TypeError):
+    """A derivative does not exist, or numstage cannot vouch for it."""
+
+
 @dataclass(frozen=True)
 class Failure:
     """What a failed check raises. The message has a `{}` for each of the check's details."""

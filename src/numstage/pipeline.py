@@ -14,6 +14,8 @@ from .codegen.kernel import Kernel
 from .errors import Failure, Source
 from .graph import Graph, Value
 from .rewrite import optdb, specialise
+from .autodiff import differentiate
+from . import rewrite
 from .staging import Staged
 
 SHORT_AXIS = 16  # An axis up to this long may become a constant.
@@ -25,6 +27,25 @@ compiling = threading.RLock()
 os.register_at_fork(
     before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release
 )
+
+
+def _simplify(graph: Graph) -> None:
+    optdb.query("+simplify")(graph)
+
+
+for _name, _rewrite, *_tags in [
+    ("useless", rewrite.remove_dead_code),  # first: every temporary in a loop is staged as state
+    ("references", rewrite.find_references),  # before anything takes two equal arrays for one
+    ("control", rewrite.simplify_control),
+    ("counters", rewrite.bound_counters),
+    ("canonicalize", rewrite.canonicalize, "simplify"),
+    ("selects", rewrite.simplify_control, "simplify"),  # for branches that have lost their checks
+    ("merge", rewrite.MergeOptimizer(), "simplify"),
+    ("differentiate", lambda graph: differentiate(graph, _simplify)),  # of the simplest forms
+    ("hoist", rewrite.hoist_invariants),  # before fusion buries them in larger loops
+    ("cleanup", rewrite.remove_dead_code, "simplify"),
+]:
+    optdb.register(_name, _rewrite, "fast_run", *_tags)
 
 
 @dataclass

@@ -21,6 +21,7 @@ class Builder:
         self.facts = facts
         self.region = Region()
         self.source: Source | None = None
+        self.derivative_depth = 0  # how many derivatives will be taken of the new nodes
         self.locate = locate or (lambda: self.source)
 
     @contextmanager

@@ -5,7 +5,7 @@ each loop says how many lanes it runs in and whether it may use threads.
 """
 
 from ..graph import Graph
-from ..rewrite import MergeOptimizer, Rewrite, hoist_invariants, optdb, remove_dead_code
+from ..rewrite import MergeOptimizer, Rewrite, hoist_invariants, canonicalize, remove_dead_code
 from .collapse import collapse_nests
 from .fuse import fuse_loops
 from .lower import lower_arrays
@@ -14,7 +14,7 @@ from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .unroll import unroll_short_loops
 
-_simplify = optdb["canonicalize"].query("+fast_run")
+_simplify = canonicalize.query("+fast_run")
 _merge = MergeOptimizer()
 
 

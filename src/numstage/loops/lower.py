@@ -243,7 +243,10 @@ class _Lowering(Editor):
 
     def _call(self, node: ops.Foreign) -> None:
         results = [emit(ops.New(x.dtype, x.shape)) for x in node.given]
-        operands = [*map(self.borrow, node.inputs), *results]
+        operands = [*map(self.borrow, node.inputs), *results[: node.ufunc.nout]]
+        if node.overwrites:
+            self._assign(results[-1], node.inputs[0])
+            operands[0] = results[-1]
         core = re.findall(r"\w+", (node.ufunc.signature or "").partition(")")[0])
         batch = operands[0].shape[: operands[0].ndim - len(core)]
 
@@ -251,7 +254,7 @@ class _Lowering(Editor):
             parts = [
                 _part(x, index) if batch else ops.broadcast(x, (1, *x.shape)) for x in operands
             ]
-            emit(ops.CallLoop(node.ufunc, tuple(parts), node.failure))
+            emit(ops.CallLoop(node.ufunc, tuple(parts), node.failure, node.overwrites))
 
         ops.nest(batch[:-1], call)
         for given, result in zip(node.given, results):

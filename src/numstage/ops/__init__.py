@@ -16,6 +16,7 @@ from .control import (
     loop_index,
     nest,
 )
+from .derivatives import Checkpoint, CheckpointEnd, CustomRule, KnownRule, Pullback, Stop, Unwatch, Watch
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
 from .memory import Load, New, Read, Store, Write
@@ -32,6 +33,14 @@ __all__ = [
     "CallLoop",
     "Callback",
     "Check",
+    "Checkpoint",
+    "CheckpointEnd",
+    "CustomRule",
+    "KnownRule",
+    "Pullback",
+    "Stop",
+    "Unwatch",
+    "Watch",
     "Cond",
     "Control",
     "Detached",

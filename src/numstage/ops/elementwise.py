@@ -48,6 +48,7 @@ def _complex(real: Any, imag: Any) -> Any:
 _OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cast": lambda x: x,
     "where": np.where,
+    "unless_zero": lambda test, x: np.where(test == 0, 0, x),
     "real": np.real,
     "imag": np.imag,
     "complex": _complex,
@@ -64,7 +65,7 @@ _OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 _ONE_INSTRUCTION = """
-    cast where real imag complex fma add subtract multiply negative positive absolute fabs square
+    cast where unless_zero real imag complex fma add subtract multiply negative positive absolute fabs square
     sign signbit copysign conjugate maximum minimum fmax fmin floor ceil trunc rint deg2rad rad2deg
     less less_equal greater greater_equal equal not_equal isnan isinf isfinite invert
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor

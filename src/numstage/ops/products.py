@@ -51,21 +51,24 @@ class Foreign(Control):
     """A ufunc or generalised ufunc that NumPy's own inner loop computes.
 
     The operands have that loop's dtypes, and one shape ahead of their core axes. If there is a
-    `failure`, the loop reports it by raising the floating-point "invalid" flag.
+    `failure`, the loop reports it by raising the floating-point "invalid" flag. If it
+    `overwrites` its first operand it gets a copy, which is then one more output, the last.
     """
 
     ufunc: np.ufunc
     inputs: tuple[Value, ...]
     failure: Failure | None = None
+    overwrites: bool = False
 
     @property
     def is_ordered(self) -> bool:
         return self.failure is not None
 
     def evaluate(self, run: Evaluator) -> Any:
-        results = [np.empty(run(x.shape), x.dtype) for x in self.given]
-        _call(self, self.ufunc, [*run(self.inputs), *results], self.failure)
-        return results
+        inputs = list(map(np.array, run(self.inputs)))
+        results = [np.empty(run(x.shape), x.dtype) for x in self.given[: self.ufunc.nout]]
+        _call(self, self.ufunc, [*inputs, *results], self.failure)
+        return results + inputs[: self.overwrites]
 
 
 class CallLoop(Node):
@@ -74,6 +77,7 @@ class CallLoop(Node):
     ufunc: np.ufunc
     operands: tuple[Value, ...]
     failure: Failure | None = None
+    overwrites: bool = False
 
     @property
     def is_ordered(self) -> bool:
@@ -86,7 +90,7 @@ class CallLoop(Node):
         return self.operands[: self.ufunc.nin]
 
     def writes(self) -> Sequence[Value]:
-        return self.operands[self.ufunc.nin :]
+        return self.operands[: self.overwrites] + self.operands[self.ufunc.nin :]
 
 
 def _call(node: Node, ufunc: np.ufunc, operands: Sequence[Any], failure: Failure | None) -> None:

@@ -139,6 +139,9 @@ class Arange(ArrayOp):
     def element(self, at: At, index: Index) -> Value:
         return from_size(index[0])
 
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        return facts.nonnegative(self.length)
+
 
 class Gather(ArrayOp):
     """`out[i..., j...] = base[indices[0][i...], indices[1][i...], ..., j...]`
@@ -154,7 +157,7 @@ class Gather(ArrayOp):
         return Type(self.base.dtype, self.indices[0].shape + self.base.shape[len(self.indices) :])
 
     def evaluate(self, run: Evaluator) -> Any:
-        return np.ascontiguousarray(run(self.base)[run(self.indices)])
+        return np.array(run(self.base)[run(self.indices)], order="C")
 
     def element(self, at: At, index: Index) -> Value:
         count = self.indices[0].ndim

@@ -1,4 +1,4 @@
-"""Graph to graph. `optdb` holds every rewrite, and the list below is the order that they run in."""
+"""Graph to graph. `optdb` holds every rewrite, in the order that `pipeline` gives them."""
 
 from . import rules
 from .aliasing import Aliases
@@ -17,7 +17,11 @@ __all__ = [
     "MergeOptimizer",
     "Rewrite",
     "SequenceDB",
+    "bound_counters",
+    "canonicalize",
+    "find_references",
     "hoist_invariants",
+    "simplify_control",
     "local_optimizer",
     "optdb",
     "remove_dead_code",
@@ -26,18 +30,6 @@ __all__ = [
 
 canonicalize = EquilibriumDB()
 for _rule in rules.RULES:
-    canonicalize.register(_rule.__name__, _rule, "fast_run")
+    canonicalize.register(_rule.__name__, _rule, "fast_run", "simplify")
 
 optdb = SequenceDB()
-for _name, _rewrite in {
-    "useless": remove_dead_code,  # first, since every temporary in a loop is staged as its state
-    "references": find_references,  # before anything that takes two equal arrays for one
-    "control": simplify_control,
-    "counters": bound_counters,
-    "canonicalize": canonicalize,
-    "selects": simplify_control,  # again, for the branches that have lost their checks
-    "merge": MergeOptimizer(),
-    "hoist": hoist_invariants,  # before fusion buries them in larger loops
-    "cleanup": remove_dead_code,
-}.items():
-    optdb.register(_name, _rewrite, "fast_run")

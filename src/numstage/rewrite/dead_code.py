@@ -41,7 +41,8 @@ def remove_dead_code(graph: Graph) -> None:
         elif isinstance(node, ops.Cond):
             needs[node] += node.uses
         else:
-            needs[node] += [*node.uses, *node.given]
+            results = values_in(region.results for region in node.regions)
+            needs[node] += [*node.uses, *node.given, *results]
         for region in node.regions:
             survey(region, node)
 

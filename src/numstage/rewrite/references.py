@@ -122,6 +122,10 @@ def find_references(graph: Graph) -> None:
     reshapes = _Reshapes(graph)
     if reshapes.unsure:
         reshapes.run()
+    mark_reach_of_recursion(graph)
+
+
+def mark_reach_of_recursion(graph: Graph) -> None:
     for node in walk(graph.body.nodes):
         for call in node.calls() if isinstance(node, ops.Recursive) else ():
             reached = dict.fromkeys(
@@ -189,7 +193,7 @@ class _Finder(Editor):
         if self.problems[node]:
             ops.check(0, ValueError, "assignment destination is read-only")
         match node:
-            case ops.Cond() | ops.Loop() | ops.Recursive():
+            case ops.Cond() | ops.Loop() | ops.Recursive() | ops.CustomRule():
                 self._control(node)
                 return
             case ops.Recurse():
@@ -220,7 +224,7 @@ class _Finder(Editor):
             case ops.View() | ops.Reshape() if node in self.families:
                 node.update(base=_stored(node.base))
                 self.change.retyped(node)
-            case ops.ArrayOp() | ops.MatMul() | ops.Foreign():
+            case ops.ArrayOp() | ops.MatMul() | ops.Foreign() | ops.KnownRule():
                 node.update(**{name: _values(x) for name, x in node.named_fields().items()})
         emit(node)
         for output in node.outputs:
@@ -236,6 +240,8 @@ class _Finder(Editor):
         elif isinstance(node, ops.Recursive):
             self.parameters[node.itself] = node.body.params[1:]
             node.update(inputs=tuple(self._pass(node.inputs, node.body.params[1:])))
+        elif isinstance(node, ops.CustomRule):
+            self.receivers = list(node.inputs)
         self.keep(node)
         self.receivers = outer
 

@@ -13,8 +13,8 @@ In reading order:
     variables, attributes, data, logic, statements, contexts     the hooks
 """
 
-from .markers import Wrapper, compile_time, name_scope
+from .markers import Intrinsic, Wrapper, compile_time, name_scope
 from .outside import History
 from .stager import Staged, definition, stage
 
-__all__ = ["History", "Staged", "Wrapper", "compile_time", "definition", "name_scope", "stage"]
+__all__ = ["History", "Intrinsic", "Staged", "Wrapper", "compile_time", "definition", "name_scope", "stage"]

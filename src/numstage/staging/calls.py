@@ -30,7 +30,7 @@ from .containers import Container, Dict, List, Set
 from .control import Raised
 from .forms import Either
 from .interpreted import interpret, is_interpretable
-from .markers import Wrapper, compile_time, name_scope
+from .markers import Intrinsic, Wrapper, compile_time, name_scope
 from .objects import Instance
 from .outside import Bound, Opaque, Partial, is_plain_class
 from .recursion import enter
@@ -92,6 +92,8 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         case Instance():
             method = stager().outside.class_attribute(function.python_type, "__call__")
             return call(method, (function, *args), keywords)
+        case Intrinsic():
+            return function.stage(*args, **keywords)
         case Wrapper():
             return call(function.__wrapped__, args, keywords)
         case Opaque(obj=types.FunctionType()):

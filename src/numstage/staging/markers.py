@@ -30,3 +30,10 @@ class Wrapper:
 
     __slots__ = ()
     __wrapped__: Callable[..., Any]
+
+
+class Intrinsic:
+    """A callable of ours that says itself what a call of it stages."""
+
+    def stage(self, *args: Any, **keywords: Any) -> Any:
+        raise NotImplementedError

@@ -24,7 +24,7 @@ from ..library.operands import DTYPES, LONGEST, checked_dtype
 from ..library.traced import UNARY
 from .containers import MOST_UNROLLED, Dict, List, Set
 from .forms import Items, Scalar, Storage
-from .markers import Wrapper
+from .markers import Intrinsic, Wrapper
 from .objects import BINARY, Instance
 from .state import Compound, Lazy, Mutable
 
@@ -32,7 +32,7 @@ _LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whate
 _IMMUTABLE = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type(np.sum)),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.NoneType, types.EllipsisType),
-    *(np.ufunc, enum.Enum, Wrapper, property, np.finfo, np.iinfo, types.NotImplementedType),
+    *(np.ufunc, enum.Enum, Intrinsic, Wrapper, property, np.finfo, np.iinfo, types.NotImplementedType),
 )
 _COMPARABLE = (str, bytes, range, frozenset, np.dtype)
 

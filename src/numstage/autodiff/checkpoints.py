@@ -1,0 +1,69 @@
+"""The stretches of nodes that `checkpoint` marks, which the backward pass runs again.
+
+Only what they start from is saved: their operands, and a copy of the memory that they read. One
+that cannot run twice, since it prints or draws random numbers, is taped as usual. So is one that
+makes memory for later writes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .. import ops
+from ..graph import Node, Region, Value, free_values, values_in, walk
+from ..rewrite.aliasing import root
+from ..rewrite import Aliases
+from .activity import is_mutable
+
+
+@dataclass
+class Segment:
+    start: Node
+    nodes: list[Node]  # between the marks
+    snapshots: dict[Value, Node]  # a read of each outside root that it touches
+    views: list[Node]  # of those roots, made outside
+
+
+def find_segments(nodes: list[Node], later: Sequence[object], aliases: Aliases) -> dict[Node, Segment]:
+    """The outermost segments by their ends, in these nodes or inside them. Adds their snapshots.
+
+    `later` has the values that are used after the nodes.
+    """
+    found: dict[Node, Segment] = {}
+    ends = {node.start: node for node in nodes if isinstance(node, ops.CheckpointEnd)}
+    position = 0
+    while position < len(nodes):
+        node = nodes[position]
+        position += 1
+        if node in ends:
+            stop = nodes.index(ends[node])
+            used = values_in(later).union(*map(free_values, nodes[stop:]))
+            if segment := _segment(node, nodes[position:stop], used, aliases):
+                found[ends[node]] = segment
+                nodes[position - 1 : position - 1] = segment.snapshots.values()
+                position = nodes.index(ends[node])
+        for region in () if isinstance(node, ops.CustomRule) else node.regions:
+            found |= find_segments(region.nodes, region.results, aliases)
+    return found
+
+
+def _segment(start: Node, nodes: list[Node], used_later: frozenset[Value], aliases: Aliases) -> Segment | None:
+    defined = {x for node in nodes for x in node.outputs}
+    outside = sorted(frozenset().union(*map(free_values, nodes)) - defined, key=lambda x: x.number)
+    inside = list(walk(nodes))
+    if any(node.is_ordered and isinstance(node, ops.Callback | ops.Routine | ops.Recurse) for node in inside):
+        return None
+    if any(is_mutable(x) and root(x) in defined for x in defined & used_later) or any(x.type.nesting for x in outside):
+        return None
+    memory = list(dict.fromkeys(root(x) for x in outside if is_mutable(x)))
+    if any(aliases.may_overlap(a, b) for k, a in enumerate(memory) for b in memory[:k]):
+        return None
+    views: list[Node] = []
+    for x in outside:
+        chain = []
+        while is_mutable(x) and isinstance(x, ops.View | ops.Reshape):
+            chain.append(x)
+            x = x.base
+        views += [view for view in reversed(chain) if view not in views]
+    return Segment(start, nodes, {x: ops.Read(x) for x in memory}, views)

@@ -1,0 +1,131 @@
+"""Replace each `Pullback` by its backward sweep, the innermost derivative first."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from .. import ops
+from ..errors import StagingError
+from ..graph import Builder, Editor, Graph, Node, Region, Value, building, constant, current, emit, free_values, walk
+from ..library.operands import with_shape
+from ..rewrite import Aliases, Rewrite
+from ..rewrite.aliasing import root
+from ..rewrite.references import mark_reach_of_recursion
+from .activity import Activity
+from .checkpoints import find_segments
+from ..errors import NotDifferentiable
+from .shadows import Travelling, clear
+from .sweep import Sweep
+
+_MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Checkpoint)
+
+
+def differentiate(graph: Graph, simplify: Rewrite) -> None:
+    """`simplify` runs after each sweep, so that the next has less to differentiate."""
+    if not any(isinstance(node, _MARKS) for node in walk(graph.body.nodes)):
+        return
+    # The rules use the library, which must not guess: sizes that agree here do so by a check.
+    example, graph.facts.example = graph.facts.example, {}
+    while path := next(_pullbacks(graph.body), None):
+        with building(Builder(graph.facts)) as builder:
+            try:
+                _expand(graph, path)
+            except StagingError as error:
+                error.at = error.at or builder.source
+                raise
+        mark_reach_of_recursion(graph)
+        if next(_pullbacks(graph.body), None):
+            simplify(graph)
+    graph.facts.example = example
+    _Unmarker(graph).run()
+    simplify(graph)
+
+
+Path = list[tuple[Region, Node]]
+
+
+def _pullbacks(region: Region) -> Iterator[Path]:
+    """The way down to each pullback, in program order."""
+    for node in region.nodes:
+        if isinstance(node, ops.Pullback):
+            yield [(region, node)]
+        for inner in node.regions:
+            yield from ([(region, node), *rest] for rest in _pullbacks(inner))
+
+
+def _expand(graph: Graph, path: Path) -> None:
+    site, pullback = path[-1]
+    assert isinstance(pullback, ops.Pullback)
+    region, holder = next(step for step in path if pullback.watches[0] in step[0].nodes)
+    start = min(map(region.nodes.index, pullback.watches))  # type: ignore[arg-type]
+    stop = region.nodes.index(holder)
+    nodes = region.nodes[start:stop]
+    aliases = Aliases(graph)
+    _refuse_stale_copies(nodes, aliases)
+    later = [region.results, [list(free_values(node)) for node in region.nodes[stop:]]]
+    segments = find_segments(nodes, later, aliases)
+    sweep = Sweep(graph, Activity(aliases, pullback, nodes, holder), pullback.watches)
+    forward = sweep.forward(nodes, segments)
+    with current().inside(Region()) as backward, sweep.cotangents.level((), forward):
+        for result, cotangent in zip(pullback.results, pullback.cotangents):
+            sweep.cotangents.add(result, cotangent)
+        taped = sweep.nodes(forward)
+        gradients = [with_shape(sweep.whole(x), x.shape) for x in pullback.watches]
+        for shadow in sweep.travelling.of_outside:
+            clear(shadow)  # for the next time that this pullback runs
+    _refuse_overlap(sweep.cotangents.outside_roots, aliases)
+    region.nodes[start:stop] = sweep.travelling.prologue.nodes + taped
+    at = site.nodes.index(pullback)
+    site.nodes[at : at + 1] = backward.nodes
+    editor = Editor(graph)
+    editor.replace(pullback, gradients)
+    editor.run()
+
+
+def _refuse_overlap(roots: set[Value], aliases: Aliases) -> None:
+    if any(itertools.starmap(aliases.may_overlap, itertools.combinations(roots, 2))):
+        raise NotDifferentiable(
+            "the derivative runs through writes to arrays that may share memory",
+            hint="pass separate arrays",
+        )
+
+
+def _refuse_stale_copies(nodes: list[Node], aliases: Aliases) -> None:
+    """A function works on a copy of each watched array, which is right unless it also reaches
+    the original by another name, and writes to one of the two."""
+    ends = [node for node in nodes if isinstance(node, ops.Unwatch) and node.watch in nodes]
+    originals = {
+        end: end.watch.x.reference
+        for end in ends
+        if isinstance(end.watch, ops.Watch) and isinstance(end.watch.x, ops.Read)
+    }
+    for end, original in originals.items():
+        stretch = list(walk(nodes[nodes.index(end.watch) + 1 : nodes.index(end)]))  # type: ignore[arg-type]
+        reached = [x for node in stretch for x in node.writes()]
+        if end.was_written:
+            reached += [x for node in stretch for x in node.reads()]
+            reached += [x for other, x in originals.items() if other is not end]
+        if any(aliases.may_overlap(original, x) for x in reached):
+            raise NotDifferentiable(
+                "an argument to differentiate by may share memory with another array, "
+                "and the function writes to one of them",
+                hint="pass a copy",
+                at=end.source,
+            )
+
+
+class _Unmarker(Editor):
+    def visit(self, node: Node) -> None:
+        match node:
+            case ops.Watch(x) | ops.Stop(x):
+                self.replace(node, [x])
+            case ops.CustomRule() | ops.KnownRule():
+                self.replace(node, node.results)
+            case ops.Map("unless_zero", (cotangent, part)):
+                is_zero = ops.apply("equal", cotangent, constant(0, cotangent.dtype))
+                self.replace(node, [ops.apply("where", is_zero, constant(0, part.dtype), part)])
+            case ops.Checkpoint() | ops.CheckpointEnd() | ops.Unwatch():
+                pass
+            case _:
+                self.keep(node)

@@ -1,0 +1,151 @@
+"""Give a backward region the forward values that it uses.
+
+The sweep writes its nodes as if the forward region's values were still in scope. Here each such
+value is either computed again, if that is cheap and needs nothing more saved, or taped: so a loop
+saves one Laplacian and not five slices, and one element and never the array that it came from.
+
+A loop's tapes are made just before it and indexed by trip. To the region around the loop they are
+values like any other, which it saves in its turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .. import ops
+from ..graph import (
+    Editor,
+    Graph,
+    Node,
+    Param,
+    Region,
+    Size,
+    Substitution,
+    Type,
+    Value,
+    as_size,
+    constant,
+    current,
+    emit,
+    free_values,
+    from_size,
+    sizes,
+    values_in,
+)
+from .activity import Activity
+
+_COSTLY = 20  # operations; from here on, a store and a load are cheaper than doing it again
+
+Save = Callable[[Value, Type], Value]  # tapes a forward value, and emits its backward twin
+
+
+def restore(graph: Graph, activity: Activity, forward: Region, backward: Region, save: Save, known: Substitution) -> None:
+    """`known` has the forward values that the backward region has already, such as the index."""
+    defined = [*forward.params, *(x for node in forward.nodes for x in node.outputs)]
+    order = {x: k for k, x in enumerate(defined) if x not in known.values}
+    used = values_in(backward.results).union(*map(free_values, backward.nodes))
+    used |= values_in(x.shape for x in used)
+    plan = _Plan(activity, order)
+    for x in sorted(used & order.keys(), key=order.__getitem__):
+        plan.choose(x)
+    nodes, backward.nodes = backward.nodes, []
+    with current().inside(backward):
+        for x in sorted(plan.is_taped, key=order.__getitem__):
+            current().source = getattr(x, "source", None) or current().source
+            if plan.is_taped[x]:
+                known[x] = save(x, known(x.type))
+            elif isinstance(x, ops.Wrap):
+                index, length = known(x.details)
+                known[x] = from_size(index + length * sizes.less(index, 0))
+            else:
+                assert isinstance(x, Node)
+                emit(x.copy(known))
+    editor = Editor(graph)
+    editor.change = known
+    prologue, backward.nodes = backward.nodes, nodes
+    editor.run(backward)
+    backward.nodes[:0] = prologue
+
+
+class _Plan:
+    def __init__(self, activity: Activity, order: dict[Value, int]) -> None:
+        self.activity, self.order = activity, order
+        self.is_taped: dict[Value, bool] = {}
+        self._is_free: set[Value] = set()
+
+    def _can_repeat(self, x: Value) -> bool:
+        if isinstance(x, ops.Load | ops.Read):
+            return not self.activity.is_overwritten(x)
+        if isinstance(x, ops.Map | ops.Gather):
+            return x.cost < _COSTLY
+        return isinstance(x, ops.View | ops.Reshape | ops.Arange | ops.Wrap | ops.Watch | ops.Stop)
+
+    def is_free(self, x: Value, depth: int = 40) -> bool:
+        """Whether `x` can be had with nothing more on the tape."""
+        if x not in self.order or x in self.is_taped or x in self._is_free:
+            return True
+        if depth and self._can_repeat(x) and all(self.is_free(y, depth - 1) for y in x.uses):  # type: ignore[attr-defined]
+            self._is_free.add(x)
+        return x in self._is_free
+
+    def choose(self, x: Value) -> None:
+        if x not in self.order or x in self.is_taped:
+            return
+        for symbol in values_in(x.shape):
+            self.choose(symbol)
+        # A list of views would take away the contiguity of every array in a list.
+        is_view = isinstance(x, ops.View) and (x.type.is_reference or x.repeats_operands)
+        is_repeated = is_view or self.is_free(x)
+        for operand in sorted(x.uses & self.order.keys(), key=self.order.__getitem__) if is_repeated else ():  # type: ignore[attr-defined]
+            self.choose(operand)
+        self.is_taped[x] = not is_repeated
+
+
+def on_branch(node: ops.Cond, side: Region) -> Save:
+    """A value leaves its branch as one more output, which the other side leaves undefined."""
+    outside = Substitution()
+
+    def save(x: Value, type: Type) -> Value:
+        outside[x] = given = Param(outside(x.type), x.name)
+        node.given.append(given)
+        for region in node.regions:
+            with current().inside(region):
+                region.results.append(x if region is side else _blank(x.type))
+        return given
+
+    return save
+
+
+def _blank(type: Type) -> Value:
+    empty = type._replace(shape=(0,) * len(type.shape))
+    return constant(0, type.dtype) if type.is_scalar else emit(ops.Undefined(empty))
+
+
+def in_lists(before: Region, body: Region, slot: Size, position: Size) -> Save:
+    """A value goes to `slot` of a list made in `before`, and comes back from `position`."""
+
+    def save(x: Value, type: Type) -> Value:
+        with current().inside(before):
+            tape = emit(ops.NewList(x.type._replace(shape=(0,) * x.ndim)))
+        with current().inside(body):
+            emit(ops.Put(tape, slot, x))
+        return emit(ops.Get(tape, position, type))
+
+    return save
+
+
+def on_loop(before: Region, loop: ops.Loop, trip: Size) -> Save:
+    """Scalars of a counted loop go in an array, which keeps its trips independent."""
+    slot, count = as_size(loop.index) - loop.start, loop.trips
+    in_a_list = in_lists(before, loop.body, slot, trip)
+
+    def save(x: Value, type: Type) -> Value:
+        if count is None or not type.is_scalar:
+            return in_a_list(x, type)
+        with current().inside(before):
+            tape = emit(ops.New(x.dtype, (sizes.maximum(count, 0),)))
+        with current().inside(loop.body):
+            emit(ops.Store(tape, (slot,), x))
+        return emit(ops.Load(tape, (trip,)))
+
+    return save

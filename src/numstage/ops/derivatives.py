@@ -1,0 +1,101 @@
+"""The nodes by which a graph asks for derivatives. None is left after `autodiff` has run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..graph import Facts, Node, Region, Type, Value
+from .arrays import ArrayOp
+from .control import Control
+
+
+class Watch(ArrayOp):
+    """`x`, as a variable to differentiate by. Other uses of `x` count as constants."""
+
+    x: Value
+
+    def result_type(self) -> Type:
+        return Type(self.x.dtype, self.x.shape)
+
+    @property
+    def is_fresh(self) -> bool:
+        return True
+
+    def is_safe_anywhere(self, facts: Facts) -> bool:
+        return False
+
+
+class Unwatch(Node):
+    """The end of the function that worked on a copy of a watched array, and may have written it."""
+
+    watch: Value
+    was_written: bool
+
+    @property
+    def is_ordered(self) -> bool:
+        return True
+
+
+class Stop(ArrayOp):
+    """`x`, as a constant to every derivative."""
+
+    x: Value
+
+    def result_type(self) -> Type:
+        return Type(self.x.dtype, self.x.shape)
+
+
+class Pullback(Control):
+    """The cotangent of each watched value, given those of the results.
+
+    The watches and the results are in one region, and this is later in it or inside it.
+    """
+
+    watches: tuple[Value, ...]
+    results: tuple[Value, ...]
+    cotangents: tuple[Value, ...]
+    level: int  # how many derivatives are being taken of what lies between
+
+
+class CustomRule(Control):
+    """`results`, with a derivative of the user's own for the pullbacks of one level.
+
+    `rule` does not run here. It takes the results' cotangents and gives those of `inputs`.
+    """
+
+    inputs: tuple[Value, ...]
+    results: tuple[Value, ...]
+    rule: Region
+    level: int
+
+    @property
+    def regions(self) -> Sequence[Region]:
+        return (self.rule,)
+
+
+class KnownRule(Control):
+    """`results`, which several steps made from `inputs`, with one derivative for all the steps."""
+
+    rule: str
+    inputs: tuple[Value, ...]
+    results: tuple[Value, ...]
+
+
+class Checkpoint(Node):
+    """The start of a stretch of nodes that a pullback runs again, instead of taping it."""
+
+    @property
+    def is_ordered(self) -> bool:
+        return True
+
+    @property
+    def is_fresh(self) -> bool:
+        return True
+
+
+class CheckpointEnd(Node):
+    start: Value
+
+    @property
+    def is_ordered(self) -> bool:
+        return True

@@ -1,0 +1,88 @@
+"""The user's say in how a function is differentiated: a rule of their own, or less tape."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..errors import NotDifferentiable
+from ..graph import Graph, Param, Region, Type, Value, current, emit
+from ..library import Kind, Traced
+from ..library.operands import copy_of
+from ..rewrite import Aliases
+from ..staging.state import Scope, stager
+from .derivatives import at_level, fitted, is_inexact, like
+from .trees import children, leaves, tree_map, with_leaves
+
+Function = Callable[..., Any]
+
+
+def custom_vjp(forward: Function, backward: Function, fixed: Sequence[int], args: Sequence[Any]) -> Any:
+    """`forward(*args)` gives the result and residuals. `backward(*fixed arguments, residuals,
+    cotangent)` gives a cotangent for each other argument. Outer derivatives see into both."""
+    level = current().derivative_depth
+    primals = tuple(x for k, x in enumerate(args) if k not in fixed)
+    inputs = tuple(copy_of(x.value) for x in leaves(primals) if is_inexact(x))
+    with at_level(level - 1):
+        result, residuals = forward(*args)
+        residuals = tree_map(lambda x: like(x, x.value) if x.kind is Kind.ARRAY else x, residuals)
+        outputs = [y for y in leaves(result) if is_inexact(y)]
+        rule = Region([Param(Type(y.dtype, y.sizes)) for y in outputs])
+
+        def in_place_of_outputs(values: Sequence[Value], otherwise: Function) -> Any:
+            supply = iter(values)
+            return tree_map(lambda y: like(y, next(supply)) if is_inexact(y) else otherwise(y), result)
+
+        def run_rule() -> None:
+            cotangent = in_place_of_outputs(rule.params, lambda y: None)
+            given = backward(*(args[k] for k in sorted(fixed)), residuals, cotangent)
+            if len(children(given) or ()) != len(primals):
+                raise NotDifferentiable(
+                    f"the backward rule must return a tuple of {len(primals)} cotangents",
+                    hint="give one for each argument, or None where it is zero",
+                )
+            rule.results = [x for pair in zip(primals, given) for x in _cotangents(*pair)]
+
+        attempt = stager().control.attempt(Scope(), rule, run_rule)
+    if attempt.changes:
+        raise NotDifferentiable("the backward rule changes variables outside it", "make it pure")
+    if not attempt.returns:
+        rule.results = list(inputs)
+    given = [Param(x.type) for x in rule.params]
+    results = tuple(copy_of(y.value) for y in outputs)
+    emit(ops.CustomRule(inputs, results, rule, level, given=given))
+    return in_place_of_outputs(given, lambda y: y)
+
+
+def _cotangents(primal: Any, given: Any) -> list[Value]:
+    parts, theirs = children(primal), children(given)
+    if parts is not None and theirs is not None and parts.keys() == theirs.keys():
+        return [x for key in parts for x in _cotangents(parts[key], theirs[key])]
+    floats = [x for x in leaves(primal) if is_inexact(x)]
+    return [fitted(np.zeros_like(x) if given is None else given, x, "cotangent") for x in floats]
+
+
+def checkpoint(function: Function, /, *args: Any, **keywords: Any) -> Any:
+    if not current().derivative_depth:
+        return function(*args, **keywords)
+    region, start = current().region, emit(ops.Checkpoint())
+    first = len(region.nodes)
+    result = function(*args, **keywords)
+    # A buffer that leaves for later writes would have to be taped, so a copy leaves instead.
+    inside = Region(nodes=region.nodes[first:])
+    aliases = Aliases(Graph(inside, current().facts))
+    arrays = [y for y in leaves(result) if y.kind is Kind.ARRAY]
+    holders = Counter(origin for y in arrays for origin in aliases.origins(y.value))
+
+    def detached(y: Traced) -> Traced:
+        origins = aliases.origins(y.value) if y.kind is Kind.ARRAY else {None}
+        is_own = all(x in aliases.order and holders[x] == 1 for x in origins)
+        return Traced(copy_of(y.value), y.kind, y.layout) if is_own else y
+
+    result = tree_map(detached, result)
+    emit(ops.CheckpointEnd(start))
+    return result

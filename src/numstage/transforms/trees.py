@@ -1,0 +1,78 @@
+"""Nested containers as trees, whose leaves are arrays and numbers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..errors import StagingError
+from ..library import PYTHON_NUMBERS, Traced, trace
+from ..staging.attributes import get_attribute
+from ..staging.containers import Dict, List
+from ..staging.forms import Either
+from ..staging.objects import Instance
+from ..staging.state import type_of
+
+
+def is_leaf(x: Any) -> bool:
+    return isinstance(x, (Traced, np.generic, *PYTHON_NUMBERS))
+
+
+def children(x: Any) -> dict[Any, Any] | None:
+    """What a container holds, by position, key or field."""
+    if isinstance(x, Either):
+        raise StagingError("the type of this value depends on the path taken", "give it one type")
+    if isinstance(x, tuple | List):
+        return dict(enumerate(x))
+    if isinstance(x, Dict):
+        return dict(x.items())
+    if isinstance(x, Instance) and dataclasses.is_dataclass(x.python_type):
+        return {field.name: get_attribute(x, field.name) for field in dataclasses.fields(x.python_type)}
+    return None
+
+
+def _like(x: Any, parts: dict[Any, Any]) -> Any:
+    if isinstance(x, tuple):
+        return tuple.__new__(type(x), parts.values())
+    if isinstance(x, Instance):
+        return Instance.from_contents(x.python_type, parts)
+    return List.of(parts.values()) if isinstance(x, List) else Dict(parts)
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Apply a function to each leaf, and to what the other trees have in its place.
+
+    Anything that is neither a leaf nor a container, such as None or a string, stays as it is.
+    """
+    if is_leaf(tree):
+        return function(trace(tree), *others)
+    parts = children(tree)
+    if parts is None:
+        return tree
+    theirs = [children(other) for other in others]
+    if any(each is None or each.keys() != parts.keys() for each in theirs):
+        raise TypeError(f"a {type_of(tree).__name__} is matched with something of another structure")
+    return _like(tree, {key: tree_map(function, part, *(each[key] for each in theirs if each)) for key, part in parts.items()})
+
+
+def leaves(tree: Any) -> list[Traced]:
+    found: list[Traced] = []
+    tree_map(found.append, tree)
+    return found
+
+
+def with_leaves(tree: Any, new: Iterable[Any]) -> Any:
+    supply = iter(new)
+    return tree_map(lambda _: next(supply), tree)
+
+
+def freeze(tree: Any) -> Any:
+    """Refuse changes to the containers of a tree that stands for another."""
+    if isinstance(tree, List | Dict | Instance):
+        tree.is_copy = True
+    for part in (children(tree) or {}).values() if not isinstance(tree, Either) else ():
+        freeze(part)
+    return tree
