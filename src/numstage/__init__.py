@@ -3,6 +3,33 @@
 from .compiled import Compiled, jit
 from .errors import StagingError
 from .staging import compile_time, name_scope
-from .transformed import checkpoint, custom_vjp, grad, hessian, jacobian, jvp, stop_gradient, value_and_grad, vjp, vmap
+from .transformed import (
+    checkpoint,
+    custom_vjp,
+    grad,
+    hessian,
+    jacobian,
+    jvp,
+    stop_gradient,
+    value_and_grad,
+    vjp,
+    vmap,
+)
 
-__all__ = ["Compiled", "StagingError", "compile_time", "jit", "name_scope", "checkpoint", "custom_vjp", "grad", "hessian", "jacobian", "jvp", "stop_gradient", "value_and_grad", "vjp", "vmap"]
+__all__ = [
+    "Compiled",
+    "StagingError",
+    "checkpoint",
+    "compile_time",
+    "custom_vjp",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jit",
+    "jvp",
+    "name_scope",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -7,15 +7,14 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from . import loops
+from . import loops, rewrite
+from .autodiff import differentiate
 from .codegen.dispatch import Chain
 from .codegen.entry import Entry
 from .codegen.kernel import Kernel
 from .errors import Failure, Source
 from .graph import Graph, Value
 from .rewrite import optdb, specialise
-from .autodiff import differentiate
-from . import rewrite
 from .staging import Staged
 
 SHORT_AXIS = 16  # An axis up to this long may become a constant.

@@ -11,8 +11,6 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from . import transforms
 from .compiled import Compiled, jit
 from .errors import StagingError
@@ -37,8 +35,15 @@ def _read(function: Any) -> Function:
 class _Applied(Intrinsic):
     """`transform(function, *options, *args)`, for a function that is staged already or is not."""
 
-    def __init__(self, transform: Function, function: Any, options: tuple[Any, ...], is_staged: bool) -> None:
-        self.transform, self.function, self.options, self.is_staged = transform, function, options, is_staged
+    def __init__(
+        self, transform: Function, function: Any, options: tuple[Any, ...], is_staged: bool
+    ) -> None:
+        self.transform, self.function, self.options, self.is_staged = (
+            transform,
+            function,
+            options,
+            is_staged,
+        )
         if not is_staged:
             functools.update_wrapper(self, function, updated=())
 
@@ -89,7 +94,9 @@ def jacobian(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Any:
     return transforms.jacobian, (argnums, has_aux)
 
 
-def _hessian(function: Function, argnums: Argnums, has_aux: bool, /, *args: Any, **keywords: Any) -> Any:
+def _hessian(
+    function: Function, argnums: Argnums, has_aux: bool, /, *args: Any, **keywords: Any
+) -> Any:
     slopes = functools.partial(transforms.jacobian, function, argnums, has_aux)
     return transforms.jacobian(slopes, argnums, has_aux, *args, **keywords)
 
@@ -151,7 +158,9 @@ def _jvp(fun: Any, primals: Any, tangents: Any, has_aux: bool = False) -> Any:
 
 
 @_when_staged(_jvp)
-def jvp(fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
+def jvp(
+    fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> Any:
     """`fun(*primals)` and its slope in the direction of `tangents`, then `aux` if there is one."""
     return _call_compiled(_jvp, fun, tuple(primals), tuple(tangents), bool(has_aux))
 
@@ -166,7 +175,9 @@ def _evaluate(fun: Any, primals: tuple[Any, ...], has_aux: bool) -> Any:
     return result, aux
 
 
-def _pull_back_later(fun: Any, primals: tuple[Any, ...], has_aux: bool, expected: Any, cotangent: Any) -> Any:
+def _pull_back_later(
+    fun: Any, primals: tuple[Any, ...], has_aux: bool, expected: Any, cotangent: Any
+) -> Any:
     return transforms.repeated_vjp(_staged(fun), primals, has_aux, expected, cotangent)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .. import ops
-from ..graph import Graph, Node, Substitution, Value, walk
+from ..graph import Node, Substitution, Value, walk
 from ..rewrite import Aliases
 from ..rewrite.aliasing import flows, root
 
@@ -25,7 +25,9 @@ def is_inexact(x: Value) -> bool:
 
 
 class Activity:
-    def __init__(self, aliases: Aliases, pullback: ops.Pullback, forward: Sequence[Node], holder: Node) -> None:
+    def __init__(
+        self, aliases: Aliases, pullback: ops.Pullback, forward: Sequence[Node], holder: Node
+    ) -> None:
         """`forward` runs from the first watch up to `holder`, which is or contains the pullback."""
         self.level, self.aliases = pullback.level, aliases
         self._originals: dict[Value, Value] = {}
@@ -45,7 +47,11 @@ class Activity:
         match node:
             case ops.CustomRule():
                 is_ours = node.level == self.level
-                pairs = [(node.inputs, node.given)] if is_ours else [([x], [y]) for x, y in zip(node.results, node.given)]
+                pairs = (
+                    [(node.inputs, node.given)]
+                    if is_ours
+                    else [([x], [y]) for x, y in zip(node.results, node.given)]
+                )
             case ops.Cond() | ops.Loop() | ops.Recursive():
                 pairs = [(flow.sources, [x]) for x, flow in flows(node) if not is_mutable(x)]
             case ops.Write(target, x) | ops.Store(target, _, x) | ops.Put(target, _, x):
@@ -59,12 +65,17 @@ class Activity:
             case _:
                 pairs = [(node.uses, [*node.outputs, *node.writes()])]
         for sources, targets in pairs:
-            ours, theirs = ([key for x in side if is_inexact(x) for key in self._keys(x)] for side in (sources, targets))
+            ours, theirs = (
+                [key for x in side if is_inexact(x) for key in self._keys(x)]
+                for side in (sources, targets)
+            )
             yield from ((a, b) for a in ours for b in theirs)
 
     def _spread(self, nodes: list[Node]) -> None:
         """Memory that is passed along with active memory needs a shadow too, made in advance."""
-        groups = [self.aliases.origins(x) for node in nodes for x, _ in flows(node) if is_mutable(x)]
+        groups = [
+            self.aliases.origins(x) for node in nodes for x, _ in flows(node) if is_mutable(x)
+        ]
         for node in nodes:
             if isinstance(node, ops.Put | ops.Get):
                 item = node.item if isinstance(node, ops.Put) else node
@@ -93,7 +104,9 @@ class Activity:
         return self._originals.get(x, x)
 
     def __contains__(self, x: Value) -> bool:
-        return not self._active.isdisjoint(self._keys(self._original(root(x) if is_mutable(x) else x)))
+        return not self._active.isdisjoint(
+            self._keys(self._original(root(x) if is_mutable(x) else x))
+        )
 
     def travels(self, x: Value) -> bool:
         """Whether the shadow of this memory goes through branches, loops and lists beside it."""

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import ops
+from ..errors import NotDifferentiable
 from ..graph import Node, Value, as_size, constant, emit
 from ..library import Traced
 from ..library.operands import with_shape
 from . import elementwise, linalg
 from .cotangents import Cotangents, add_at, add_into
-from ..errors import NotDifferentiable
 from .shadows import clear
 
 
@@ -41,14 +41,22 @@ def pull_back(node: Node, cotangent: Value, to: Cotangents) -> None:
                 to.add(b, _product(_flipped(a), cotangent))
         case ops.Get(items, position) if node.type.is_scalar:
             shadow = to.shadow(items)
-            emit(ops.Put(shadow, position, ops.apply("add", emit(ops.Get(shadow, position, node.type)), cotangent)))
+            emit(
+                ops.Put(
+                    shadow,
+                    position,
+                    ops.apply("add", emit(ops.Get(shadow, position, node.type)), cotangent),
+                )
+            )
         case ops.Get():
             add_into(to.travelling.shadows[node], cotangent)
         case _:
             raise no_derivative(node)
 
 
-def _pull_back_elementwise(node: Node, name: str, inputs: Sequence[Value], result: Value, cotangent: Value, to: Cotangents) -> None:
+def _pull_back_elementwise(
+    node: Node, name: str, inputs: Sequence[Value], result: Value, cotangent: Value, to: Cotangents
+) -> None:
     rules = elementwise.RULES.get(name, [NotImplemented] * len(inputs))
     for position, x in enumerate(inputs):
         if x in to and rules[position] is NotImplemented:
@@ -75,7 +83,9 @@ def pull_back_routine(node: ops.Foreign | ops.KnownRule, to: Cotangents) -> None
 
 def no_derivative(node: Node) -> NotDifferentiable:
     function = getattr(node, "ufunc", None) or getattr(node, "function", None)
-    name = function if isinstance(function, str) else getattr(function, "__name__", "this operation")
+    name = (
+        function if isinstance(function, str) else getattr(function, "__name__", "this operation")
+    )
     return NotDifferentiable(
         f"the derivative runs through `{name}`, which has none here",
         hint="wrap its argument in ns.stop_gradient, or give it one with ns.custom_vjp",
@@ -83,7 +93,9 @@ def no_derivative(node: Node) -> NotDifferentiable:
     )
 
 
-def undo_write(node: ops.Write | ops.Store | ops.Put, to: Cotangents, increment: Value | None) -> None:
+def undo_write(
+    node: ops.Write | ops.Store | ops.Put, to: Cotangents, increment: Value | None
+) -> None:
     """What was written gets the shadow's contents, and what it replaced gets nothing.
 
     For `target += increment` the shadow can simply stay as it is.
@@ -118,7 +130,10 @@ def _scatter(node: ops.Gather, cotangent: Value, target: Value) -> None:
 
     def add_row(outer: ops.Index) -> None:
         picked = tuple(as_size(emit(ops.Load(x, outer))) for x in node.indices)
-        ops.nest(node.shape[count:], lambda inner: add_at(target, picked + inner, emit(ops.Load(cotangent, outer + inner))))
+        ops.nest(
+            node.shape[count:],
+            lambda inner: add_at(target, picked + inner, emit(ops.Load(cotangent, outer + inner))),
+        )
 
     ops.nest(node.shape[:count], add_row)
 
@@ -133,7 +148,9 @@ def _product(a: Value, b: Value) -> Value:
         return emit(ops.MatMul(a, b))
     shape, lead = a.shape[:-1] + b.shape[-1:], range(a.ndim - 2)
     sides = ((a, (*lead, a.ndim - 2, None)), (b, (*lead, None, b.ndim - 1)))
-    return ops.apply("multiply", *(ops.view(x, [(n, k, 1) for n, k in zip(shape, axes)]) for x, axes in sides))
+    return ops.apply(
+        "multiply", *(ops.view(x, [(n, k, 1) for n, k in zip(shape, axes)]) for x, axes in sides)
+    )
 
 
 def _of_reduction(node: ops.Reduce, cotangent: Value) -> Value:

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import ops
-from ..graph import Node, Region, Value, free_values, values_in, walk
-from ..rewrite.aliasing import root
+from ..graph import Node, Value, free_values, values_in, walk
 from ..rewrite import Aliases
+from ..rewrite.aliasing import root
 from .activity import is_mutable
 
 
@@ -25,7 +25,9 @@ class Segment:
     views: list[Node]  # of those roots, made outside
 
 
-def find_segments(nodes: list[Node], later: Sequence[object], aliases: Aliases) -> dict[Node, Segment]:
+def find_segments(
+    nodes: list[Node], later: Sequence[object], aliases: Aliases
+) -> dict[Node, Segment]:
     """The outermost segments by their ends, in these nodes or inside them. Adds their snapshots.
 
     `later` has the values that are used after the nodes.
@@ -48,13 +50,20 @@ def find_segments(nodes: list[Node], later: Sequence[object], aliases: Aliases) 
     return found
 
 
-def _segment(start: Node, nodes: list[Node], used_later: frozenset[Value], aliases: Aliases) -> Segment | None:
+def _segment(
+    start: Node, nodes: list[Node], used_later: frozenset[Value], aliases: Aliases
+) -> Segment | None:
     defined = {x for node in nodes for x in node.outputs}
     outside = sorted(frozenset().union(*map(free_values, nodes)) - defined, key=lambda x: x.number)
     inside = list(walk(nodes))
-    if any(node.is_ordered and isinstance(node, ops.Callback | ops.Routine | ops.Recurse) for node in inside):
+    if any(
+        node.is_ordered and isinstance(node, ops.Callback | ops.Routine | ops.Recurse)
+        for node in inside
+    ):
         return None
-    if any(is_mutable(x) and root(x) in defined for x in defined & used_later) or any(x.type.nesting for x in outside):
+    if any(is_mutable(x) and root(x) in defined for x in defined & used_later) or any(
+        x.type.nesting for x in outside
+    ):
         return None
     memory = list(dict.fromkeys(root(x) for x in outside if is_mutable(x)))
     if any(aliases.may_overlap(a, b) for k, a in enumerate(memory) for b in memory[:k]):

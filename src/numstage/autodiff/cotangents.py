@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from .. import ops
+from ..errors import NotDifferentiable
 from ..graph import Node, Region, Value, constant, current, emit, sizes
 from ..rewrite.aliasing import root
 from .activity import Activity, is_mutable
-from ..errors import NotDifferentiable
 from .shadows import Travelling, same_view, zeroed
 
 
@@ -45,7 +45,9 @@ def add_at(target: Value, index: ops.Index, amount: Value) -> None:
 
 def is_one_to_one(view: ops.View) -> bool:
     moving = (step for step, extent in zip(view.steps, view.extents) if extent != 1)
-    never_still = all(any(sizes.nonnegative(x - 1) or sizes.nonnegative(-1 - x) for x in step) for step in moving)
+    never_still = all(
+        any(sizes.nonnegative(x - 1) or sizes.nonnegative(-1 - x) for x in step) for step in moving
+    )
     return never_still and not view.repeats_operands
 
 
@@ -59,7 +61,9 @@ class Cotangents:
         return x in self.activity
 
     @contextmanager
-    def level(self, params: Sequence[Value], nodes: Sequence[Node], is_branch: bool = False) -> Iterator[dict[Value, Value]]:
+    def level(
+        self, params: Sequence[Value], nodes: Sequence[Node], is_branch: bool = False
+    ) -> Iterator[dict[Value, Value]]:
         """Write backward nodes for these. A branch is left with its cotangents for outer values."""
         defined = {*params, *(x for node in nodes for x in node.outputs)}
         self.levels.append(_Level(defined, current().region, is_branch))
@@ -67,7 +71,9 @@ class Cotangents:
         self.levels.pop()
 
     def _home(self, x: Value) -> int:
-        return next((k for k in range(len(self.levels) - 1, 0, -1) if x in self.levels[k].defined), 0)
+        return next(
+            (k for k in range(len(self.levels) - 1, 0, -1) if x in self.levels[k].defined), 0
+        )
 
     def add(self, x: Value, cotangent: Value) -> None:
         if x not in self.activity:
@@ -99,14 +105,27 @@ class Cotangents:
             kept = [k for k in left if k not in still]
             if kept != left:
                 cotangent = ops.view(cotangent, [(view.extents[k], left.index(k), 1) for k in kept])
-            view = ops.View(base, tuple(view.extents[k] for k in kept), view.start, tuple(view.steps[k] for k in kept))
+            view = ops.View(
+                base,
+                tuple(view.extents[k] for k in kept),
+                view.start,
+                tuple(view.steps[k] for k in kept),
+            )
         if (axes := _as_transposition(view)) is not None:
-            self.add(base, ops.view(cotangent, [(n, k, 1) for n, k in zip(base.shape, axes)]) if base.shape else cotangent)
+            self.add(
+                base,
+                ops.view(cotangent, [(n, k, 1) for n, k in zip(base.shape, axes)])
+                if base.shape
+                else cotangent,
+            )
         elif is_one_to_one(view):
             add_into(emit(ops.View(self.accumulator(base), *view.fields()[1:4])), cotangent)
         else:
             target = self.accumulator(base)
-            ops.nest(view.extents, lambda i: add_at(target, view.base_index(i), emit(ops.Load(cotangent, i))))
+            ops.nest(
+                view.extents,
+                lambda i: add_at(target, view.base_index(i), emit(ops.Load(cotangent, i))),
+            )
 
     def accumulator(self, x: Value) -> Value:
         """Memory of the shape of `x`, to which parts of its cotangent can be added one by one."""
@@ -131,7 +150,10 @@ class Cotangents:
         while isinstance(view, ops.View):
             view = view.base
         if view is not base and not self.activity.aliases.is_contiguous(base):
-            raise NotDifferentiable("the derivative runs through a reshaped, strided array that is written", "copy it first")
+            raise NotDifferentiable(
+                "the derivative runs through a reshaped, strided array that is written",
+                "copy it first",
+            )
         return same_view(x, self._shadow_of_root)
 
     def _shadow_of_root(self, x: Value) -> Value:
@@ -155,7 +177,11 @@ def _as_transposition(view: ops.View) -> list[int | None] | None:
         movers = [k for k, step in enumerate(view.steps) if step[axis] != 0]
         if not movers and length == 1:
             axes.append(None)
-        elif len(movers) == 1 and (view.steps[movers[0]][axis], view.extents[movers[0]], view.start[axis]) == (1, length, 0):
+        elif len(movers) == 1 and (
+            view.steps[movers[0]][axis],
+            view.extents[movers[0]],
+            view.start[axis],
+        ) == (1, length, 0):
             axes.append(movers[0])
         else:
             return None

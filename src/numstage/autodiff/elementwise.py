@@ -16,7 +16,6 @@ import numpy as np
 from .. import ops
 from ..graph import Constant, Value
 from ..library import Kind, Traced
-from ..errors import NotDifferentiable
 
 Rule = Callable[..., Any]
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -58,13 +57,20 @@ _LINEAR: dict[str, Sequence[Rule | None]] = {
     "complex": [lambda c, y, a, b: _part("real", c, a), lambda c, y, a, b: -_part("imag", c, b)],
     "add": [lambda c, y, a, b: c] * 2,
     "subtract": [lambda c, y, a, b: c, lambda c, y, a, b: -c],
-    "where": [None, lambda c, y, t, a, b: np.where(t, c, 0), lambda c, y, t, a, b: np.where(t, 0, c)],
+    "where": [
+        None,
+        lambda c, y, t, a, b: np.where(t, c, 0),
+        lambda c, y, t, a, b: np.where(t, 0, c),
+    ],
     "unless_zero": [None, lambda c, y, t, x: c],
     **dict.fromkeys(("deg2rad", "radians"), (lambda c, y, x: c * (math.pi / 180),)),
     **dict.fromkeys(("rad2deg", "degrees"), (lambda c, y, x: c * (180 / math.pi),)),
     **dict.fromkeys(
         ("maximum", "minimum", "fmax", "fmin"),
-        (lambda c, y, a, b: _larger_share(c, a, b, y), lambda c, y, a, b: _larger_share(c, b, a, y)),
+        (
+            lambda c, y, a, b: _larger_share(c, a, b, y),
+            lambda c, y, a, b: _larger_share(c, b, a, y),
+        ),
     ),
     **dict.fromkeys(("floor", "ceil", "trunc", "rint", "spacing"), (None,)),
     "floor_divide": [None, None],
@@ -98,16 +104,28 @@ _NONLINEAR: dict[str, Sequence[Rule | None]] = {
     "log2": [lambda c, y, x: c / (x * _LN2)],
     "log10": [lambda c, y, x: c / (x * _LN10)],
     "log1p": [lambda c, y, x: c / (1 + x)],
-    "logaddexp": [lambda c, y, a, b: c / (1 + np.exp(b - a)), lambda c, y, a, b: c / (1 + np.exp(a - b))],
-    "logaddexp2": [lambda c, y, a, b: c / (1 + np.exp2(b - a)), lambda c, y, a, b: c / (1 + np.exp2(a - b))],
+    "logaddexp": [
+        lambda c, y, a, b: c / (1 + np.exp(b - a)),
+        lambda c, y, a, b: c / (1 + np.exp(a - b)),
+    ],
+    "logaddexp2": [
+        lambda c, y, a, b: c / (1 + np.exp2(b - a)),
+        lambda c, y, a, b: c / (1 + np.exp2(a - b)),
+    ],
     "sin": [lambda c, y, x: c * np.cos(x)],
     "cos": [lambda c, y, x: -c * np.sin(x)],
     "tan": [lambda c, y, x: c * (1 + y * y)],
     "arcsin": [lambda c, y, x: c / np.sqrt((1 - x) * (1 + x))],
     "arccos": [lambda c, y, x: -c / np.sqrt((1 - x) * (1 + x))],
     "arctan": [lambda c, y, x: c / (1 + x * x)],
-    "arctan2": [lambda c, y, a, b: c * b / (a * a + b * b), lambda c, y, a, b: -c * a / (a * a + b * b)],
-    "hypot": [lambda c, y, a, b: c * a / np.where(y == 0, 1, y), lambda c, y, a, b: c * b / np.where(y == 0, 1, y)],
+    "arctan2": [
+        lambda c, y, a, b: c * b / (a * a + b * b),
+        lambda c, y, a, b: -c * a / (a * a + b * b),
+    ],
+    "hypot": [
+        lambda c, y, a, b: c * a / np.where(y == 0, 1, y),
+        lambda c, y, a, b: c * b / np.where(y == 0, 1, y),
+    ],
     "sinh": [lambda c, y, x: c * np.cosh(x)],
     "cosh": [lambda c, y, x: c * np.sinh(x)],
     "tanh": [lambda c, y, x: c * (1 - y * y)],
@@ -127,7 +145,10 @@ _NONLINEAR: dict[str, Sequence[Rule | None]] = {
     "logit": [lambda c, y, x: c / (x * (1 - x))],
     "log_expit": [lambda c, y, x: c / (1 + np.exp(x))],
     "xlogy": [lambda c, y, a, b: c * np.log(b), lambda c, y, a, b: c * np.where(a == 0, 0, a / b)],
-    "xlog1py": [lambda c, y, a, b: c * np.log1p(b), lambda c, y, a, b: c * np.where(a == 0, 0, a / (1 + b))],
+    "xlog1py": [
+        lambda c, y, a, b: c * np.log1p(b),
+        lambda c, y, a, b: c * np.where(a == 0, 0, a / (1 + b)),
+    ],
     "entr": [lambda c, y, x: -c * (np.log(x) + 1)],
     "rel_entr": [lambda c, y, a, b: c * (np.log(a / b) + 1), lambda c, y, a, b: -c * a / b],
     "gamma": [lambda c, y, x: c * y * _special().psi(x)],
@@ -142,12 +163,23 @@ _NONLINEAR: dict[str, Sequence[Rule | None]] = {
     "i0": [lambda c, y, x: c * _special().i1(x)],
     "i1": [lambda c, y, x: c * np.where(x == 0, 0.5, _special().i0(x) - y / x)],
     "i0e": [lambda c, y, x: c * (_special().i1e(x) - np.sign(x) * y)],
-    "i1e": [lambda c, y, x: c * np.where(x == 0, 0.5, _special().i0e(x) - y * (np.sign(x) + 1 / x))],
+    "i1e": [
+        lambda c, y, x: c * np.where(x == 0, 0.5, _special().i0e(x) - y * (np.sign(x) + 1 / x))
+    ],
     "j0": [lambda c, y, x: -c * _special().j1(x)],
     "j1": [lambda c, y, x: c * np.where(x == 0, 0.5, _special().j0(x) - y / x)],
-    "jv": [NotImplemented, lambda c, y, v, x: c * 0.5 * (_special().jv(v - 1, x) - _special().jv(v + 1, x))],
-    "iv": [NotImplemented, lambda c, y, v, x: c * 0.5 * (_special().iv(v - 1, x) + _special().iv(v + 1, x))],
-    "kv": [NotImplemented, lambda c, y, v, x: c * -0.5 * (_special().kv(v - 1, x) + _special().kv(v + 1, x))],
+    "jv": [
+        NotImplemented,
+        lambda c, y, v, x: c * 0.5 * (_special().jv(v - 1, x) - _special().jv(v + 1, x)),
+    ],
+    "iv": [
+        NotImplemented,
+        lambda c, y, v, x: c * 0.5 * (_special().iv(v - 1, x) + _special().iv(v + 1, x)),
+    ],
+    "kv": [
+        NotImplemented,
+        lambda c, y, v, x: c * -0.5 * (_special().kv(v - 1, x) + _special().kv(v + 1, x)),
+    ],
     "exp1": [lambda c, y, x: -c * np.exp(-x) / x],
     "expi": [lambda c, y, x: c * np.exp(x) / x],
 }
@@ -177,7 +209,9 @@ def unless_zero(cotangent: Value, part: Value) -> Value:
     return ops.apply("unless_zero", cotangent, part)
 
 
-def pull_back(name: str, position: int, inputs: Sequence[Value], result: Value, cotangent: Value) -> Value | None:
+def pull_back(
+    name: str, position: int, inputs: Sequence[Value], result: Value, cotangent: Value
+) -> Value | None:
     """The cotangent of one operand, or None if it is zero."""
     rule = RULES[name][position]
     values = (cotangent, result, *inputs)

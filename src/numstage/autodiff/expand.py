@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from .. import ops
-from ..errors import StagingError
-from ..graph import Builder, Editor, Graph, Node, Region, Value, building, constant, current, emit, free_values, walk
+from ..errors import NotDifferentiable, StagingError
+from ..graph import (
+    Builder,
+    Editor,
+    Graph,
+    Node,
+    Region,
+    Value,
+    building,
+    constant,
+    current,
+    free_values,
+    walk,
+)
 from ..library.operands import with_shape
 from ..rewrite import Aliases, Rewrite
-from ..rewrite.aliasing import root
 from ..rewrite.references import mark_reach_of_recursion
 from .activity import Activity
 from .checkpoints import find_segments
-from ..errors import NotDifferentiable
-from .shadows import Travelling, clear
+from .shadows import clear
 from .sweep import Sweep
 
 _MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Checkpoint)

@@ -184,7 +184,9 @@ def _fourier(transposed: Callable[[Any], Any]) -> Rule:
         x, scale = operands
         whole = transposed(cotangents[0]) * np.asarray(scale)[..., None]
         last = np.arange(x.shape[-1])
-        fitted = np.where(last < whole.shape[-1], whole[..., np.minimum(last, whole.shape[-1] - 1)], 0)
+        fitted = np.where(
+            last < whole.shape[-1], whole[..., np.minimum(last, whole.shape[-1] - 1)], 0
+        )
         return [fitted if x.dtype.kind == "c" else fitted.real, None]
 
     return rule

@@ -12,10 +12,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from .. import ops
+from ..errors import NotDifferentiable
 from ..graph import Node, Param, Region, Type, Value, constant, current, emit
 from ..rewrite.aliasing import root
 from .activity import Activity, is_mutable
-from ..errors import NotDifferentiable
 
 
 def zeroed(like: Value) -> Value:
@@ -92,13 +92,17 @@ class Travelling:
                     shadow = constant(0, item.dtype)
                 emit(ops.Put(self.of_root(items), position, shadow))
             case ops.Get(items, position, item) if self._needs_one(items) and not item.is_scalar:
-                self.shadows[node] = emit(ops.Get(self.of_root(items), position, _shadow_type(item)))
+                self.shadows[node] = emit(
+                    ops.Get(self.of_root(items), position, _shadow_type(item))
+                )
 
     def _twins(self, values: list[Param]) -> list[int]:
         """Add a shadow for each that needs one, and return their positions."""
         positions = [k for k, x in enumerate(values) if self._needs_one(x)]
         for k in positions:
-            self.shadows[values[k]] = twin = Param(_shadow_type(values[k].type), f"d_{values[k].name}")
+            self.shadows[values[k]] = twin = Param(
+                _shadow_type(values[k].type), f"d_{values[k].name}"
+            )
             values.append(twin)
         return positions
 
@@ -117,13 +121,19 @@ class Travelling:
             positions = self._twins(node.given)
             initial = [self._of(node.initial[k]) for k in positions]
             self._region(node.body, self._twins(node.body.params))
-            node.update(initial=(*node.initial, *initial), folds=node.folds + (None,) * len(initial))
+            node.update(
+                initial=(*node.initial, *initial), folds=node.folds + (None,) * len(initial)
+            )
         elif isinstance(node, ops.Recursive | ops.Recurse):
             if isinstance(node, ops.Recursive):
                 self._recursions[node.itself] = node
                 self._twins(node.body.params)
-            params = self._recursions[node.itself if isinstance(node, ops.Recursive) else node.target].body.params[1:]
-            passed = [self._of(x) for x, param in zip(node.inputs, params) if self._needs_one(param)]
+            params = self._recursions[
+                node.itself if isinstance(node, ops.Recursive) else node.target
+            ].body.params[1:]
+            passed = [
+                self._of(x) for x, param in zip(node.inputs, params) if self._needs_one(param)
+            ]
             node.update(inputs=(*node.inputs, *passed))
             positions = self._twins(node.given)
             for body in node.regions:

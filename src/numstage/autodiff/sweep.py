@@ -17,18 +17,14 @@ from ..graph import (
     Type,
     Value,
     as_size,
-    clone,
     constant,
     current,
     emit,
-    free_values,
     from_size,
     sizes,
-    values_in,
     walk,
 )
 from ..library.operands import LONGEST
-from ..rewrite.aliasing import root
 from . import arrays, tape
 from .activity import Activity, is_mutable
 from .checkpoints import Segment, find_segments
@@ -48,7 +44,9 @@ class Passed:
         params: list[Param] = []
         cotangents: list[Value] = []
         for x, varying in zip(self.values, self.varying):
-            lengths = {k: Param(Type(INT), "", 0, LONGEST) for k, varies in enumerate(varying) if varies}
+            lengths = {
+                k: Param(Type(INT), "", 0, LONGEST) for k, varies in enumerate(varying) if varies
+            }
             shape = tuple(as_size(lengths[k]) if k in lengths else n for k, n in enumerate(x.shape))
             params += [*lengths.values(), Param(Type(x.dtype, shape), x.name and f"d_{x.name}")]
             cotangents.append(params[-1])
@@ -129,13 +127,20 @@ class Sweep:
 
     def _positions(self, *groups: Sequence[Value]) -> list[int]:
         """Where values are passed whose cotangents must pass the other way."""
-        return [k for k, same in enumerate(zip(*groups)) if any(x in self.activity and not is_mutable(x) for x in same)]
+        return [
+            k
+            for k, same in enumerate(zip(*groups))
+            if any(x in self.activity and not is_mutable(x) for x in same)
+        ]
 
     def _cond(self, node: ops.Cond) -> None:
         arriving = {k: self.cotangents.take(node.given[k]) for k in self._positions(node.given)}
         sides, leaving = [Region(), Region()], []
         for forward, backward in zip(node.regions, sides):
-            with current().inside(backward), self.cotangents.level((), forward.nodes, is_branch=True) as pending:
+            with (
+                current().inside(backward),
+                self.cotangents.level((), forward.nodes, is_branch=True) as pending,
+            ):
                 for k, cotangent in arriving.items():
                     if cotangent is not None:
                         self.cotangents.add(forward.results[k], cotangent)
@@ -146,7 +151,14 @@ class Sweep:
         for forward, backward, pending in zip(node.regions, sides, leaving):
             with current().inside(backward):
                 backward.results = [pending[x] if x in pending else zeros(x) for x in outer]
-            tape.restore(self.graph, self.activity, forward, backward, tape.on_branch(node, forward), Substitution())
+            tape.restore(
+                self.graph,
+                self.activity,
+                forward,
+                backward,
+                tape.on_branch(node, forward),
+                Substitution(),
+            )
         given = [Param(x.type, x.name and f"d_{x.name}") for x in outer]
         emit(ops.Cond(node.test, sides[0], sides[1], given=given))
         for x, cotangent in zip(outer, given):
@@ -158,7 +170,10 @@ class Sweep:
         initial = passed.flatten([self.whole(node.given[k]) for k in positions])
         count = _trip_count(node)
         (params, arriving), index = passed.params(), ops.loop_index(0, count)
-        with current().inside(Region([index, *params])) as backward, self.cotangents.level(body.params, body.nodes):
+        with (
+            current().inside(Region([index, *params])) as backward,
+            self.cotangents.level(body.params, body.nodes),
+        ):
             for k, cotangent in zip(positions, arriving):
                 self.cotangents.add(node.following[k], cotangent)
             body.nodes = self.nodes(body.nodes)
@@ -195,7 +210,10 @@ class Sweep:
         itself, which = Param(Type(OBJECT)), Param(Type(INT), "call")
         self._recursions[node.itself] = (itself, going_in, coming_out, inputs, outputs)
         params, arriving = going_in.params()
-        with current().inside(Region([itself, which, *params])) as backward, self.cotangents.level(body.params, body.nodes):
+        with (
+            current().inside(Region([itself, which, *params])) as backward,
+            self.cotangents.level(body.params, body.nodes),
+        ):
             for k, cotangent in zip(outputs, arriving):
                 self.cotangents.add(body.results[k], cotangent)
             body.nodes = self.nodes(body.nodes)
@@ -204,11 +222,17 @@ class Sweep:
         tape.restore(self.graph, self.activity, body, backward, save, Substitution())
         self._call(node, node.itself, backward)
 
-    def _call(self, node: ops.Recursive | ops.Recurse, target: Value, body: Region | None = None) -> None:
+    def _call(
+        self, node: ops.Recursive | ops.Recurse, target: Value, body: Region | None = None
+    ) -> None:
         itself, going_in, coming_out, inputs, outputs = self._recursions[target]
         passed = (node.given[-1], *going_in.flatten([self.whole(node.given[k]) for k in outputs]))
         given, finished = coming_out.params()
-        emit(ops.Recursive(passed, body, given=given) if body else ops.Recurse(itself, passed, given=given))
+        emit(
+            ops.Recursive(passed, body, given=given)
+            if body
+            else ops.Recurse(itself, passed, given=given)
+        )
         for k, cotangent in zip(inputs, finished):
             self.cotangents.add(node.inputs[k], cotangent)
 
@@ -217,7 +241,9 @@ class Sweep:
         if node.level != self.activity.level:
             pairs = zip(node.results, arriving)
         elif any(x is not None for x in arriving):
-            cotangents = (zeros(x) if found is None else found for x, found in zip(node.given, arriving))
+            cotangents = (
+                zeros(x) if found is None else found for x, found in zip(node.given, arriving)
+            )
             change = Substitution(zip(node.rule.params, cotangents))
             for inner in node.rule.nodes:
                 emit(inner.copy(change))
@@ -244,7 +270,10 @@ class Sweep:
         arriving = [(change(x), to.take(x)) for node in segment.nodes for x in node.outputs]
         kept = [x for x, cotangent in arriving if cotangent]
         forward = self.forward(copies, find_segments(copies, kept, self.activity.aliases))
-        with current().inside(Region()) as backward, to.level((), forward, is_branch=True) as pending:
+        with (
+            current().inside(Region()) as backward,
+            to.level((), forward, is_branch=True) as pending,
+        ):
             for x, cotangent in arriving:
                 if cotangent is not None:
                     to.add(x, cotangent)
@@ -261,7 +290,9 @@ def _trip_count(loop: ops.Loop) -> Size:
     loop.body.params.append(Param(Type(INT), "trips"))
     loop.body.results.append(from_size(as_size(loop.index) + 1 - loop.start))
     count = Param(Type(INT), "trips", 0, 2**60)
-    loop.update(initial=(*loop.initial, constant(0)), folds=(*loop.folds, None), given=[*loop.given, count])
+    loop.update(
+        initial=(*loop.initial, constant(0)), folds=(*loop.folds, None), given=[*loop.given, count]
+    )
     return as_size(count)
 
 

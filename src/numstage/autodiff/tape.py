@@ -39,7 +39,14 @@ _COSTLY = 20  # operations; from here on, a store and a load are cheaper than do
 Save = Callable[[Value, Type], Value]  # tapes a forward value, and emits its backward twin
 
 
-def restore(graph: Graph, activity: Activity, forward: Region, backward: Region, save: Save, known: Substitution) -> None:
+def restore(
+    graph: Graph,
+    activity: Activity,
+    forward: Region,
+    backward: Region,
+    save: Save,
+    known: Substitution,
+) -> None:
     """`known` has the forward values that the backward region has already, such as the index."""
     defined = [*forward.params, *(x for node in forward.nodes for x in node.outputs)]
     order = {x: k for k, x in enumerate(defined) if x not in known.values}
@@ -96,7 +103,9 @@ class _Plan:
         # A list of views would take away the contiguity of every array in a list.
         is_view = isinstance(x, ops.View) and (x.type.is_reference or x.repeats_operands)
         is_repeated = is_view or self.is_free(x)
-        for operand in sorted(x.uses & self.order.keys(), key=self.order.__getitem__) if is_repeated else ():  # type: ignore[attr-defined]
+        for operand in (
+            sorted(x.uses & self.order.keys(), key=self.order.__getitem__) if is_repeated else ()
+        ):  # type: ignore[attr-defined]
             self.choose(operand)
         self.is_taped[x] = not is_repeated
 

@@ -5,7 +5,7 @@ each loop says how many lanes it runs in and whether it may use threads.
 """
 
 from ..graph import Graph
-from ..rewrite import MergeOptimizer, Rewrite, hoist_invariants, canonicalize, remove_dead_code
+from ..rewrite import MergeOptimizer, Rewrite, canonicalize, hoist_invariants, remove_dead_code
 from .collapse import collapse_nests
 from .fuse import fuse_loops
 from .lower import lower_arrays

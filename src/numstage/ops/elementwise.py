@@ -65,11 +65,11 @@ _OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 _ONE_INSTRUCTION = """
-    cast where unless_zero real imag complex fma add subtract multiply negative positive absolute fabs square
+    cast where real imag complex fma add subtract multiply negative positive absolute fabs square
     sign signbit copysign conjugate maximum minimum fmax fmin floor ceil trunc rint deg2rad rad2deg
     less less_equal greater greater_equal equal not_equal isnan isinf isfinite invert
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor
-    left_shift right_shift add_overflows subtract_overflows multiply_overflows
+    left_shift right_shift unless_zero add_overflows subtract_overflows multiply_overflows
 """
 _COSTS = dict.fromkeys(_ONE_INSTRUCTION.split(), 1) | dict.fromkeys(
     ("divide", "reciprocal", "sqrt", "floor_divide", "remainder"), 8

@@ -21,10 +21,10 @@ __all__ = [
     "canonicalize",
     "find_references",
     "hoist_invariants",
-    "simplify_control",
     "local_optimizer",
     "optdb",
     "remove_dead_code",
+    "simplify_control",
     "specialise",
 ]
 

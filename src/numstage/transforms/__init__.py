@@ -8,4 +8,14 @@ from .derivatives import gradient, jacobian, jvp, repeated_vjp, stop_gradient, v
 from .mapping import vmap
 from .rules import checkpoint, custom_vjp
 
-__all__ = ["checkpoint", "custom_vjp", "gradient", "jacobian", "jvp", "repeated_vjp", "stop_gradient", "vjp", "vmap"]
+__all__ = [
+    "checkpoint",
+    "custom_vjp",
+    "gradient",
+    "jacobian",
+    "jvp",
+    "repeated_vjp",
+    "stop_gradient",
+    "vjp",
+    "vmap",
+]

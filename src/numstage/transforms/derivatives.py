@@ -10,12 +10,34 @@ import numpy as np
 
 from .. import ops
 from ..errors import NotDifferentiable
-from ..graph import Argument, Graph, Node, walk, Param, Region, Size, Type, Value, constant, current, emit, sizes
-from ..library import Kind, Traced, number, trace
+from ..graph import (
+    Argument,
+    Graph,
+    Node,
+    Param,
+    Region,
+    Size,
+    Type,
+    Value,
+    constant,
+    current,
+    emit,
+    sizes,
+    walk,
+)
+from ..library import Traced, number, trace
 from ..library.creation import count_to, empty
-from ..library.operands import as_dtype, condition, refuse_unless, copy_of, same_length, with_shape, write
+from ..library.operands import (
+    as_dtype,
+    condition,
+    copy_of,
+    refuse_unless,
+    same_length,
+    with_shape,
+    write,
+)
 from ..rewrite import Aliases
-from ..staging.state import stager, type_of
+from ..staging.state import type_of
 from .trees import children, freeze, is_leaf, leaves, tree_map, with_leaves
 
 Function = Callable[..., Any]
@@ -64,11 +86,15 @@ class Recording:
         with at_level(self.level):
             output = function(*freeze(with_leaves(primals, copies)))
         if has_aux and len(children(output) or ()) != 2:
-            raise NotDifferentiable("with `has_aux`, the function must return a pair", "return value, aux")
+            raise NotDifferentiable(
+                "with `has_aux`, the function must return a pair", "return value, aux"
+            )
         self.result, self.aux = output if has_aux else (output, None)
         self.outputs = [x for x in leaves(self.result) if is_inexact(x)]
         self.snapshots = tuple(copy_of(x.value) for x in self.outputs)
-        written = Aliases(Graph(Region(nodes=region.nodes[first:]), current().facts)).written(region.nodes[first:])
+        written = Aliases(Graph(Region(nodes=region.nodes[first:]), current().facts)).written(
+            region.nodes[first:]
+        )
         for watch, copy in zip(self.watches, copies):
             emit(ops.Unwatch(watch, copy.value in written))
         for original, copy in zip(originals, copies):
@@ -79,12 +105,20 @@ class Recording:
         """The primals' cotangents, from one for each floating-point leaf of the result."""
         given = [Param(Type(w.dtype, w.shape)) for w in self.watches]
         if given:
-            emit(ops.Pullback(tuple(self.watches), self.snapshots, tuple(cotangents), self.level, given=given))
+            emit(
+                ops.Pullback(
+                    tuple(self.watches), self.snapshots, tuple(cotangents), self.level, given=given
+                )
+            )
         return with_leaves(self.primals, map(like, leaves(self.primals), given))  # type: ignore[no-any-return]
 
     def pullback(self, cotangent: Any) -> tuple[Any, ...]:
         found: list[Value] = []
-        tree_map(lambda y, c: is_inexact(y) and found.append(fitted(c, y, "cotangent")), self.result, cotangent)  # type: ignore[func-returns-value]
+        tree_map(
+            lambda y, c: is_inexact(y) and found.append(fitted(c, y, "cotangent")),
+            self.result,
+            cotangent,
+        )  # type: ignore[func-returns-value]
         return self.pull_back(found)
 
 
@@ -93,17 +127,27 @@ def _require_floats(tree: Any) -> None:
         problem = None if is_inexact(trace(tree)) else f"an argument of dtype {trace(tree).dtype}"
     else:
         parts = children(tree)
-        problem = f"a {type_of(tree).__name__}" if parts is None and not (tree is None or isinstance(tree, str)) else None
+        problem = (
+            f"a {type_of(tree).__name__}"
+            if parts is None and not (tree is None or isinstance(tree, str))
+            else None
+        )
         for part in (parts or {}).values():
             _require_floats(part)
     if problem:
         raise NotDifferentiable(
             f"cannot differentiate with respect to {problem}",
-            hint="pass floats, in arrays, tuples, lists, dicts or dataclasses, or leave it out of `argnums`",
+            hint="pass floats, float arrays or containers of them, or leave it out of `argnums`",
         )
 
 
-def _record(function: Function, argnums: Argnums, has_aux: bool, args: Sequence[Any], keywords: dict[str, Any]) -> Recording:
+def _record(
+    function: Function,
+    argnums: Argnums,
+    has_aux: bool,
+    args: Sequence[Any],
+    keywords: dict[str, Any],
+) -> Recording:
     wanted = [argnums] if isinstance(argnums, int) else list(argnums)
     if any(not -len(args) <= k < len(args) for k in wanted):
         raise TypeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
@@ -118,11 +162,23 @@ def _record(function: Function, argnums: Argnums, has_aux: bool, args: Sequence[
     return Recording(with_primals, tuple(args[k] for k in positions), has_aux)
 
 
-def gradient(function: Function, argnums: Argnums, has_aux: bool, with_value: bool, /, *args: Any, **keywords: Any) -> Any:
+def gradient(
+    function: Function,
+    argnums: Argnums,
+    has_aux: bool,
+    with_value: bool,
+    /,
+    *args: Any,
+    **keywords: Any,
+) -> Any:
     run = _record(function, argnums, has_aux, args, keywords)
     value = trace(run.result) if is_leaf(run.result) else None
     if value is None or value.ndim or value.dtype.kind != "f":
-        found = f"a {type_of(run.result).__name__}" if value is None else f"{value.dtype} with {value.ndim} axes"
+        found = (
+            f"a {type_of(run.result).__name__}"
+            if value is None
+            else f"{value.dtype} with {value.ndim} axes"
+        )
         raise NotDifferentiable(
             f"a gradient needs a real scalar result, but this one is {found}",
             hint="sum it, or use ns.jacobian or ns.vjp",
@@ -139,7 +195,9 @@ def vjp(function: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, 
     return run.result, run.pullback, run.aux
 
 
-def repeated_vjp(function: Function, primals: tuple[Any, ...], has_aux: bool, expected: Any, cotangent: Any) -> tuple[Any, ...]:
+def repeated_vjp(
+    function: Function, primals: tuple[Any, ...], has_aux: bool, expected: Any, cotangent: Any
+) -> tuple[Any, ...]:
     """Pull back through a second run of a function, which must show no trace of being one."""
     region = current().region
     first = len(region.nodes)
@@ -150,8 +208,14 @@ def repeated_vjp(function: Function, primals: tuple[Any, ...], has_aux: bool, ex
         raise NotDifferentiable("this function has effects, which its pullback would repeat", hint)
     for again, before in zip(leaves(run.result), leaves(expected), strict=True):
         scale = np.abs(np.where(np.isfinite(before), before, 0)).astype(float).max(initial=0)
-        is_same = (again == before) | (again != again) | (np.abs(again * 1.0 - before) <= 1e-4 * scale)
-        refuse_unless(condition(is_same.all()), "what the function reads has changed since ns.vjp ran it", hint)
+        is_same = (
+            (again == before) | (again != again) | (np.abs(again * 1.0 - before) <= 1e-4 * scale)
+        )
+        refuse_unless(
+            condition(is_same.all()),
+            "what the function reads has changed since ns.vjp ran it",
+            hint,
+        )
     return run.pullback(cotangent)
 
 
@@ -167,11 +231,16 @@ def jvp(function: Function, primals: Any, tangents: Any, has_aux: bool = False) 
     anywhere = tuple(Traced(np.zeros_like(y).value, y.kind) for y in run.outputs)  # type: ignore[attr-defined]
     transposed = Recording(lambda *c: run.pull_back([copy_of(x.value) for x in c]), anywhere, False)
     slopes = iter(transposed.pullback(tuple(tangents)))
-    tangent = tree_map(lambda y: next(slopes) if is_inexact(y) else Traced(np.zeros_like(y, float).value, y.kind), run.result)  # type: ignore[attr-defined]
+    tangent = tree_map(
+        lambda y: next(slopes) if is_inexact(y) else Traced(np.zeros_like(y, float).value, y.kind),
+        run.result,
+    )  # type: ignore[attr-defined]
     return (run.result, tangent, run.aux) if has_aux else (run.result, tangent)
 
 
-def jacobian(function: Function, argnums: Argnums, has_aux: bool, /, *args: Any, **keywords: Any) -> Any:
+def jacobian(
+    function: Function, argnums: Argnums, has_aux: bool, /, *args: Any, **keywords: Any
+) -> Any:
     """One pullback for each element of the result."""
     run = _record(function, argnums, has_aux, args, keywords)
     outputs = leaves(run.result)
@@ -185,7 +254,9 @@ def jacobian(function: Function, argnums: Argnums, has_aux: bool, /, *args: Any,
         def row(k: Size) -> None:
             seeds = [np.zeros_like(other) for other in outputs]
             seeds[position] = (count_to(count) == number(k)).astype(y.dtype).reshape(y.sizes)
-            for block, part in zip(blocks, leaves(run.pull_back([copy_of(trace(x).value) for x in seeds]))):
+            for block, part in zip(
+                blocks, leaves(run.pull_back([copy_of(trace(x).value) for x in seeds]))
+            ):
                 block[number(k)] = part
 
         ops.nest((count,), lambda index: row(index[0]))
@@ -198,4 +269,6 @@ def jacobian(function: Function, argnums: Argnums, has_aux: bool, /, *args: Any,
 
 
 def stop_gradient(x: Any) -> Any:
-    return tree_map(lambda leaf: like(leaf, emit(ops.Stop(leaf.value))) if is_inexact(leaf) else leaf, x)
+    return tree_map(
+        lambda leaf: like(leaf, emit(ops.Stop(leaf.value))) if is_inexact(leaf) else leaf, x
+    )

@@ -16,12 +16,14 @@ from ..library.operands import copy_of
 from ..rewrite import Aliases
 from ..staging.state import Scope, stager
 from .derivatives import at_level, fitted, is_inexact, like
-from .trees import children, leaves, tree_map, with_leaves
+from .trees import children, leaves, tree_map
 
 Function = Callable[..., Any]
 
 
-def custom_vjp(forward: Function, backward: Function, fixed: Sequence[int], args: Sequence[Any]) -> Any:
+def custom_vjp(
+    forward: Function, backward: Function, fixed: Sequence[int], args: Sequence[Any]
+) -> Any:
     """`forward(*args)` gives the result and residuals. `backward(*fixed arguments, residuals,
     cotangent)` gives a cotangent for each other argument. Outer derivatives see into both."""
     level = current().derivative_depth
@@ -35,7 +37,9 @@ def custom_vjp(forward: Function, backward: Function, fixed: Sequence[int], args
 
         def in_place_of_outputs(values: Sequence[Value], otherwise: Function) -> Any:
             supply = iter(values)
-            return tree_map(lambda y: like(y, next(supply)) if is_inexact(y) else otherwise(y), result)
+            return tree_map(
+                lambda y: like(y, next(supply)) if is_inexact(y) else otherwise(y), result
+            )
 
         def run_rule() -> None:
             cotangent = in_place_of_outputs(rule.params, lambda y: None)

@@ -30,7 +30,9 @@ def children(x: Any) -> dict[Any, Any] | None:
     if isinstance(x, Dict):
         return dict(x.items())
     if isinstance(x, Instance) and dataclasses.is_dataclass(x.python_type):
-        return {field.name: get_attribute(x, field.name) for field in dataclasses.fields(x.python_type)}
+        return {
+            field.name: get_attribute(x, field.name) for field in dataclasses.fields(x.python_type)
+        }
     return None
 
 
@@ -54,8 +56,16 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
         return tree
     theirs = [children(other) for other in others]
     if any(each is None or each.keys() != parts.keys() for each in theirs):
-        raise TypeError(f"a {type_of(tree).__name__} is matched with something of another structure")
-    return _like(tree, {key: tree_map(function, part, *(each[key] for each in theirs if each)) for key, part in parts.items()})
+        raise TypeError(
+            f"a {type_of(tree).__name__} is matched with something of another structure"
+        )
+    return _like(
+        tree,
+        {
+            key: tree_map(function, part, *(each[key] for each in theirs if each))
+            for key, part in parts.items()
+        },
+    )
 
 
 def leaves(tree: Any) -> list[Traced]:
