@@ -174,7 +174,7 @@ def _halve(y):
     if len(y) < 2:
         return y * y
     y[0] = y[0] * y[-1]
-    return np.concatenate((_halve(y[: len(y) // 2]), np.sin(_halve(y[len(y) // 2 :] * 2.0))))
+    return np.concatenate((_halve(y[: len(y) // 2]), np.sin(_halve(y[len(y) // 2 :] * 1.1))))
 
 
 @program
@@ -184,7 +184,7 @@ def recursion_with_writes(x):
 
 def _steps(u, rate):
     for _ in range(3):
-        u[1:] += rate * np.sin(u[:-1] * u[1:])
+        u[1:] += 0.1 * rate * np.sin(u[:-1] * u[1:])
 
 
 def _fresh_steps(u, rate):

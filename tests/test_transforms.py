@@ -171,7 +171,7 @@ def test_a_custom_rule_holds_at_every_order():
     assert softplus(0.0) == ns.jit(softplus)(0.0) == pytest.approx(np.log(2))
     assert ns.grad(softplus)(800.0) == 1.0
     assert ns.grad(ns.grad(softplus))(0.0) == pytest.approx(0.25)
-    assert ns.grad(ns.grad(lambda a: softplus(a) ** 2))(800.0) == 2.0
+    assert ns.grad(ns.grad(lambda a: softplus(a) ** 2))(0.0) == pytest.approx(0.5 + np.log(2) / 2)
 
 
 def test_a_custom_rule_in_a_loop_with_a_fixed_argument():

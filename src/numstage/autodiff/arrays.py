@@ -177,7 +177,7 @@ def _of_reduction(node: ops.Reduce, cotangent: Value) -> Value:
             slope = x / result
         case _:
             raise no_derivative(node)
-    return elementwise.unless_zero(share.value, (share * slope).value)
+    return elementwise.scale(share, slope).value
 
 
 def _products_of_others(x: Any, axes: tuple[int, ...]) -> Any:

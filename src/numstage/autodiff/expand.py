@@ -67,12 +67,12 @@ def _pullbacks(region: Region) -> Iterator[Path]:
 def _expand(graph: Graph, path: Path) -> None:
     site, pullback = path[-1]
     assert isinstance(pullback, ops.Pullback)
-    region, holder = next(step for step in path if pullback.watches[0] in step[0].nodes)
-    start = min(map(region.nodes.index, pullback.watches))  # type: ignore[arg-type]
+    region, holder = next(step for step in path if pullback.since in step[0].nodes)
+    start = region.nodes.index(pullback.since) + 1  # type: ignore[arg-type]
     stop = region.nodes.index(holder)
     nodes = region.nodes[start:stop]
     aliases = Aliases(graph)
-    _refuse_stale_copies(nodes, aliases)
+    _refuse_stale_copies(region.nodes[start - 1 : stop], aliases)
     later = [region.results, [list(free_values(node)) for node in region.nodes[stop:]]]
     segments = find_segments(nodes, later, aliases)
     sweep = Sweep(graph, Activity(aliases, pullback, nodes, holder), pullback.watches)
@@ -132,9 +132,11 @@ class _Unmarker(Editor):
                 self.replace(node, [x])
             case ops.CustomRule() | ops.KnownRule():
                 self.replace(node, node.results)
-            case ops.Map("unless_zero", (cotangent, part)):
-                is_zero = ops.apply("equal", cotangent, constant(0, cotangent.dtype))
-                self.replace(node, [ops.apply("where", is_zero, constant(0, part.dtype), part)])
+            case ops.Map("scale" | "scale_both" as function, inputs):
+                zero, product = constant(0, node.dtype), ops.apply("multiply", *inputs)
+                for factor in inputs if function == "scale_both" else inputs[:1]:
+                    product = ops.apply("where", ops.apply("equal", factor, zero), zero, product)
+                self.replace(node, [product])
             case ops.Checkpoint() | ops.CheckpointEnd() | ops.Unwatch():
                 pass
             case _:

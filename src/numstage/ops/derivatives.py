@@ -55,6 +55,7 @@ class Pullback(Control):
     results: tuple[Value, ...]
     cotangents: tuple[Value, ...]
     level: int  # how many derivatives are being taken of what lies between
+    since: Value  # the first watch, or an earlier one where memory on the way may have been made
 
 
 class CustomRule(Control):

@@ -48,7 +48,8 @@ def _complex(real: Any, imag: Any) -> Any:
 _OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "cast": lambda x: x,
     "where": np.where,
-    "unless_zero": lambda test, x: np.where(test == 0, 0, x),
+    "scale": lambda a, b: np.where(a == 0, 0, a * b),
+    "scale_both": lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),
     "real": np.real,
     "imag": np.imag,
     "complex": _complex,
@@ -69,7 +70,7 @@ _ONE_INSTRUCTION = """
     sign signbit copysign conjugate maximum minimum fmax fmin floor ceil trunc rint deg2rad rad2deg
     less less_equal greater greater_equal equal not_equal isnan isinf isfinite invert
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor
-    left_shift right_shift unless_zero add_overflows subtract_overflows multiply_overflows
+    left_shift right_shift scale scale_both add_overflows subtract_overflows multiply_overflows
 """
 _COSTS = dict.fromkeys(_ONE_INSTRUCTION.split(), 1) | dict.fromkeys(
     ("divide", "reciprocal", "sqrt", "floor_divide", "remainder"), 8

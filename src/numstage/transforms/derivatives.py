@@ -81,7 +81,7 @@ class Recording:
         self.primals, self.level = primals, current().derivative_depth + 1
         originals, region = leaves(primals), current().region
         self.watches = [emit(ops.Watch(x.value)) for x in originals]
-        first = len(region.nodes)
+        self.since, first = self.watches[:1], len(region.nodes)
         copies = [Traced(copy_of(w), x.kind, x.layout) for w, x in zip(self.watches, originals)]
         with at_level(self.level):
             output = function(*freeze(with_leaves(primals, copies)))
@@ -107,7 +107,7 @@ class Recording:
         if given:
             emit(
                 ops.Pullback(
-                    tuple(self.watches), self.snapshots, tuple(cotangents), self.level, given=given
+                    tuple(self.watches), self.snapshots, tuple(cotangents), self.level, self.since[0], given=given
                 )
             )
         return with_leaves(self.primals, map(like, leaves(self.primals), given))  # type: ignore[no-any-return]
@@ -230,6 +230,7 @@ def jvp(function: Function, primals: Any, tangents: Any, has_aux: bool = False) 
     run = Recording(function, tuple(primals), has_aux)
     anywhere = tuple(Traced(np.zeros_like(y).value, y.kind) for y in run.outputs)  # type: ignore[attr-defined]
     transposed = Recording(lambda *c: run.pull_back([copy_of(x.value) for x in c]), anywhere, False)
+    transposed.since = run.since or transposed.since  # The first pullback adds to the first run.
     slopes = iter(transposed.pullback(tuple(tangents)))
     tangent = tree_map(
         lambda y: next(slopes) if is_inexact(y) else Traced(np.zeros_like(y, float).value, y.kind),
