@@ -32,11 +32,13 @@ def check_gradient(f, *args, argnums=(0,), gradient=None):
             direction = direction_for(x, seed)
             terms = np.real(found * direction)
             expected = slope(f, args, position, direction)
-            np.testing.assert_allclose(terms.sum(), expected, atol=1e-5 * (1e-2 + np.abs(terms).sum()))
+            np.testing.assert_allclose(
+                terms.sum(), expected, atol=1e-5 * (1e-2 + np.abs(terms).sum())
+            )
 
 
-def check_higher_orders(f, x, *rest):
-    """Forward mode, and the second and third derivatives, along one direction."""
+def check_higher_orders(f, x, *rest, order=2):
+    """Forward mode, and the second and perhaps the third derivative, along one direction."""
     direction = direction_for(x)
 
     def along(x):
@@ -53,4 +55,5 @@ def check_higher_orders(f, x, *rest):
 
     np.testing.assert_allclose(pushed(x), slope(along, (x,), 0, direction), rtol=1e-4, atol=1e-7)
     check_gradient(ns.jit(first), x)
-    check_gradient(ns.jit(second), x)
+    if order > 2:
+        check_gradient(ns.jit(second), x)

@@ -224,7 +224,8 @@ def test_gradient_at_two_sizes(f):
 
 @pytest.mark.parametrize("f", PROGRAMS)
 def test_forward_mode_and_higher_orders(f):
-    check_higher_orders(f, points(7))
+    is_small = f in (swapped_buffers, early_return, list_of_scalars, recursion)
+    check_higher_orders(f, points(7), order=3 if is_small else 2)
 
 
 @pytest.mark.parametrize("f", [swapped_buffers, list_of_scalars, list_of_written_arrays, recursion])

@@ -195,7 +195,9 @@ def test_vmap_with_axes_and_containers():
     np.testing.assert_allclose(found["y"], 2 * a[:, None] * a[None] + x)
     np.testing.assert_array_equal(found["n"], np.ones(3))
     assert ns.vmap(np.sum)(np.zeros((0, 3))).shape == (0,)
-    np.testing.assert_allclose(ns.vmap(ns.vmap(np.multiply, (0, None)), (None, 0))(x, x), np.outer(x, x))
+    np.testing.assert_allclose(
+        ns.vmap(ns.vmap(np.multiply, (0, None)), (None, 0))(x, x), np.outer(x, x)
+    )
     with pytest.raises(ValueError, match="lengths"):
         ns.vmap(np.add)(x, a)
     with pytest.raises(ns.StagingError, match="one shape"):

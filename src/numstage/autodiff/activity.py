@@ -104,8 +104,12 @@ class Activity:
         return self._originals.get(x, x)
 
     def __contains__(self, x: Value) -> bool:
-        return not self._active.isdisjoint(
-            self._keys(self._original(root(x) if is_mutable(x) else x))
+        if not is_mutable(x):
+            return self._original(x) in self._active
+        # Shadows are made after the analysis, and one taken from a list looks like any item.
+        memory = self._original(root(x))
+        return memory in self.aliases.order and not self._active.isdisjoint(
+            self.aliases.origins(memory)
         )
 
     def travels(self, x: Value) -> bool:

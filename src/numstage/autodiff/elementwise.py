@@ -65,7 +65,10 @@ _COTANGENTS: dict[str, Sequence[Rule | None]] = {
     ],
     "sign": [_sign],
     "scale": [lambda c, y, a, b: scale(c, b), lambda c, y, a, b: scale(c, a, "scale_both")],
-    "scale_both": [lambda c, y, a, b: scale(c, b, "scale_both"), lambda c, y, a, b: scale(c, a, "scale_both")],
+    "scale_both": [
+        lambda c, y, a, b: scale(c, b, "scale_both"),
+        lambda c, y, a, b: scale(c, a, "scale_both"),
+    ],
     **dict.fromkeys(("deg2rad", "radians"), (lambda c, y, x: c * (math.pi / 180),)),
     **dict.fromkeys(("rad2deg", "degrees"), (lambda c, y, x: c * (180 / math.pi),)),
     **dict.fromkeys(
@@ -153,7 +156,7 @@ _SLOPES: dict[str, Sequence[Rule | None]] = {
         lambda y, a, b: np.where(a == 0, 0, a / (1 + b)),
     ],
     "entr": [lambda y, x: -(np.log(x) + 1)],
-    "rel_entr": [lambda y, a, b: (np.log(a / b) + 1), lambda y, a, b: -a / b],
+    "rel_entr": [lambda y, a, b: np.log(a / b) + 1, lambda y, a, b: -a / b],
     "gamma": [lambda y, x: y * _special().psi(x)],
     "rgamma": [lambda y, x: -y * _special().psi(x)],
     **dict.fromkeys(("gammaln", "loggamma"), (lambda y, x: _special().psi(x),)),
@@ -166,9 +169,7 @@ _SLOPES: dict[str, Sequence[Rule | None]] = {
     "i0": [lambda y, x: _special().i1(x)],
     "i1": [lambda y, x: np.where(x == 0, 0.5, _special().i0(x) - y / x)],
     "i0e": [lambda y, x: _special().i1e(x) - np.sign(x) * y],
-    "i1e": [
-        lambda y, x: np.where(x == 0, 0.5, _special().i0e(x) - y * (np.sign(x) + 1 / x))
-    ],
+    "i1e": [lambda y, x: np.where(x == 0, 0.5, _special().i0e(x) - y * (np.sign(x) + 1 / x))],
     "j0": [lambda y, x: -_special().j1(x)],
     "j1": [lambda y, x: np.where(x == 0, 0.5, _special().j0(x) - y / x)],
     "jv": [

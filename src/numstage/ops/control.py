@@ -261,6 +261,7 @@ class Callback(Control):
     inputs: tuple[Value, ...]
     shares: frozenset[int] = frozenset()
     changes: frozenset[int] = frozenset()
+    raises: bool = False  # always
 
     @property
     def is_ordered(self) -> bool:

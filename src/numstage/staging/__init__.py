@@ -17,4 +17,13 @@ from .markers import Intrinsic, Wrapper, compile_time, name_scope
 from .outside import History
 from .stager import Staged, definition, stage
 
-__all__ = ["History", "Intrinsic", "Staged", "Wrapper", "compile_time", "definition", "name_scope", "stage"]
+__all__ = [
+    "History",
+    "Intrinsic",
+    "Staged",
+    "Wrapper",
+    "compile_time",
+    "definition",
+    "name_scope",
+    "stage",
+]

@@ -32,7 +32,16 @@ _LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whate
 _IMMUTABLE = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type(np.sum)),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.NoneType, types.EllipsisType),
-    *(np.ufunc, enum.Enum, Intrinsic, Wrapper, property, np.finfo, np.iinfo, types.NotImplementedType),
+    *(
+        np.ufunc,
+        enum.Enum,
+        Intrinsic,
+        Wrapper,
+        property,
+        np.finfo,
+        np.iinfo,
+        types.NotImplementedType,
+    ),
 )
 _COMPARABLE = (str, bytes, range, frozenset, np.dtype)
 

@@ -107,7 +107,12 @@ class Recording:
         if given:
             emit(
                 ops.Pullback(
-                    tuple(self.watches), self.snapshots, tuple(cotangents), self.level, self.since[0], given=given
+                    tuple(self.watches),
+                    self.snapshots,
+                    tuple(cotangents),
+                    self.level,
+                    self.since[0],
+                    given=given,
                 )
             )
         return with_leaves(self.primals, map(like, leaves(self.primals), given))  # type: ignore[no-any-return]
