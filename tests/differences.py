@@ -22,7 +22,7 @@ def direction_for(x, seed=1):
     return direction + 1j * rng.normal(size=np.shape(x)) if np.iscomplexobj(x) else direction
 
 
-def check_gradient(f, *args, argnums=(0,), gradient=None):
+def check_gradient(f, *args, argnums=(0,), gradient=None, step=1e-6):
     """The gradient has its argument's shape and dtype, and the right slope in any direction."""
     gradient = gradient or ns.grad(f, argnums=argnums)
     for position, found in zip(argnums, gradient(*copy.deepcopy(args)), strict=True):
@@ -31,9 +31,9 @@ def check_gradient(f, *args, argnums=(0,), gradient=None):
         for seed in (1, 2):
             direction = direction_for(x, seed)
             terms = np.real(found * direction)
-            expected = slope(f, args, position, direction)
+            expected = slope(f, args, position, direction, step)
             np.testing.assert_allclose(
-                terms.sum(), expected, atol=1e-5 * (1e-2 + np.abs(terms).sum())
+                terms.sum(), expected, atol=10 * step * (1e-2 + np.abs(terms).sum())
             )
 
 

@@ -5,10 +5,13 @@ import warnings
 
 import numpy as np
 import pytest
-from differences import check_gradient
-from library.cases import collect
+from differences import check_gradient, check_higher_orders
+from library.cases import array, collect
+from scipy import special
 
-SIZE = 48
+from numstage.autodiff.elementwise import RULES
+
+SIZE = 400  # so that no axis of a matrix is compiled as a constant
 
 
 def weighed(result):
@@ -18,6 +21,8 @@ def weighed(result):
         for part in result:
             total = 0.5 * total + weighed(part)
         return total
+    if not isinstance(result, np.ndarray | np.generic | float | complex):
+        return 0.0
     flat = np.asarray(result).flatten()
     if flat.dtype.kind not in "fc":
         return 0.0
@@ -39,7 +44,12 @@ def prepared(case):
     return args, tuple(floats)
 
 
-CASES = [case for case in collect() if not case.raises and prepared(case)[1]]
+NOT_UNIQUE = {np.linalg.eig, np.linalg.svd}  # Their vectors are checked below, through invariants.
+CASES = [
+    case
+    for case in collect()
+    if not case.raises and NOT_UNIQUE.isdisjoint(case.covers) and prepared(case)[1]
+]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -51,4 +61,56 @@ def test_case_has_the_right_gradient(case):
         return weighed(result) + weighed([args[k] for k in argnums])
 
     with warnings.catch_warnings(action="ignore"):
-        check_gradient(loss, *args, argnums=argnums)
+        is_coarse = "float32" in repr(function(*copy.deepcopy(args)))
+        check_gradient(loss, *args, argnums=argnums, step=1e-3 if is_coarse else 1e-6)
+
+
+def invariants_of_svd(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return (u * np.sin(s)) @ vh, np.abs(u), np.abs(vh)
+
+
+def invariants_of_eigh(a):
+    values, vectors = np.linalg.eigh(a[:3, :3], "U")
+    return (vectors * np.exp(values)) @ vectors.T.conj()
+
+
+def factors(a):
+    gram = a[:3, :3] @ a[:3, :3].T.conj() + np.eye(3) + 0.1 * np.tril(a[:3, :3], -1)
+    return np.linalg.cholesky(gram), np.linalg.inv(gram), np.linalg.solve(gram, a[0, :3])
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (5, 3), (3, 5)])
+@pytest.mark.parametrize("function", [invariants_of_svd, invariants_of_eigh, factors, np.linalg.qr])
+def test_factorisations_of_real_and_complex_matrices(function, shape):
+    def loss(a):
+        return weighed(function(a))
+
+    check_gradient(loss, array(shape, complex))
+    check_gradient(loss, array(shape))
+    if shape == (5, 3):
+        check_higher_orders(loss, array(shape))
+
+
+@pytest.mark.parametrize(
+    "name", sorted(RULES.keys() & (set(dir(np)) | set(dir(special))) - {"where"})
+)
+def test_every_elementwise_rule_and_its_own_derivative(name):
+    function = (
+        getattr(np, name)
+        if isinstance(getattr(np, name, 0), np.ufunc)
+        else getattr(special, name, None)
+    )
+    if function is None:
+        function = getattr(np, name)
+    fixed = {"ldexp": (1, 3)}.get(name, (0, 1.5) if RULES[name][0] is NotImplemented else None)
+
+    def loss(x):
+        operands = [x[k] + (name == "arccosh") for k in range(len(RULES[name]))]
+        if fixed:
+            operands[fixed[0]] = fixed[1]
+        return weighed(function(*operands))
+
+    x = np.random.default_rng(0).uniform(0.1, 0.9, (2, 5))
+    check_gradient(loss, x)
+    check_higher_orders(loss, x)

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import NotDifferentiable
 from ..library import condition
+from ..library.creation import asarray, count_to, eye
 from ..library.operands import refuse_unless
 
 Rule = Callable[[Any, Any, Any], list[Any]]
@@ -42,7 +44,7 @@ def _or_zeros(cotangent: Any, like: Any) -> Any:
 
 
 def _eye(like: Any) -> Any:
-    return np.eye(like.shape[-1], dtype=bool)
+    return eye(like.shape[-1], dtype=bool)
 
 
 @_rule("solve")
@@ -63,7 +65,7 @@ def _inv(operands: Any, results: Any, cotangents: Any) -> list[Any]:
 
 
 def _times_inverse(scale: Any, a: Any) -> list[Any]:
-    return [np.asarray(scale)[..., None, None] * _h(np.linalg.inv(a))]
+    return [asarray(scale)[..., None, None] * _h(np.linalg.inv(a))]
 
 
 @_rule("det")
@@ -110,6 +112,14 @@ def _eigh(is_lower: bool, operands: Any, results: Any, cotangents: Any) -> list[
 for _suffix, _is_lower in (("lo", True), ("up", False)):
     _rule(f"cholesky_{_suffix}")(functools.partial(_cholesky, _is_lower))
     _rule(f"eigh_{_suffix}", f"eigvalsh_{_suffix}")(functools.partial(_eigh, _is_lower))
+
+
+@_rule("eig", "eigvals")
+def _eigenvalues(operands: Any, results: Any, cotangents: Any) -> list[Any]:
+    if len(results) == 2 and cotangents[1] is not None:
+        raise NotDifferentiable("the vectors of `eig` have no derivative here", "use `eigh`")
+    vectors = (results if len(results) == 2 else np.linalg.eig(operands[0]))[1]
+    return [np.linalg.solve(_h(vectors), cotangents[0][..., :, None] * _h(vectors))]
 
 
 @_rule("svd")
@@ -182,8 +192,8 @@ def _fourier(transposed: Callable[[Any], Any]) -> Rule:
 
     def rule(operands: Any, results: Any, cotangents: Any) -> list[Any]:
         x, scale = operands
-        whole = transposed(cotangents[0]) * np.asarray(scale)[..., None]
-        last = np.arange(x.shape[-1])
+        whole = transposed(cotangents[0]) * asarray(scale)[..., None]
+        last = count_to(x.sizes[-1])
         fitted = np.where(
             last < whole.shape[-1], whole[..., np.minimum(last, whole.shape[-1] - 1)], 0
         )
@@ -194,7 +204,7 @@ def _fourier(transposed: Callable[[Any], Any]) -> Rule:
 
 def _irfft_transposed(c: Any) -> Any:
     spectrum, n = np.fft.rfft(c), c.shape[-1]
-    k = np.arange(spectrum.shape[-1])
+    k = count_to(spectrum.sizes[-1])
     return np.where((k == 0) | (2 * k == n), spectrum, 2 * spectrum).conj()
 
 
