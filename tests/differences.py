@@ -10,7 +10,12 @@ import numstage as ns
 def slope(f, args, position, direction, step=1e-6):
     def shifted(amount):
         moved = list(copy.deepcopy(args))
-        moved[position] = moved[position] + amount * direction
+        x = moved[position]
+        moved[position] = (
+            np.asarray(x + amount * direction)
+            if isinstance(x, np.ndarray)
+            else x + amount * direction
+        )
         return np.asarray(f(*moved))
 
     return (shifted(step) - shifted(-step)) / (2 * step)

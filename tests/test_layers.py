@@ -14,6 +14,7 @@ LAYERS = [
     {"library"},
     {"staging"},
     {"rewrite"},
+    {"transforms", "autodiff"},
     {"loops"},
     {"codegen"},
 ]  # The other modules at the top of the package come last, and may import anything.

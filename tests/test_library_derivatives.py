@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
-from differences import check_gradient, check_higher_orders
-from library.cases import array, collect
 from scipy import special
 
+from differences import check_gradient, check_higher_orders
+from library.cases import array, collect
 from numstage.autodiff.elementwise import RULES
 
 SIZE = 400  # so that no axis of a matrix is compiled as a constant
@@ -103,13 +103,12 @@ def test_every_elementwise_rule_and_its_own_derivative(name):
     )
     if function is None:
         function = getattr(np, name)
-    fixed = {"ldexp": (1, 3)}.get(name, (0, 1.5) if RULES[name][0] is NotImplemented else None)
+    count, shift = len(RULES[name]), float(name == "arccosh")
+    before, after = (1.5,) * (RULES[name][0] is NotImplemented), (3,) * (name == "ldexp")
 
     def loss(x):
-        operands = [x[k] + (name == "arccosh") for k in range(len(RULES[name]))]
-        if fixed:
-            operands[fixed[0]] = fixed[1]
-        return weighed(function(*operands))
+        operands = (x[0] + shift, x[1], x[1])[: count - len(before) - len(after)]
+        return weighed(function(*before, *operands, *after))
 
     x = np.random.default_rng(0).uniform(0.1, 0.9, (2, 5))
     check_gradient(loss, x)

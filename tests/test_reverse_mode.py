@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from differences import check_gradient, check_higher_orders
 
 import numstage as ns
+from differences import check_gradient, check_higher_orders
 
 PROGRAMS = []
 

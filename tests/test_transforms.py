@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from differences import check_gradient
 
 import numstage as ns
+from differences import check_gradient
 
 x = np.array([0.3, -0.7, 1.1])
 

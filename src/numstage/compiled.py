@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from .codegen.dispatch import Chain, new_callable
 from .errors import StagingError
 from .pipeline import Stats, Variants, compiling
@@ -50,6 +52,14 @@ class Compiled(Wrapper):
             )
             self._stagings.append(Variants(staged, self.stats))
             self.stats.stagings += 1
+
+    def _check_errstate(self) -> None:
+        if {"raise", "call"} & set(np.geterr().values()):
+            raise StagingError(
+                "NumPy is set to act on floating-point errors, which compiled code does not report",
+                hint="call it under np.errstate(all='ignore'), and test with np.isfinite",
+                at=definition(self.__wrapped__),
+            )
 
     def __repr__(self) -> str:
         return f"<compiled {self.__wrapped__!r}>"

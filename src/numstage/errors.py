@@ -26,8 +26,8 @@ class Source(NamedTuple):
             co_filename=self.filename,
             co_name=self.function,
             co_firstlineno=self.line,
-            # Each entry says "eight instructions on the first line, in no particular column".
-            co_linetable=b"\xef\x00" * len(_stumble.__code__.co_code),
+            # Each entry says "one instruction on the first line, in no particular column".
+            co_linetable=b"\xe8\x00" * (len(_stumble.__code__.co_code) // 2),
         )
         try:
             FunctionType(code, {})()

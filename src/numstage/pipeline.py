@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from . import loops, rewrite
 from .autodiff import differentiate
@@ -32,7 +33,7 @@ def _simplify(graph: Graph) -> None:
     optdb.query("+simplify")(graph)
 
 
-for _name, _rewrite, *_tags in [
+_PIPELINE: list[tuple[Any, ...]] = [
     ("useless", rewrite.remove_dead_code),  # first: every temporary in a loop is staged as state
     ("references", rewrite.find_references),  # before anything takes two equal arrays for one
     ("control", rewrite.simplify_control),
@@ -43,7 +44,8 @@ for _name, _rewrite, *_tags in [
     ("differentiate", lambda graph: differentiate(graph, _simplify)),  # of the simplest forms
     ("hoist", rewrite.hoist_invariants),  # before fusion buries them in larger loops
     ("cleanup", rewrite.remove_dead_code, "simplify"),
-]:
+]
+for _name, _rewrite, *_tags in _PIPELINE:
     optdb.register(_name, _rewrite, "fast_run", *_tags)
 
 

@@ -192,7 +192,9 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> Any:
     kept = (fun, saved, bool(has_aux), copy.deepcopy(result))
     pullback = _Both(
         functools.partial(_call_compiled, _pull_back_later, *kept),
-        lambda cotangent: _pull_back_later(*stager().outside.read(kept, Path.to(kept)), cotangent),
+        lambda cotangent: _pull_back_later(
+            *(*stager().outside.read(kept, Path.to(kept)), cotangent)
+        ),
     )
     return (result, pullback, aux)[: 2 + has_aux]
 

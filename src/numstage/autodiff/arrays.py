@@ -11,7 +11,7 @@ from .. import ops
 from ..errors import NotDifferentiable
 from ..graph import Node, Value, as_size, constant, emit
 from ..library import Traced
-from ..library.operands import with_shape
+from ..library.operands import copy_of, with_shape
 from . import elementwise, linalg
 from .cotangents import Cotangents, add_at, add_into
 from .shadows import clear
@@ -74,7 +74,7 @@ def pull_back_routine(node: ops.Foreign | ops.KnownRule, to: Cotangents) -> None
         traced = ([x and Traced(x) for x in side] for side in (node.inputs, node.given, cotangents))
         for x, part in zip(node.inputs, linalg.RULES[name](*traced), strict=True):
             if part is not None and x in to:
-                to.add(x, with_shape(ops.cast(part.value, x.dtype), x.shape))
+                to.add(x, with_shape(ops.cast(copy_of(part.value), x.dtype), x.shape))
     elif len(cotangents) == 1 and cotangents[0]:
         _pull_back_elementwise(node, name, node.inputs, node.given[0], cotangents[0], to)
     else:
@@ -110,6 +110,7 @@ def undo_write(
             clear(to.travelling.shadows[node])
         return
     shadow = to.shadow(node.target)
+    cotangent: Value
     if isinstance(node, ops.Store):
         cotangent, written = emit(ops.Load(shadow, node.index)), node.element
     else:
@@ -162,13 +163,13 @@ def _of_reduction(node: ops.Reduce, cotangent: Value) -> Value:
     x, result, share = Traced(node.x), spread(node), spread(cotangent)
     match node.function:
         case "add":
-            return share.value  # type: ignore[no-any-return]
+            return share.value
         case "maximum" | "minimum" | "fmax" | "fmin":
             # Ties share the cotangent equally.
             is_chosen = x == result
             ties = emit(ops.Reduce("add", ops.cast(is_chosen.value, x.dtype), node.axes))
-            slope = np.where(is_chosen, spread(ops.apply("divide", cotangent, ties)), 0)
-            return slope.value  # type: ignore[attr-defined,no-any-return]
+            slope: Any = np.where(is_chosen, spread(ops.apply("divide", cotangent, ties)), 0)
+            return slope.value
         case "multiply":
             slope = _products_of_others(x, node.axes)
         case "logaddexp":

@@ -22,7 +22,7 @@ from ..graph import (
 )
 from ..library.operands import with_shape
 from ..rewrite import Aliases, Rewrite
-from ..rewrite.references import mark_reach_of_recursion
+from ..rewrite.references import separate_references
 from .activity import Activity
 from .checkpoints import find_segments
 from .shadows import clear
@@ -44,7 +44,7 @@ def differentiate(graph: Graph, simplify: Rewrite) -> None:
             except StagingError as error:
                 error.at = error.at or builder.source
                 raise
-        mark_reach_of_recursion(graph)
+        separate_references(graph)
         if next(_pullbacks(graph.body), None):
             simplify(graph)
     graph.facts.example = example

@@ -14,7 +14,8 @@ import numpy as np
 
 from ..errors import NotDifferentiable
 from ..library import condition
-from ..library.creation import asarray, count_to, eye
+from ..library.creation import asarray, count_to
+from ..library.matrices import eye
 from ..library.operands import refuse_unless
 
 Rule = Callable[[Any, Any, Any], list[Any]]
@@ -101,7 +102,9 @@ def _over_gaps(x: Any, values: Any) -> Any:
 
 
 def _eigh(is_lower: bool, operands: Any, results: Any, cotangents: Any) -> list[Any]:
-    values, vectors = results if len(results) == 2 else np.linalg.eigh(operands[0], "UL"[is_lower])
+    values, vectors = (
+        results if len(results) == 2 else np.linalg.eigh(operands[0], "L" if is_lower else "U")
+    )
     scaled = vectors * _or_zeros(cotangents[0], values)[..., None, :]
     if len(results) == 2 and cotangents[1] is not None:
         turn = _h(vectors) @ cotangents[1]
@@ -203,7 +206,7 @@ def _fourier(transposed: Callable[[Any], Any]) -> Rule:
 
 
 def _irfft_transposed(c: Any) -> Any:
-    spectrum, n = np.fft.rfft(c), c.shape[-1]
+    spectrum, n = asarray(np.fft.rfft(c)), c.shape[-1]
     k = count_to(spectrum.sizes[-1])
     return np.where((k == 0) | (2 * k == n), spectrum, 2 * spectrum).conj()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from .. import ops
 from ..graph import (
@@ -35,7 +35,7 @@ from .shadows import Travelling
 class Passed:
     """How the cotangents of some values cross a region's edge, with the sizes that may vary."""
 
-    def __init__(self, values: Sequence[Value], inner: set[Value]) -> None:
+    def __init__(self, values: Sequence[Value], inner: Set[Value]) -> None:
         self.values = values
         self.varying = [[not inner.isdisjoint(sizes.symbols(n)) for n in x.shape] for x in values]
 
@@ -298,14 +298,15 @@ def _trip_count(loop: ops.Loop) -> Size:
 
 def _increments(nodes: Sequence[Node]) -> dict[Node, Value]:
     """The writes that are `target += x` or `target -= x`, each with its `x`."""
-    found, fresh_reads = {}, set()
+    found: dict[Node, Value] = {}
+    fresh_reads: set[Node] = set()
     for node in nodes:
         if isinstance(node, ops.Write | ops.Store):
             written = node.fields()[-1]
             if isinstance(written, ops.Map) and written.function in ("add", "subtract"):
                 old, increment = written.inputs
                 is_alike = isinstance(old, ops.Read if isinstance(node, ops.Write) else ops.Load)
-                if old in fresh_reads and is_alike and old.fields() == node.fields()[:-1]:  # type: ignore[attr-defined]
+                if old in fresh_reads and is_alike and old.fields() == node.fields()[:-1]:
                     found[node] = increment
         if node.writes() or node.regions:
             fresh_reads.clear()

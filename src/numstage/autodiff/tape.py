@@ -91,7 +91,12 @@ class _Plan:
         """Whether `x` can be had with nothing more on the tape."""
         if x not in self.order or x in self.is_taped or x in self._is_free:
             return True
-        if depth and self._can_repeat(x) and all(self.is_free(y, depth - 1) for y in x.uses):  # type: ignore[attr-defined]
+        if (
+            depth
+            and isinstance(x, Node)
+            and self._can_repeat(x)
+            and all(self.is_free(y, depth - 1) for y in x.uses)
+        ):
             self._is_free.add(x)
         return x in self._is_free
 
@@ -103,10 +108,9 @@ class _Plan:
         # A list of views would take away the contiguity of every array in a list.
         is_view = isinstance(x, ops.View) and (x.type.is_reference or x.repeats_operands)
         is_repeated = is_view or self.is_free(x)
-        for operand in (
-            sorted(x.uses & self.order.keys(), key=self.order.__getitem__) if is_repeated else ()
-        ):  # type: ignore[attr-defined]
-            self.choose(operand)
+        if is_repeated and isinstance(x, Node):
+            for operand in sorted(x.uses & self.order.keys(), key=self.order.__getitem__):
+                self.choose(operand)
         self.is_taped[x] = not is_repeated
 
 

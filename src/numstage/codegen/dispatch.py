@@ -2,6 +2,7 @@
 
 A call goes down the instance's chain of entries until one takes it. If none does, it calls the
 instance's `_extend(tried, misses, arguments, keywords)`, which adds an entry, and goes on.
+First, if NumPy's error state is not the one last seen, it calls the instance's `_check_errstate()`.
 """
 
 from __future__ import annotations
@@ -11,8 +12,10 @@ import types
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from .cpython import Objects
-from .llvm import I32, I64, PTR, Module, where
+from .llvm import I32, I64, PTR, Code, Module, Reg, where
 from .machine import Library
 from .records import WORD
 
@@ -109,6 +112,7 @@ def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
         code.variable(0),
         code.variable(0),
     )
+    _check_error_state(code, objects, instance)
     with code.loop():
         with code.when(link.get().load(PTR) == 0):
             total = code.variable(count)
@@ -140,3 +144,24 @@ def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
         with code.when(result != objects.of(code, DECLINED)):
             code.ret(result)
         tried.set(tried.get() + 1)
+
+
+def _check_error_state(code: Code, objects: Objects, instance: Reg) -> None:
+    """`np.errstate` and `np.seterr` put a new object in a context variable."""
+    variable = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
+    code.module.reserve("harmless_state", WORD)
+    harmless, found, null = code.symbol("harmless_state"), code.stack(WORD), code.constant(0, PTR)
+    code.call("PyContextVar_Get", I32, objects.of(code, variable), null, found)
+    state = code.variable(found.load(PTR))
+    with code.when(state.get() != harmless.load(PTR)):
+        found.store(instance)
+        name = objects.of(code, "_check_errstate")
+        done = code.call("PyObject_VectorcallMethod", PTR, name, found, 1, null)
+        with code.when(done == 0):
+            code.call("Py_DecRef", None, state.get())
+            code.ret(0)
+        code.call("Py_DecRef", None, done)
+        previous = harmless.load(PTR)
+        harmless.store(state.get())
+        state.set(previous)
+    code.call("Py_DecRef", None, state.get())

@@ -118,16 +118,21 @@ def _links(node: Node) -> Iterator[tuple[Value, Value]]:
 
 
 def find_references(graph: Graph) -> None:
-    _Finder(graph).run()
+    separate_references(graph)
     reshapes = _Reshapes(graph)
     if reshapes.unsure:
         reshapes.run()
-    mark_reach_of_recursion(graph)
 
 
-def mark_reach_of_recursion(graph: Graph) -> None:
-    for node in walk(graph.body.nodes):
-        for call in node.calls() if isinstance(node, ops.Recursive) else ():
+def separate_references(graph: Graph) -> None:
+    """This part may run again, on a graph to which the library has added nodes."""
+    recursions = [node for node in walk(graph.body.nodes) if isinstance(node, ops.Recursive)]
+    for node in recursions:
+        for call in node.calls():
+            call.update(reaches=())
+    _Finder(graph).run()
+    for node in recursions:
+        for call in node.calls():
             reached = dict.fromkeys(
                 [*call.inputs, *sorted(free_values(node), key=lambda x: x.number)]
             )
@@ -208,6 +213,8 @@ class _Finder(Editor):
                 field = "of" if isinstance(node, ops.Undefined) else "item"
                 node.update(**{field: getattr(node, field)._replace(is_reference=True)})
                 self.change.retyped(node)
+            case ops.Read():
+                pass
             case ops.Put():
                 node.update(item=self._pass([node.item], [node.items])[0])
             case ops.Write():

@@ -199,4 +199,4 @@ def throw(
     callback(
         raise_error, (tuple(args), dict(keywords), getattr(cause, "call", None)), {}, is_kept=True
     )
-    current().region.nodes[-1].source = at
+    current().region.nodes[-1].update(source=at, raises=True)

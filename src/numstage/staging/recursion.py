@@ -68,14 +68,13 @@ def enter(
 
 
 class _TooDeep(StagingError):
-    def __init__(self) -> None:
-        super().__init__(f"calls are nested more than {MOST_NESTED_CALLS} deep", hint="use a loop")
+    pass
 
 
 def _run(activation: _Activation, function: Callable[..., Any], call: Call) -> Any:
     active = stager()
     if len(active.frames) > MOST_NESTED_CALLS:
-        raise _TooDeep
+        raise _TooDeep(f"calls are nested more than {MOST_NESTED_CALLS} deep", hint="use a loop")
     active.frames.append({})
     token = _innermost.set(activation)
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..conversion import defaults
-from ..errors import Source, StagingError
+from ..errors import NotDifferentiable, Source, StagingError
 from ..graph import Builder, Facts, Graph, InvalidGraph, Size, Value, building, sizes, verify
 from ..graph.interface import Interface, Literally, Path, Recipe
 from ..library import Unreachable
@@ -36,7 +37,7 @@ def stage(
     history: History,
 ) -> Staged:
     """Record what `function` does, for every call that passes the guards that this one sets."""
-    active = Stager(history)
+    active = Stager(history, definition(function))
     builder, outside, packing = active.builder, active.outside, callbacks.Packing()
 
     def argument(position: int, key: int | str, obj: Any) -> Any:
@@ -60,7 +61,8 @@ def stage(
             raise carried.args[0] from None
         except StagingError as error:
             at = error.at or active.locate(error) or definition(function)
-            raise StagingError(error.reason, error.hint, at) from None
+            kind = NotDifferentiable if isinstance(error, NotDifferentiable) else StagingError
+            raise kind(error.reason, error.hint, at) from None
         except RecursionError as error:
             reason, hint = "this code is nested too deeply to compile", "split it into functions"
             raise StagingError(reason, hint, active.locate(error)) from None
@@ -77,7 +79,7 @@ def stage(
 
 
 def definition(function: Any) -> Source | None:
-    code = getattr(function, "__code__", None)
+    code = getattr(inspect.unwrap(function), "__code__", None)
     return code and Source(code.co_filename, code.co_firstlineno, code.co_name)
 
 
@@ -100,8 +102,8 @@ def _hook(name: str, staged: Callable[..., Any]) -> Any:
 class Stager:
     """The state of one staging, and the overloads that its converted code runs under."""
 
-    def __init__(self, history: History) -> None:
-        self.builder = Builder(Facts(), self.locate)
+    def __init__(self, history: History, start: Source | None) -> None:
+        self.builder = Builder(Facts(), lambda: self.locate() or start)
         self.outside = Outside(self.builder, history)
         self.control = Control()
         self.scope = Scope()

@@ -26,7 +26,7 @@ from ..graph import (
     walk,
 )
 from ..library import Traced, number, trace
-from ..library.creation import count_to, empty
+from ..library.creation import count_to, empty, zeros
 from ..library.operands import (
     as_dtype,
     condition,
@@ -89,6 +89,8 @@ class Recording:
             raise NotDifferentiable(
                 "with `has_aux`, the function must return a pair", "return value, aux"
             )
+        self.result: Any
+        self.aux: Any
         self.result, self.aux = output if has_aux else (output, None)
         self.outputs = [x for x in leaves(self.result) if is_inexact(x)]
         self.snapshots = tuple(copy_of(x.value) for x in self.outputs)
@@ -115,16 +117,12 @@ class Recording:
                     given=given,
                 )
             )
-        return with_leaves(self.primals, map(like, leaves(self.primals), given))  # type: ignore[no-any-return]
+        return with_leaves(self.primals, map(like, leaves(self.primals), given))
 
     def pullback(self, cotangent: Any) -> tuple[Any, ...]:
-        found: list[Value] = []
-        tree_map(
-            lambda y, c: is_inexact(y) and found.append(fitted(c, y, "cotangent")),
-            self.result,
-            cotangent,
-        )  # type: ignore[func-returns-value]
-        return self.pull_back(found)
+        pairs: list[tuple[Traced, Any]] = []
+        tree_map(lambda *pair: pairs.append(pair), self.result, cotangent)
+        return self.pull_back([fitted(c, y, "cotangent") for y, c in pairs if is_inexact(y)])
 
 
 def _require_floats(tree: Any) -> None:
@@ -226,21 +224,25 @@ def repeated_vjp(
 
 def _has_effect(node: Node) -> bool:
     if isinstance(node, ops.Callback):
-        return not node.given and node.function.__name__ != "raise_error"
+        return not node.given and not node.raises
     return isinstance(node, ops.Routine) and node.has_state
+
+
+def _zeros_like(y: Traced) -> Traced:
+    return Traced(zeros(y.sizes, y.dtype if is_inexact(y) else float).value, y.kind)
 
 
 def jvp(function: Function, primals: Any, tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """A pullback is linear, and its own pullback pushes tangents forward."""
     run = Recording(function, tuple(primals), has_aux)
-    anywhere = tuple(Traced(np.zeros_like(y).value, y.kind) for y in run.outputs)  # type: ignore[attr-defined]
+    anywhere = tuple(_zeros_like(y) for y in run.outputs)
     transposed = Recording(lambda *c: run.pull_back([copy_of(x.value) for x in c]), anywhere, False)
     transposed.since = run.since or transposed.since  # The first pullback adds to the first run.
     slopes = iter(transposed.pullback(tuple(tangents)))
     tangent = tree_map(
-        lambda y: next(slopes) if is_inexact(y) else Traced(np.zeros_like(y, float).value, y.kind),
+        lambda y: next(slopes) if is_inexact(y) else _zeros_like(y),
         run.result,
-    )  # type: ignore[attr-defined]
+    )
     return (run.result, tangent, run.aux) if has_aux else (run.result, tangent)
 
 
@@ -258,7 +260,7 @@ def jacobian(
         blocks = [empty((count, *x.sizes), x.dtype) for x in leaves(run.primals)]
 
         def row(k: Size) -> None:
-            seeds = [np.zeros_like(other) for other in outputs]
+            seeds: list[Any] = [np.zeros_like(other) for other in outputs]
             seeds[position] = (count_to(count) == number(k)).astype(y.dtype).reshape(y.sizes)
             for block, part in zip(
                 blocks, leaves(run.pull_back([copy_of(trace(x).value) for x in seeds]))
