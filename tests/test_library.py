@@ -1,6 +1,8 @@
 """Every native function does what NumPy's does, at any size and without the interpreter."""
 
+import runpy
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -75,3 +77,9 @@ def test_every_native_function_has_a_case():
     covered = {original for case in CASES for original in case.covers}
     missing = [name for original, name in library.catalogue().items() if original not in covered]
     assert not missing, " ".join(missing)
+
+
+def test_the_docs_list_what_is_native():
+    tool = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "list_native.py"))
+    is_current = tool["PAGE"].read_text(encoding="utf-8") == tool["page"]()
+    assert is_current, "run `python tools/list_native.py`"

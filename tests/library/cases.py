@@ -81,3 +81,16 @@ def square(n, dtype=float, seed=0):
 
 def cube(n, dtype=float, seed=0):
     return array((3, side(n // 3), side(n // 3) + 1), dtype, seed)
+
+
+def awkward(shape, dtype=float):
+    """Floats among which are NaNs, infinities and both zeros."""
+    x, oddities = array(shape, dtype), (np.nan, np.inf, -np.inf, 0.0, -0.0)
+    for k, oddity in enumerate(oddities):
+        x.flat[k::23] = oddity
+    return x
+
+
+def gappy(shape):
+    """Floats of which a fifth are missing."""
+    return np.where(array(shape, int) < -30, np.nan, array(shape))

@@ -37,6 +37,8 @@ _NAMES = {
 }  # fmt: skip
 _EXACT = 2**53  # Every int up to this is a float.
 _MOST_TERMS = 8
+_MOST_SQUARED = 100  # Python raises a complex number to a whole power up to this by squaring.
+MOST_DECIMALS = 22  # Every power of ten up to this is a float.
 
 
 def python(value: Value) -> Traced:
@@ -70,6 +72,8 @@ def operate(name: str, *operands: Any) -> Any:
     x, y = (as_dtype(z, dtype) for z in operands)
     if name == "pow":
         return _float_power(x, y, operands[1]) if dtype == FLOAT else _complex_power(x, operands[1])
+    if dtype.kind == "c" and name in ("mul", "truediv"):
+        return python(_complex_product(x, y) if name == "mul" else _complex_quotient(x, y))
     if name in ("truediv", "floordiv", "mod"):
         require(condition(operands[1]), ZeroDivisionError, "division by zero")
     return python(ops.apply(_NAMES[name], x, y))
@@ -176,21 +180,67 @@ def _float_power(x: Value, y: Value, exponent: Any) -> Traced:
     return python(result)
 
 
+def _parts(z: Value) -> list[Any]:
+    return [Traced(ops.apply(part, z, result=FLOAT), Kind.SCALAR) for part in ("real", "imag")]
+
+
+def _from_parts(real: Traced, imag: Traced) -> Value:
+    return ops.apply("complex", real.value, imag.value, result=np.dtype(complex))
+
+
+def _complex_product(z: Value, w: Value) -> Value:
+    (a, b), (c, d) = _parts(z), _parts(w)
+    return _from_parts(a * c - b * d, a * d + b * c)
+
+
+def _complex_quotient(z: Value, w: Value) -> Value:
+    """Smith's method. Python divides at the end, where NumPy multiplies by a reciprocal."""
+    require(test("not_equal", w, 0), ZeroDivisionError, "complex division by zero")
+    (a, b), (c, d) = _parts(z), _parts(w)
+    is_wide = condition(abs(c) >= abs(d))
+    large, small = select(is_wide, c, d), select(is_wide, d, c)
+    ratio = small / large
+    scale = large + small * ratio
+    real = select(is_wide, a + b * ratio, a * ratio + b)
+    return _from_parts(real / scale, select(is_wide, b - a * ratio, b * ratio - a) / scale)
+
+
 def _complex_power(z: Value, exponent: Any) -> Traced:
-    if type(exponent) in (int, float) and exponent in range(101):
-        # Python multiplies squares into a product that starts from one.
-        result: Value = constant(1 + 0j)
-        for bit in range(int(exponent).bit_length()):
-            z = ops.apply("multiply", z, z) if bit else z
-            result = ops.apply("multiply", result, z) if int(exponent) >> bit & 1 else result
-    else:
-        w = as_dtype(exponent, z.dtype)
-        real, imag = (ops.apply(part, w, result=FLOAT) for part in ("real", "imag"))
-        is_pole = test("equal", z, 0) * sizes.either(
-            test("less", real, 0), test("not_equal", imag, 0)
-        )
+    w, one = as_dtype(exponent, z.dtype), constant(1 + 0j)
+    x, y = _parts(w)
+
+    def by_squaring(n: Any) -> list[Value]:
+        power: Value = one
+        square, bits = z, abs(n)
+        for bit in range(bits.bit_length() if type(n) is int else _MOST_SQUARED.bit_length()):
+            product = python(_complex_product(power, square))
+            power = select(condition(bits >> bit & 1), product, python(power)).value
+            square = _complex_product(square, square)
+        return [
+            *ops.cond(condition(n > 0), lambda: [power], lambda: [_complex_quotient(one, power)])
+        ]
+
+    def of_zero() -> list[Value]:
+        is_pole = condition((x < 0) | (y != 0))
         require(1 - is_pole, ZeroDivisionError, "zero to a negative or complex power")
-        result = ops.apply("power", z, w)
+        return [constant(0j)]
+
+    def by_angle() -> list[Value]:
+        a, b = _parts(z)
+        radius, angle, turns = np.hypot(a, b), np.arctan2(b, a), condition(y != 0)
+        length = select(turns, radius**x / np.exp(angle * y), radius**x)
+        phase = select(turns, angle * x + y * np.log(radius), angle * x)
+        require(1 - condition(np.isinf(phase)), ZeroDivisionError, "an infinite angle")
+        return [_from_parts(length * np.cos(phase), length * np.sin(phase))]
+
+    if type(exponent) in (int, float) and exponent in range(-_MOST_SQUARED, _MOST_SQUARED + 1):
+        (result,) = by_squaring(int(exponent))
+    else:
+        (result,) = ops.cond(
+            condition((y == 0) & (x == np.floor(x)) & (abs(x) <= _MOST_SQUARED)),
+            lambda: by_squaring(x.astype(INT)),
+            lambda: ops.cond(test("equal", z, 0), of_zero, by_angle),
+        )
     require(1 - test("isinf", result), OverflowError, "complex exponentiation")
     return python(result)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -11,11 +12,12 @@ import numpy as np
 
 from ..errors import StagingError
 from ..graph import Size, as_size, current, sizes
-from .operands import Series, Unsupported
+from .operands import Series, Unsupported, refuse_unless
 from .traced import FUNCTIONS, Kind, Traced
 
 F = TypeVar("F", bound=Callable[..., Any])
 _ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {}
+_AWAITED: dict[tuple[str, str], Callable[..., Any]] = {}  # by the module and name of the original
 
 
 def implements(*originals: Any) -> Callable[[F], F]:
@@ -26,6 +28,22 @@ def implements(*originals: Any) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def implements_optional(module: str, name: str) -> Callable[[F], F]:
+    """Register a function for an original in a package that only the user may import."""
+
+    def register(function: F) -> F:
+        _AWAITED[module, name] = function
+        return function
+
+    return register
+
+
+def _register_imported() -> None:
+    for module, name in list(_AWAITED):
+        if original := getattr(sys.modules.get(module), name, None):
+            FUNCTIONS[original] = _AWAITED.pop((module, name))
 
 
 def provides(name: str) -> Callable[[F], F]:
@@ -39,6 +57,7 @@ def provides(name: str) -> Callable[[F], F]:
 
 
 def is_implemented(function: Any) -> bool:
+    _register_imported()
     try:
         return function in FUNCTIONS or isinstance(function, np.ufunc)
     except TypeError:
@@ -47,6 +66,7 @@ def is_implemented(function: Any) -> bool:
 
 def catalogue() -> dict[Any, str]:
     """Each original that has a native form, or name of an attribute, and how users spell it."""
+    _register_imported()
     originals = [x for x in FUNCTIONS if not isinstance(x, str) and x is not np.ufunc]
     return {x: _spelling(x) for x in originals} | {x: f"ndarray.{x}" for x in _ATTRIBUTES}
 
@@ -57,6 +77,8 @@ def _spelling(function: Any) -> str:
         return f"{_spelling(owner)}.{function.__name__}"
     if isinstance(owner, type):
         return f"{owner.__name__}.{function.__name__}"
+    if function.__name__ == "__getitem__":
+        return next(f"np.{name}" for name, x in vars(np).items() if x is owner)
     module = getattr(function, "__module__", None) or "scipy.special"
     public = [part.lstrip("_") if k == 0 else part for k, part in enumerate(module.split("."))]
     path = ".".join(part for part in public if part[0] != "_" and part != "builtins")
@@ -84,6 +106,8 @@ class Method(functools.partial[Any]):
 def call(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     """Stage a call. An error is passed on only if the real function raises it too: otherwise it
     is ours, an argument that we do not know perhaps, and must not pass for the user's."""
+    if function not in FUNCTIONS:
+        _register_imported()
     try:
         if function in FUNCTIONS:
             return FUNCTIONS[function](*args, **keywords)
@@ -102,6 +126,15 @@ def call(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any
         f"`{name}` is not supported" + (f" with these arguments ({fault})" if fault else ""),
         hint="call it outside the compiled function",
     ) from fault
+
+
+def native_only_if(holds: Size, otherwise: str, hint: str) -> None:
+    """Leave a rare case to the interpreter if the arguments show it, and refuse it if data does."""
+    facts = current().facts
+    if facts.guess_equal(holds, 0):
+        raise Unsupported(otherwise, hint)
+    if not facts.guess_equal(holds, 1):
+        refuse_unless(holds, otherwise, hint)
 
 
 def _error_on_examples(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -1,10 +1,11 @@
-"""Elementwise functions with NumPy's promotion and broadcasting, and the operators on arrays."""
+"""Ufuncs with NumPy's promotion and broadcasting, and the operators on arrays."""
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,61 +20,98 @@ from .operands import (
     broadcast_shapes,
     checked_dtype,
     computed,
+    concrete,
     is_python,
-    layout_after,
     operand,
     promoted,
     require,
+    size,
     stretch,
     trace,
     weak_dtype,
     write,
 )
-from .registry import implements, provides
+from .registry import call
 from .traced import ARITHMETIC, FUNCTIONS, Kind, Traced
 
+# What a ufunc does once its operands have its loop's dtypes, given the dtypes of its results.
+Loop: TypeAlias = Callable[[np.ufunc, Sequence[Value], Sequence[DType]], Sequence[Value]]
+
+UFUNCS = [
+    x
+    for name, x in vars(np).items()
+    if isinstance(x, np.ufunc) and name == x.__name__ != "isnat" and not x.signature
+]
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
-_PAIRS = {
-    "divmod": lambda x, y: [ops.apply("floor_divide", x, y), ops.apply("remainder", x, y)],
-    "frexp": lambda x: [
-        ops.apply("frexp_mantissa", x),
-        ops.apply("frexp_exponent", x, result=np.dtype(np.intc)),
-    ],
-}
 
 
-@implements(np.ufunc)
 def call_ufunc(
+    compute: Loop,
     ufunc: np.ufunc,
+    /,
     *args: Any,
     out: Any = None,
     where: Any = True,
     dtype: Any = None,
     casting: Any = "same_kind",
 ) -> Any:
-    if ufunc.signature:
-        raise Unsupported(f"`{ufunc.__name__}` is not supported", hint="call it outside")
     inputs = [operand(x) for x in args[: ufunc.nin]]
-    targets = args[ufunc.nin :] or (out if isinstance(out, tuple) else (out,) * ufunc.nout)
-    if any(x is not None and not (isinstance(x, Traced) and x.kind is Kind.ARRAY) for x in targets):
-        raise TypeError("return arrays must be of ArrayType")
+    targets = _targets(ufunc, args, out)
     offered = (*map(weak_dtype, inputs), *(None if x is None else x.dtype for x in targets))
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     if ufunc in _COMPARISONS and dtype is None:
         offered = _exact_comparison(inputs, offered)
-    loop = list(
-        map(checked_dtype, ufunc.resolve_dtypes(offered, signature=signature, casting=casting))
-    )
-    values = [as_dtype(x, wanted) for x, wanted in zip(inputs, loop)]
-    results = _elementwise(ufunc, values, loop[ufunc.nin :])
+    loop = ufunc.resolve_dtypes(offered, signature=signature, casting=casting)
+    dtypes = list(map(checked_dtype, loop))
+    values = [as_dtype(x, wanted) for x, wanted in zip(inputs, dtypes)]
     arrays = [x for x in inputs if isinstance(x, Traced)]
+    mask = None if where is True else as_mask(where)
+    if mask is not None:
+        # Elements that are left out must not raise, and no loop objects to ones.
+        values = [_masked(mask, x, constant(1, x.dtype)) for x in values]
+        arrays.append(trace(where))
+    if len(targets) > 1:
+        shape = broadcast_shapes(
+            x.shape for x in (*values, *(y.value for y in targets if y is not None))
+        )
+        values = [stretch(x, shape) for x in values]
+    results = compute(ufunc, values, dtypes[ufunc.nin :])
     given = [
-        computed(result, *arrays) if target is None else _into(target, result, where)
+        computed(result, *arrays) if target is None else store_into(target, result, mask)
         for result, target in zip(results, targets, strict=True)
     ]
-    if where is not True and None in [None if x is None else 0 for x in targets]:
-        raise Unsupported("`where=` without `out=` leaves elements unset", hint="pass `out=`")
     return given[0] if ufunc.nout == 1 else tuple(given)
+
+
+def _targets(ufunc: np.ufunc, args: Sequence[Any], out: Any) -> Sequence[Any]:
+    if not ufunc.nin <= len(args) <= (ufunc.nargs if out is None else ufunc.nin):
+        raise TypeError(f"{ufunc.__name__}() was given the wrong number of arguments")
+    if out is None:
+        return [*args[ufunc.nin :], *[None] * (ufunc.nargs - len(args))]
+    targets = out if isinstance(out, tuple) else (out,)
+    if len(targets) != ufunc.nout:
+        raise ValueError("'out' must have exactly one entry for each output")
+    return targets
+
+
+def as_mask(where: Any) -> Value:
+    mask = trace(where)
+    if mask.dtype != BOOL:
+        raise TypeError("`where` must be boolean")
+    return mask.value
+
+
+def _masked(mask: Value, inside: Value, outside: Value) -> Value:
+    return ops.apply("where", *broadcast(mask, inside, outside))
+
+
+def store_into(target: Traced, result: Value, mask: Value | None = None) -> Traced:
+    """Deliver an elementwise result to `out`."""
+    if target.kind is not Kind.ARRAY:
+        raise TypeError("return arrays must be of ArrayType")
+    result = ops.cast(result, target.dtype)
+    write(target.value, result if mask is None else _masked(mask, result, target.value))
+    return target
 
 
 def _exact_comparison(inputs: list[Any], offered: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -83,36 +121,47 @@ def _exact_comparison(inputs: list[Any], offered: tuple[Any, ...]) -> tuple[Any,
         if offered[position] is int and not isinstance(dtype, type) and dtype.kind in "iu":
             low, high = sizes.interval(as_size(x.value) if isinstance(x, Traced) else x)
             if low < np.iinfo(dtype).min or high > np.iinfo(dtype).max:
+                if type(x) is int and not sizes.fits(x):
+                    inputs[position] = np.inf if x > 0 else -np.inf
+                    return (*offered[:position], float, *offered[position + 1 :])
                 return (*offered[:position], INT, *offered[position + 1 :])
     return tuple(INT if x is int and offered[:2] == (int, int) else x for x in offered)
 
 
-def _elementwise(ufunc: np.ufunc, values: list[Value], results: list[DType]) -> list[Value]:
-    name = ufunc.__name__
-    is_numpys = getattr(np, name, None) is ufunc
-    is_ours = is_numpys or (name in ("erf", "erfc") and results[0].kind == "f")
+def inline_loop(ufunc: np.ufunc, values: Sequence[Value], results: Sequence[DType]) -> list[Value]:
+    """One of NumPy's ufuncs as primitives, which fuse with their neighbours."""
     if ufunc is np.power:
         return [power(*values)]
-    if is_numpys and name in _PAIRS:
-        return _PAIRS[name](*broadcast(*values))  # type: ignore[operator]
-    if is_ours and ufunc.nout == 1:
-        return [ops.apply(name, *broadcast(*values), result=results[0])]
+    values = broadcast(*values)
+    if ufunc is np.modf:
+        return _fraction_and_whole(*values)
+    names = {
+        "divmod": ("floor_divide", "remainder"),
+        "frexp": ("frexp_mantissa", "frexp_exponent"),
+    }.get(ufunc.__name__, (ufunc.__name__,))
+    return [ops.apply(name, *values, result=dtype) for name, dtype in zip(names, results)]
+
+
+def foreign_loop(ufunc: np.ufunc, values: Sequence[Value], results: Sequence[DType]) -> list[Value]:
+    """Another package's ufunc, by a call of its own inner loop."""
+    wanted = [*(x.dtype for x in values), *results]
+    listed = ([np.dtype(char) for char in loop.replace("->", "")] for loop in ufunc.types)
+    if ufunc.signature or wanted not in listed:
+        raise Unsupported(f"`{ufunc.__name__}` has no loop to call", hint="call it outside")
     shape = broadcast_shapes(x.shape for x in values)
     given = [Param(Type(dtype, shape)) for dtype in results]
-    return list(
-        emit(ops.Foreign(ufunc, tuple(stretch(x, shape) for x in values), given=given)).given
-    )
+    emit(ops.Foreign(ufunc, tuple(stretch(x, shape) for x in values), given=given))
+    return list(given)
 
 
-def _into(target: Traced, result: Value, where: Any) -> Traced:
-    result = ops.cast(result, target.dtype)
-    if where is not True:
-        mask = trace(where)
-        if mask.dtype != BOOL:
-            raise TypeError("`where` must be boolean")
-        result = ops.apply("where", *broadcast(mask.value, result, target.value))
-    write(target.value, result)
-    return target
+FUNCTIONS[np.ufunc] = functools.partial(call_ufunc, foreign_loop)
+FUNCTIONS.update({ufunc: functools.partial(call_ufunc, inline_loop, ufunc) for ufunc in UFUNCS})
+
+
+def _fraction_and_whole(x: Value) -> list[Value]:
+    whole = ops.apply("trunc", x)
+    fraction = _masked(ops.apply("isinf", x), constant(0, x.dtype), ops.apply("subtract", x, whole))
+    return [ops.apply("copysign", fraction, x), whole]
 
 
 def power(base: Value, exponent: Value) -> Value:
@@ -161,17 +210,32 @@ def _operator(name: str, in_place: bool) -> Callable[..., Any]:
             return numbers.operate(name, *operands)
         if not has_array and any(isinstance(x, (tuple, list, str, Series)) for x in operands):
             return _on_sequence(name, *operands)
-        if name in ("eq", "ne") and not has_array and any(x is None for x in operands):
-            return name == "ne"
+        if name in ("eq", "ne") and any(x is None for x in operands):
+            (other,) = (x for x in operands if x is not None)
+            return np.full_like(other, name == "ne", bool)[()] if has_array else name == "ne"
         if name == "pow" and not has_array and promoted(*operands).kind == "f":
             dtype = promoted(*operands)
             return computed(ops.apply("power", *(as_dtype(x, dtype) for x in operands)))
         writes = in_place and isinstance(first, Traced) and first.kind is Kind.ARRAY
-        if name == "pow" and has_array and type(operands[1]) is int and operands[1] == 2:
-            ufunc, operands = np.square, operands[:1]
-        return ufunc(*operands, out=first) if writes else ufunc(*operands)
+        if name == "pow" and has_array and (shortcut := _power_shortcut(*operands)):
+            ufunc, operands = shortcut, operands[:1]
+        return call(ufunc, operands, {"out": first} if writes else {})
 
     return implementation
+
+
+def _power_shortcut(base: Any, exponent: Any) -> np.ufunc | None:
+    """The ufunc that `array ** exponent` calls in place of `power`, where the two differ."""
+    if not (isinstance(base, Traced) and is_python(exponent)):
+        return None
+    if base.dtype == BOOL and weak_dtype(exponent) is int:
+        is_square = concrete(sizes.equal(size(exponent), 2), "a power of booleans")
+        return np.square if is_square else None
+    if type(exponent) is int and exponent == 2:
+        return np.square
+    shortcuts = {(int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+    is_known = base.dtype.kind in "fc" and not isinstance(exponent, Traced)
+    return shortcuts.get((type(exponent), exponent)) if is_known else None
 
 
 def _on_sequence(name: str, a: Any, b: Any) -> Any:
@@ -189,108 +253,10 @@ def _on_sequence(name: str, a: Any, b: Any) -> Any:
         count._escape()
     if count.kind is Kind.PYTHON or name == "mul":
         raise TypeError("unsupported operand types")
-    return _UFUNCS[name](a, b)
+    return call(_UFUNCS[name], (a, b), {})
 
 
 for _name in _UFUNCS:
     FUNCTIONS[getattr(operator, f"__{_name}__")] = _operator(_name, in_place=False)
 for _name in ARITHMETIC:
     FUNCTIONS[getattr(operator, f"__i{_name}__")] = _operator(_name, in_place=True)
-
-
-# Elementwise functions that are not ufuncs
-
-
-@implements(np.where)
-def where(test: Any, *choices: Any) -> Any:
-    if not choices:
-        return FUNCTIONS[np.nonzero](test)
-    test, (a, b) = trace(test), map(operand, choices)
-    dtype = promoted(a, b)
-    traced = [trace(x) for x in (a, b)]
-    sides = broadcast(ops.cast(test.value, BOOL), *(ops.cast(x.value, dtype) for x in traced))
-    return Traced(ops.apply("where", *sides), Kind.ARRAY, layout_after(test, *traced))
-
-
-@implements(np.real)
-@provides("real")
-def real(x: Any) -> Traced:
-    return _part(trace(x), "real")
-
-
-@implements(np.imag)
-@provides("imag")
-def imag(x: Any) -> Traced:
-    return _part(trace(x), "imag")
-
-
-def _part(x: Traced, name: str) -> Traced:
-    if x.dtype.kind == "c":
-        part = ops.apply(name, x.value, result=x.dtype.type(0).real.dtype)
-        return Traced(
-            emit(ops.Detached(part, x.value)) if x.kind is Kind.ARRAY else part,
-            x.kind,
-            layout_after(x),
-        )
-    if x.kind is Kind.PYTHON:
-        x = +x
-    if name == "real":
-        return x
-    zero = constant(0, x.dtype)
-    return Traced(stretch(zero, x.sizes, True) if x.kind is Kind.ARRAY else zero, x.kind)
-
-
-@implements(np.ndarray.conj, np.ndarray.conjugate)
-def conjugate(x: Traced) -> Traced:
-    if x.dtype.kind != "c":
-        return +x if x.kind is Kind.PYTHON else x
-    result: Any = np.conjugate(x)
-    return Traced(result.value, Kind.PYTHON) if x.kind is Kind.PYTHON else result
-
-
-@implements(np.angle)
-def angle(z: Any) -> Any:
-    z = trace(z)
-    z = z if z.kind else Traced(z.value, Kind.SCALAR)
-    return np.arctan2(imag(z) if z.dtype.kind == "c" else 0, real(z))
-
-
-@implements(np.clip, np.ndarray.clip)
-def clip(
-    x: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
-    min: Any = None,
-    max: Any = None,
-) -> Any:
-    x = FUNCTIONS[np.asarray](x)
-    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
-    if x.dtype.kind in "iu" and x.dtype != INT:
-        # A Python int beyond the dtype's range is no limit at all.
-        info = np.iinfo(x.dtype)
-        if is_python(low) and weak_dtype(low) is int:
-            low = numbers.larger(low, int(info.min))
-        if is_python(high) and weak_dtype(high) is int and x.dtype != np.uint64:
-            high = numbers.smaller(high, int(info.max))
-    limits = [operand(limit) for limit in (low, high) if limit is not None]
-    result: Any = computed(as_dtype(x, promoted(x, *limits)), x)
-    if low is not None:
-        result = np.maximum(result, low)
-    result = np.positive(result) if high is None and low is None else result
-    result = result if high is None else np.minimum(result, high)
-    return result if out is None else np.positive(result, out=out)
-
-
-@implements(np.round, np.around, np.ndarray.round)
-def around(x: Any, decimals: int = 0) -> Any:
-    x, decimals = FUNCTIONS[np.asarray](x), operator.index(decimals)
-    if x.dtype.kind in "iu" and decimals >= 0:
-        return np.positive(x)
-    if x.dtype.kind != "f" or abs(decimals) > 22:
-        raise Unsupported("`round` is not supported for this dtype", hint="convert to float first")
-    scale = 10.0 ** abs(decimals)
-    if decimals == 0:
-        return np.rint(x)
-    return np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
