@@ -4,7 +4,7 @@
         if x > 1:                   $x = _ns.parameter('x', x)
             x = 1                   def _ns_block_0():
         return x                        $x.value = 1
-                                    _ns.if_stmt($x.value > 1, _ns_block_0, _ns.skip, ('x',))
+                                    _ns.if_stmt(_ns.operate(gt, $x.value, 1), _ns_block_0, ...)
                                     return $x.value
 
 `defaults` lists every hook, with the meaning that Python gives it. In reading order:
@@ -13,15 +13,16 @@
     source      finds a function's syntax tree, and proves that it is the loaded code's
     scopes      decides which variable each name means
     rewriter    the one walk, which boxes variables and applies the transformers' rules
-    calls, containers, logic, control, jumps    the transformers
+    arithmetic, calls, containers, logic, control, jumps    the transformers
     runtime     the `_ns` object, through which converted code reaches the hooks
 """
 
+from .arithmetic import operators
 from .calls import functions
 from .containers import data
 from .control import control_flow
 from .defaults import For, If, run_clauses
-from .function import ALL, convert, converted_source, is_converted
+from .function import ALL, convert, converted_source, is_converted, room_to_recurse
 from .logic import logical_ops
 from .rewriter import Transformer, variables
 from .source import SourceError
@@ -39,6 +40,8 @@ __all__ = [
     "functions",
     "is_converted",
     "logical_ops",
+    "operators",
+    "room_to_recurse",
     "run_clauses",
     "variables",
 ]

@@ -17,7 +17,7 @@ from functools import partial
 
 from .jumps import ForLoop, OnError, WhileLoop, lower_jumps
 from .rewriter import Site, Transformer
-from .syntax import ITEM, Builder, Comprehension, Function
+from .syntax import ITEM, STORE, Builder, Comprehension, Function
 
 
 def _statement(hook: str, header: ast.expr, *args: ast.expr) -> ast.stmt:
@@ -108,6 +108,22 @@ def _opaque_statement(construct: str, node: ast.stmt, site: Site) -> list[ast.st
     return [site.statement(site.hook("opaque", site.constant(construct))), node]
 
 
+def _raise(node: ast.Raise, site: Site) -> ast.stmt:
+    node.exc = node.exc and site.hook("exception", node.exc)
+    node.cause = node.cause and site.hook("exception", node.cause)
+    return node
+
+
+def _import_from(node: ast.ImportFrom, site: Site) -> list[ast.stmt]:
+    statements = _opaque_statement("import", node, site)
+    module = site.constant("." * node.level + (node.module or ""))
+    for alias in node.names:
+        name = alias.asname or alias.name
+        found = site.hook("import_from", site.name(name), module, site.constant(alias.name))
+        statements.append(site.assign(site.name(name, STORE), found))
+    return statements
+
+
 def _opaque_function(node: Function, site: Site) -> Function:
     if site.scope.opaque:
         announcement = site.hook("opaque", site.constant(site.scope.opaque))
@@ -128,7 +144,8 @@ control_flow = Transformer(
         ast.Match: partial(_opaque_statement, "match"),
         ast.ClassDef: partial(_opaque_statement, "class"),
         ast.Import: partial(_opaque_statement, "import"),
-        ast.ImportFrom: partial(_opaque_statement, "import"),
+        ast.ImportFrom: _import_from,
+        ast.Raise: _raise,
         ast.FunctionDef: _opaque_function,
         ast.AsyncFunctionDef: _opaque_function,
         ast.Lambda: _opaque_function,

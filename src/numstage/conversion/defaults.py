@@ -122,6 +122,14 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str
     return function(*args, **keywords)
 
 
+# operators
+
+
+def operate(function: Callable[..., Any], *operands: Any) -> Any:
+    """An operator, as its function in the `operator` module: `add`, `iadd`, `neg`, `lt`..."""
+    return function(*operands)
+
+
 # control_flow: `writes` names the variables that the statement assigns or deletes in its own text
 
 
@@ -156,6 +164,16 @@ def if_exp(test: Any, body: Closure, orelse: Closure) -> Any:
 def assert_stmt(test: Any, message: Closure | None) -> None:
     if not test:
         raise AssertionError() if message is None else AssertionError(message())
+
+
+def exception(value: Any) -> Any:
+    """What a `raise` statement raises, or gives as the cause."""
+    return value
+
+
+def imported(value: Any, module: str, name: str) -> Any:
+    """What `from module import name` has just found."""
+    return value
 
 
 def context(manager: Any) -> Any:

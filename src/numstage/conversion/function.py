@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from . import source
+from .arithmetic import operators
 from .calls import functions
 from .containers import data
 from .control import control_flow
@@ -27,7 +29,7 @@ from .scopes import outer_scope
 from .syntax import RUNTIME, Function
 
 # Control flow is last, because its rules replace the statements that the others adjust.
-ALL = (variables, data, functions, logical_ops, control_flow)
+ALL = (variables, data, functions, operators, logical_ops, control_flow)
 
 _MARK = "<converted by numstage>"
 _cache: WeakKeyDictionary[CodeType, dict[object, CodeType]] = WeakKeyDictionary()
@@ -70,7 +72,7 @@ def is_converted(fn: object) -> bool:
 
 def converted_source(fn: Callable[..., Any], transformers: Iterable[Transformer] = ALL) -> str:
     """What `convert` makes of `fn`, for reading. `$x` is the box of `x`, and `$$x` of a global."""
-    with _room_to_recurse():
+    with room_to_recurse():
         return ast.unparse(_rewrite(_code_of(fn), fn.__globals__, _in_order(transformers)))
 
 
@@ -104,7 +106,7 @@ def _rewrite(
 def _convert_code(
     code: CodeType, namespace: dict[str, Any], transformers: tuple[Transformer, ...]
 ) -> CodeType:
-    with _room_to_recurse():
+    with room_to_recurse():
         definition = _rewrite(code, namespace, transformers)
         free_names = [RUNTIME, *(name for name in code.co_freevars if name == "__class__")]
         compiled = source.compile_enclosed(source.enclose(definition, code, free_names), code)
@@ -135,16 +137,27 @@ def _is_our_closure(code: CodeType) -> bool:
     return code.co_name.startswith((BLOCK_PREFIX, "<listcomp>", "<generic parameters"))
 
 
+_RECURSION_ROOM = 10_000  # Python frames, which a thread's stack of 8 MB can hold
 _recursion_lock = threading.RLock()
+os.register_at_fork(
+    before=_recursion_lock.acquire,
+    after_in_parent=_recursion_lock.release,
+    after_in_child=_recursion_lock.release,
+)
 
 
 @contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    """Each arm of an `elif` chain nests in the last, and costs the walk a few frames."""
+def room_to_recurse() -> Iterator[None]:
+    """Each arm of an `elif` chain nests in the last, and costs a few frames to walk or to run.
+
+    The limit belongs to the whole process, so one thread at a time may lift it.
+    """
     with _recursion_lock:
         limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + 10_000)
+        lifted = max(limit, _RECURSION_ROOM)
+        sys.setrecursionlimit(lifted)
         try:
             yield
         finally:
-            sys.setrecursionlimit(limit)
+            if sys.getrecursionlimit() == lifted:  # or else somebody has set their own
+                sys.setrecursionlimit(limit)

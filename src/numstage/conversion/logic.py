@@ -31,22 +31,13 @@ def _not(node: ast.UnaryOp, site: Site) -> ast.expr:
     return site.hook("not_", node.operand)
 
 
-def _compare(left: ast.expr, operator: ast.cmpop, right: ast.expr, site: Site) -> ast.expr:
-    match operator:
-        case ast.Is():
-            return site.hook("is_", left, right)
-        case ast.IsNot():
-            return site.hook("not_", site.hook("is_", left, right))
-        case ast.In():
-            return site.hook("in_", left, right)
-        case ast.NotIn():
-            return site.hook("not_", site.hook("in_", left, right))
-    return site.place(ast.Compare(left, [operator], [right]))
-
-
 def _single_comparison(node: ast.Compare, site: Site) -> ast.expr:
-    if len(node.ops) == 1 and isinstance(node.ops[0], ast.Is | ast.IsNot | ast.In | ast.NotIn):
-        return _compare(node.left, node.ops[0], node.comparators[0], site)
+    match node:
+        case ast.Compare(left, [ast.Is() | ast.In() as test], [right]):
+            return site.hook("is_" if isinstance(test, ast.Is) else "in_", left, right)
+        case ast.Compare(left, [ast.IsNot() | ast.NotIn() as test], [right]):
+            name = "is_" if isinstance(test, ast.IsNot) else "in_"
+            return site.hook("not_", site.hook(name, left, right))
     return node
 
 
@@ -55,8 +46,8 @@ def _chained_comparison(node: ast.Compare, site: Site) -> ast.expr:
 
     def chain(left: ast.expr, operators: list[ast.cmpop], operands: list[ast.expr]) -> ast.expr:
         if len(operators) == 1:
-            return _compare(left, operators[0], operands[0], site)
-        first = _compare(site.name("_ns_left"), operators[0], site.name("_ns_right"), site)
+            return site.as_written(ast.Compare(left, operators, operands))
+        first = chain(site.name("_ns_left"), operators[:1], [site.name("_ns_right")])
         rest = chain(site.name("_ns_right"), operators[1:], operands[1:])
         both = site.hook("and_", first, site.closure(rest))
         return site.let({"_ns_left": left, "_ns_right": operands[0]}, both)

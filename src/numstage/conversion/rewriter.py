@@ -37,10 +37,15 @@ BLOCK_PREFIX = "_ns_block_"
 class Site(Builder):
     """Where a rule is being applied."""
 
-    def __init__(self, node: ast.AST, scope: Scope, first_write: int) -> None:
+    def __init__(self, rewriter: Rewriter, node: ast.AST, first_write: int) -> None:
+        self.rewriter = rewriter
         self.origin = node
-        self.scope = scope
+        self.scope = rewriter.scope
         self.first_write = first_write
+
+    def as_written(self, node: ast.AST) -> Any:
+        """Treat a new node, whose children are already rewritten, as one of the user's."""
+        return self.rewriter.apply_rules(self.place(node), self.first_write)
 
     def writes(self) -> ast.expr:
         """A tuple of the names that the node assigns."""
@@ -122,7 +127,7 @@ class Rewriter:
 
     def apply_rules(self, node: Any, first_write: int = 0) -> Any:
         """Apply the rules for `node` in turn, until one of them replaces it."""
-        site = Site(node, self.scope, first_write)
+        site = Site(self, node, first_write)
         for rule, makes_closures in self.rules.get(type(node), ()):
             if makes_closures and self.scope.opaque:
                 continue

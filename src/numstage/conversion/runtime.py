@@ -6,9 +6,11 @@ assignment, `del` and every other kind of target remain Python's work, in Python
 
 # No `__future__` imports: a user's call of `exec` or `compile` runs here, and would inherit them.
 import builtins
+import importlib.util
+import operator
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, partialmethod
 from types import CellType
 from typing import Any
 
@@ -61,6 +63,46 @@ class Target:
     value = property(fset=lambda self, value: self.bind(value))
 
 
+class Updating:
+    """What has the target of an augmented assignment, whose operator must go through a hook."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, owner: Any, operate: Callable[..., Any]) -> None:
+        _parts.__set__(self, (owner, operate))
+
+    def __getattribute__(self, name: str) -> Any:
+        owner, operate = _parts.__get__(self)
+        return _Operand(getattr(owner, name), operate)
+
+    def __getitem__(self, index: Any) -> Any:
+        owner, operate = _parts.__get__(self)
+        return _Operand(owner[index], operate)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(_parts.__get__(self)[0], name, value)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        _parts.__get__(self)[0][index] = value
+
+
+_parts = vars(Updating)["parts"]
+
+
+class _Operand:
+    def __init__(self, value: Any, operate: Callable[..., Any]) -> None:
+        self.value, self.operate = value, operate
+
+    def _update(self, function: Callable[..., Any], other: Any) -> Any:
+        return self.operate(function, self.value, other)
+
+
+for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():  # noqa: SIM905
+    setattr(
+        _Operand, f"__i{_name}__", partialmethod(_Operand._update, getattr(operator, f"i{_name}"))
+    )
+
+
 class Hooks:
     """An overloads object's hooks, completed by the defaults. Each is looked up on first use."""
 
@@ -80,6 +122,7 @@ class Runtime(Hooks):
     """The hooks for one converted function, and its view of the names outside it."""
 
     builtins = builtins
+    operator = operator
     For = defaults.For
     If = defaults.If
     Target = Target
@@ -128,6 +171,14 @@ class Runtime(Hooks):
 
     def decorator(self, function: Any) -> Callable[[Any], Any]:
         return lambda decorated: self.call(function, (decorated,), {})
+
+    def updating(self, owner: Any) -> Updating:
+        return Updating(owner, self.operate)
+
+    def import_from(self, value: Any, module: str, name: str) -> Any:
+        """`imported`, for a module whose name may be relative."""
+        absolute = importlib.util.resolve_name(module, self.namespace.get("__package__"))
+        return self.imported(value, absolute, name)
 
     def in_(self, item: Any, container: Any) -> Any:
         """`contains`, with its operands in the order that Python evaluates them."""

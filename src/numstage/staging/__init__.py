@@ -5,12 +5,14 @@ In reading order:
     stager      `stage`, and the table of hooks that converted code calls
     state       the slots that hold all mutable state, and the journal of their changes
     forms       what two values have in common, and how one passes through a branch or loop
-    control     branches, loops and exceptions
+    control     branches and loops
+    exceptions  turning an exception into a `raise`, if Python would have raised it too
     outside     arguments, globals and attributes, and the guards on them
     callbacks   handing values to Python at run time
-    containers, objects, iterators               stand-ins for Python's own objects
-    calls, builtins, interpreted                 what a call means
-    variables, attributes, data, logic, statements, contexts     the hooks
+    containers, lists, storage, objects, iterators, constants    stand-ins for Python's own objects
+    calls, recursion, builtins, prelude, records, interpreted    what a call means
+    draws, leases                                                random numbers
+    variables, attributes, data, operators, logic, statements, contexts     the hooks
 """
 
 from .markers import Intrinsic, Wrapper, compile_time, name_scope

@@ -16,17 +16,24 @@ from ..graph import sizes
 from ..graph.interface import MISSING, Path
 from ..library import PYTHON_NUMBERS, Traced
 from ..library.operands import require
-from .containers import Container
-from .forms import Either, Unusable, unusable
+from .containers import Container, Set
+from .draws import RandomSource
 from .iterators import Range
-from .markers import Wrapper
-from .objects import Instance
-from .outside import Bound, Opaque
-from .state import Slot, StandIn, forced, refuse, stager
+from .markers import Intrinsic, Wrapper
+from .objects import Bound, Instance, Text, special
+from .prelude import PRELUDE
+from .state import Either, Lost, Slot, StandIn, forced, refuse, stager, type_of
 
 _SELF_CONTAINED = (
     *(*PYTHON_NUMBERS, str, bytes, frozenset, range, slice, types.NoneType),
     *(np.generic, np.dtype, np.finfo, np.iinfo, np.ufunc),
+)
+_METHODS = (
+    types.FunctionType,
+    Wrapper,
+    Intrinsic,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
 )
 
 
@@ -40,8 +47,8 @@ class Super(StandIn):
 def bound_value(slot: Slot, missing: Callable[[str], Exception]) -> Any:
     """What a slot holds, raising on the paths where it holds nothing."""
     value = forced(slot.value)
-    if isinstance(value, Unusable):
-        raise unusable(slot.name)
+    if isinstance(value, Lost):
+        raise value.refusal(f"`{slot.name}`")
     if value is MISSING:
         raise missing(slot.name)
     if not isinstance(value, Either):
@@ -54,66 +61,98 @@ def bound_value(slot: Slot, missing: Callable[[str], Exception]) -> Any:
 
 
 def get_attribute(obj: Any, name: str) -> Any:
-    if isinstance(obj, Traced):
-        return obj.python_type if name == "__class__" else library.attribute(obj, name)
     if isinstance(obj, Either):
         return obj.split(lambda choice: get_attribute(choice, name))
-    if isinstance(obj, types.ModuleType):
-        if name not in vars(obj):
-            getattr(obj, name)  # Packages load their submodules on first use.
-        if name not in vars(obj):
-            return stager().outside.attribute(obj, Path.to(obj), name)
+    if name == "__class__":
+        return type_of(obj)
+    if isinstance(obj, Traced):
+        return library.attribute(obj, name)
+    # Packages load their submodules on first use, so `hasattr` may add the name.
+    if isinstance(obj, types.ModuleType) and hasattr(obj, name) and name in vars(obj):
         return stager().read(stager().global_variable(name, vars(obj)))
     if isinstance(obj, Instance):
         return _from_instance(obj, name)
     if isinstance(obj, Super):
-        cls = obj.instance.python_type if isinstance(obj.instance, Instance) else type(obj.instance)
-        after = cls.__mro__[cls.__mro__.index(obj.cls) + 1 :]
-        owner = next((base for base in after if name in vars(base)), object)
-        return _bind(stager().outside.class_attribute(owner, name), obj.instance, cls, name)
-    if isinstance(obj, StandIn):
+        return _from_base(obj, name)
+    if isinstance(obj, Set) and hasattr(frozenset, name):
+        return Bound(getattr(set, name), obj)
+    if isinstance(obj, (StandIn, Set)):
         return _from_stand_in(obj, name)
-    if isinstance(obj, tuple):
-        if name in getattr(obj, "_fields", ()) or not hasattr(obj, "_fields"):
-            return getattr(obj, name)
+    if isinstance(obj, tuple) and name not in getattr(obj, "_fields", ()):
         return _bind(stager().outside.class_attribute(type(obj), name), obj, type(obj), name)
-    if isinstance(obj, _SELF_CONTAINED):
+    if isinstance(obj, (tuple, *_SELF_CONTAINED)):
         return getattr(obj, name)
-    getattr(obj, name)
-    return stager().outside.attribute(obj, Path.to(obj), name)
+    found = stager().outside.attribute(obj, Path.to(obj), name)
+    return getattr(obj, name) if found is MISSING else found
 
 
-def _from_stand_in(obj: StandIn, name: str) -> Any:
-    if name == "__class__":
-        return obj.python_type
-    if isinstance(obj, Opaque):
-        if inspect.isroutine(getattr(obj.python_type, name, None)):
-            return Bound(getattr(obj.python_type, name), obj)
-    elif not hasattr(obj.python_type, name):
-        raise AttributeError(f"'{obj.python_type.__name__}' object has no attribute '{name}'")
-    elif isinstance(obj, (Container, Range)) and not name.startswith("_") and hasattr(obj, name):
+def _from_base(obj: Super, name: str) -> Any:
+    cls = obj.instance if isinstance(obj.instance, type) else type_of(obj.instance)
+    after = cls.__mro__[cls.__mro__.index(obj.cls) + 1 :]
+    owner = next((base for base in after if name in vars(base)), object)
+    return _bind(stager().outside.class_attribute(owner, name), obj.instance, cls, name)
+
+
+def _from_stand_in(obj: Any, name: str) -> Any:
+    cls = obj.python_type
+    found = getattr(cls, name, MISSING)
+    is_public = found is not MISSING and not name.startswith("_")
+    if is_public and isinstance(obj, (Container, Range)) and hasattr(obj, name):
         return getattr(obj, name)
-    refuse(f"`{obj.python_type.__name__}.{name}`")
+    if inspect.isroutine(found) and (isinstance(obj, (RandomSource, Text)) or found in PRELUDE):
+        return Bound(found, obj)
+    if found is MISSING and isinstance(obj, (Container, Range, Text, Set, RandomSource)):
+        raise _no_attribute(cls, name)
+    refuse(f"`{cls.__name__}.{name}`")
 
 
 def _from_instance(obj: Instance, name: str) -> Any:
     cls = obj.python_type
-    if name == "__class__":
-        return cls
     if name == "__dict__":
-        refuse("`__dict__`")
+        refuse("`__dict__`", "name each attribute")
     static = inspect.getattr_static(cls, name, MISSING)
-    if not isinstance(static, property):
-        own = forced(obj.slot(name).value)
-        may_be_missing = isinstance(own, Either) and any(x is MISSING for x in own.choices)
-        if may_be_missing and static is not MISSING:
-            refuse("an attribute that only some paths set", "set it before the branch or loop")
-        if own is not MISSING:
-            return bound_value(obj.slot(name), functools.partial(_no_attribute, cls))
-    found = stager().outside.class_attribute(cls, name)
-    if found is MISSING and (result := obj.special("__getattr__", name)) is not NotImplemented:
+    if hasattr(type(static), "__set__") and not isinstance(static, types.MemberDescriptorType):
+        return _from_class(obj, name)
+    own = forced(obj.slot(name).value)
+    if isinstance(own, Either) and _has_fallback(cls, name):
+        return own.split(lambda x: _from_class(obj, name) if x is MISSING else x)
+    if own is MISSING:
+        return _from_class(obj, name)
+    return bound_value(obj.slot(name), functools.partial(_no_attribute, cls))
+
+
+def _has_fallback(cls: type, name: str) -> bool:
+    static = inspect.getattr_static(cls, name, MISSING)
+    is_slot = isinstance(static, types.MemberDescriptorType)
+    return (static is not MISSING and not is_slot) or hasattr(cls, "__getattr__")
+
+
+def _from_class(obj: Instance, name: str) -> Any:
+    found = stager().outside.class_attribute(obj.python_type, name)
+    if isinstance(found, functools.cached_property):
+        obj.store(name, value := stager().call(found.func, (obj,), {}))
+        return value
+    is_absent = found is MISSING or isinstance(found, types.MemberDescriptorType)
+    if is_absent and (result := special(obj, "__getattr__", name)) is not NotImplemented:
         return result
-    return _bind(found, obj, cls, name)
+    return _bind(found, obj, obj.python_type, name)
+
+
+def get_attribute_or(obj: Any, name: str, default: Any) -> Any:
+    if isinstance(obj, Instance):
+        cls, own = obj.python_type, forced(obj.slot(name).value)
+        if isinstance(own, Either) and not _has_fallback(cls, name):
+            return own.split(lambda x: default if x is MISSING else x)
+        # The user's code might raise at run time, where nothing would catch it.
+        is_computed = isinstance(inspect.getattr_static(cls, name, None), property)
+        if is_computed or (
+            hasattr(cls, "__getattr__") and (own is MISSING or isinstance(own, Either))
+        ):
+            refuse("`hasattr` or a default for a computed attribute", "read it directly")
+    try:
+        return get_attribute(obj, name)
+    except AttributeError:
+        return default
 
 
 def _no_attribute(cls: type, name: str) -> AttributeError:
@@ -127,9 +166,7 @@ def _bind(found: Any, instance: Any, cls: type, name: str) -> Any:
         return stager().call(found.fget, (instance,), {})
     if isinstance(found, (staticmethod, classmethod)):
         return Bound(found.__func__, cls) if isinstance(found, classmethod) else found.__func__
-    if isinstance(found, (types.FunctionType, Wrapper)) or (
-        inspect.ismethoddescriptor(found) and callable(found)
-    ):
+    if isinstance(found, _METHODS):
         return Bound(found, instance)
     if not isinstance(found, (Traced, StandIn)) and hasattr(type(found), "__get__"):
         refuse(f"the {type(found).__name__} `{name}`", "read it before the call")
@@ -142,14 +179,20 @@ def set_attribute(obj: Any, name: str, value: Any) -> None:
     elif isinstance(obj, types.ModuleType):
         stager().assign(stager().global_variable(name, vars(obj)), value)
     elif not isinstance(obj, Instance):
-        refuse(f"setting `.{name}` on this object")
-    elif dataclasses.is_dataclass(obj.python_type) and obj.python_type.__dataclass_params__.frozen:  # type: ignore[attr-defined]
+        refuse(f"setting `.{name}` on a {type_of(obj).__name__}", "keep it on an instance")
+    elif _is_frozen(obj.python_type, name):
         raise dataclasses.FrozenInstanceError(f"cannot assign to field '{name}'")
     elif (
         obj.python_type is types.SimpleNamespace
-        or obj.special("__setattr__", name, value) is NotImplemented
+        or special(obj, "__setattr__", name, value) is NotImplemented
     ):
         set_own_attribute(obj, name, value)
+
+
+def _is_frozen(cls: Any, name: str) -> bool:
+    if not (dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen):  # type: ignore[union-attr]
+        return False
+    return "__dataclass_params__" in vars(cls) or name in cls.__dataclass_fields__
 
 
 def set_own_attribute(obj: Instance, name: str, value: Any) -> None:

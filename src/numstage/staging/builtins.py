@@ -14,13 +14,15 @@ import numpy as np
 from .. import library
 from ..graph.interface import MISSING
 from ..library import Series, Traced, number, numbers
-from . import callbacks, iterators
-from .attributes import Super, get_attribute, set_attribute, set_own_attribute
-from .containers import Dict, List, Set, plain_key
-from .forms import Either, is_number
-from .objects import Instance
-from .outside import Partial
-from .state import Slot, stager, type_of
+from ..library.operands import refuse_unless
+from . import callbacks, draws, iterators, prelude
+from .attributes import Super, get_attribute, get_attribute_or, set_attribute, set_own_attribute
+from .constants import is_constant, real
+from .containers import Dict, Set, plain_key
+from .forms import is_number
+from .lists import List
+from .objects import Instance, Partial, special
+from .state import Either, Slot, refuse, stager, type_of
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
     range: iterators.Range.of,
@@ -28,6 +30,9 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     enumerate: iterators.enumerated,
     reversed: iterators.backwards,
     map: iterators.mapped,
+    iter: iterators.iterate,
+    np.random.default_rng: draws.default_rng,
+    np.random.seed: draws.seed,
     np.ndindex: iterators.ndindex,
     slice: slice,
     type: type_of,
@@ -46,6 +51,8 @@ def builtin(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
 @builtin(isinstance)
 def is_instance(x: Any, classes: Any) -> bool:
+    if not is_constant(classes):
+        refuse("`isinstance` with these classes", "name a class, or a tuple of them")
     return issubclass(type_of(x), classes)
 
 
@@ -60,13 +67,8 @@ def is_scalar(x: Any) -> bool:
 
 
 @builtin(getattr)
-def get(x: Any, name: str, *default: Any) -> Any:
-    try:
-        return get_attribute(x, name)
-    except AttributeError:
-        if not default:
-            raise
-        return default[0]
+def get(x: Any, name: str, default: Any = MISSING, /) -> Any:
+    return get_attribute(x, name) if default is MISSING else get_attribute_or(x, name, default)
 
 
 @builtin(hasattr)
@@ -83,6 +85,8 @@ _ABSENT = type("Absent", (), {})
 def length(x: Any) -> Any:
     if isinstance(x, Instance):
         return x.required("__len__")
+    if (own := special(x, "__len__")) is not NotImplemented:
+        return own
     if isinstance(x, Traced):
         return library.call(len, (x,), {})
     return number(x.length) if isinstance(x, Series) else len(x)
@@ -95,6 +99,9 @@ def to_bool(x: Any = False) -> Any:
 
 @builtin(list)
 def to_list(items: Any = ()) -> List:
+    if isinstance(items, iterators.Generator):
+        items.consume()
+        return stager().comprehension(list, items.first, items.clauses, items.element)
     result = List.of(())
     result.extend(iterators.short_range_as_tuple(items))
     return result
@@ -102,7 +109,7 @@ def to_list(items: Any = ()) -> List:
 
 @builtin(tuple)
 def to_tuple(items: Any = ()) -> tuple[Any, ...]:
-    return tuple(items)
+    return tuple(iterators.iterable_of(items))
 
 
 @builtin(dict)
@@ -114,7 +121,7 @@ def to_dict(entries: Any = (), /, **more: Any) -> Dict:
 
 @builtin(set)
 def to_set(items: Any = ()) -> Set:
-    return Set(map(plain_key, items))
+    return Set(set(map(plain_key, items)))
 
 
 @builtin(str)
@@ -137,6 +144,25 @@ def print_later(*args: Any, **keywords: Any) -> None:
     callbacks.perform(lambda *a, **k: builtins.print(*a, **k), args, keywords, is_kept=False)
 
 
+@builtin(next)
+def first(items: Any, *default: Any) -> Any:
+    if not isinstance(items, iterators.OneShot):
+        refuse("`next` of an object that was not made here")
+    return stager().call(prelude.first, (items, *default), {})
+
+
+@builtin(prelude.unsupported)
+def unsupported(what: str, hint: str) -> None:
+    refuse_unless(0, f"{what} is not supported", hint)
+
+
+@builtin(prelude.constant_order)
+def constant_order(keys: List, reverse: Any) -> tuple[int, ...] | None:
+    if not is_constant((keys, reverse)):
+        return None
+    return tuple(sorted(range(len(keys)), key=real(keys).__getitem__, reverse=reverse))
+
+
 def _fold(items: Any, step: Callable[[Any, Any], Any], start: Any, going: Any = None) -> Any:
     total = Slot("the running result", start)
     proceed = going and (lambda: going(total.value))
@@ -146,12 +172,12 @@ def _fold(items: Any, step: Callable[[Any, Any], Any], start: Any, going: Any = 
 
 @builtin(sum)
 def total(items: Any, /, start: Any = 0) -> Any:
-    return _fold(items, operator.add, start)
+    return _fold(items, functools.partial(stager().operate, operator.add), start)
 
 
 @builtin(math.prod)
 def product(items: Any, /, *, start: Any = 1) -> Any:
-    return _fold(items, operator.mul, start)
+    return _fold(items, functools.partial(stager().operate, operator.mul), start)
 
 
 @builtin(any)
@@ -170,14 +196,20 @@ def contains(container: Any, item: Any) -> Any:
         return container.split(lambda choice: contains(choice, item))
     if isinstance(item, Either):
         return item.split(functools.partial(contains, container))
-    if isinstance(container, Instance):
-        return active.truth(container.required("__contains__", item))
+    if (own := special(container, "__contains__", item)) is not NotImplemented:
+        return active.truth(own)
     if isinstance(container, Traced) and container.ndim:
-        return active.truth(np.any(container == item))
-    is_staged = isinstance(item, Traced)
-    if isinstance(container, (Dict, str, frozenset)) and not (is_staged and is_number(item)):
+        return active.truth(np.any(active.operate(operator.eq, container, item)))
+    if isinstance(container, (str, bytes)):
+        return item in container
+    if isinstance(container, (Dict, frozenset)) and not (
+        isinstance(item, Traced) and is_number(item)
+    ):
         return plain_key(item) in container
-    is_equal = lambda _, x: x is item or active.truth(x == item)  # noqa: E731
+
+    def is_equal(_: Any, x: Any) -> Any:
+        return x is item or active.truth(active.operate(operator.eq, x, item))
+
     return _fold(container, is_equal, False, active.not_)
 
 
@@ -198,7 +230,7 @@ def _extreme(
         new = item if key is None else (active.call(key, (item,), {}), item)
         if best is MISSING:
             return new
-        wins = beats(new, best) if key is None else beats(new[0], best[0])
+        wins = active.operate(beats, *((new, best) if key is None else (new[0], best[0])))
         return active.if_exp(wins, lambda: new, lambda: best)
 
     def finish(best: Any) -> Any:
@@ -206,7 +238,9 @@ def _extreme(
             raise ValueError("arg is an empty sequence")
         return default if best is MISSING else best if key is None else best[1]
 
-    (items,) = args if len(args) < 2 else (args,)
+    if not args:
+        raise TypeError("expected at least 1 argument, got 0")
+    items = args[0] if len(args) == 1 else args
     best = _fold(items, better, MISSING)
     return best.split(finish) if isinstance(best, Either) else finish(best)
 

@@ -15,8 +15,11 @@ from ..errors import Source, StagingError
 from ..graph import OBJECT, Param, Type, Value, current, emit
 from ..graph.interface import MISSING, Applied, Boxed, Literally, Recipe, make_tuple
 from ..library import Kind, Traced
-from .forms import Either, Items, Scalar, Storage
-from .state import Compound, Mutable, StandIn, forced
+from .forms import Scalar
+from .leases import lease_suspended
+from .markers import Intrinsic
+from .state import Compound, Either, Mutable, StandIn, forced, refuse, type_of
+from .storage import Items, Shared, Storage
 
 
 class Packing:
@@ -60,13 +63,9 @@ class Packing:
             return self._contents(type(x), Items(x) if type(x) is list else x)
         is_closure = isinstance(x, types.FunctionType) and is_converted(x)
         if isinstance(x, frozenset) and type(x) is not frozenset:
-            return self.apply(set, frozenset(x))
-        if (
-            is_closure
-            or (isinstance(x, BaseException) and hasattr(x, "call"))
-            or isinstance(x, (StandIn, functools.partial))
-        ):
-            name = getattr(x, "python_type", type(x)).__name__
+            return self.apply(set, tuple(x))
+        if is_closure or isinstance(x, (StandIn, Intrinsic, functools.partial)):
+            name = type_of(x).__name__
             raise StagingError(
                 f"a {name} made in compiled code cannot be handed to Python",
                 hint="hand over arrays, numbers and containers of them",
@@ -81,8 +80,8 @@ class Packing:
     def _contents(self, cls: type, contents: Any) -> Recipe:
         if isinstance(contents, Either):
             raise unlike_keys(cls)
-        if isinstance(contents, Storage):
-            return self._growing(contents)
+        if isinstance(contents, (Storage, Shared)):
+            return self._growing(contents.read() if isinstance(contents, Shared) else contents)
         if cls is list:
             return self.apply(lambda *items: list(items), *contents)
         keys = tuple(contents)
@@ -116,7 +115,7 @@ def _from_entries(cls: type, keys: tuple[Any, ...], *values: Any) -> Any:
     entries = {key: value for key, value in zip(keys, values) if value is not MISSING}
     if cls is dict:
         return entries
-    instance: Any = object.__new__(cls)
+    instance: Any = cls.__new__(cls)  # type: ignore[call-overload]
     for name, value in entries.items():
         object.__setattr__(instance, name, value)
     return instance
@@ -137,7 +136,7 @@ def callback(
 
     def run(*values: Any) -> Sequence[Any]:
         real_args, real_keywords = recipe.build(values, {})
-        return function(*real_args, **real_keywords)
+        return lease_suspended(function, real_args, real_keywords)
 
     run.__name__ = getattr(function, "__name__", "callback")
     scalars = {k for k in packing.arrays if not packing.values[k].shape}
@@ -170,10 +169,13 @@ def handle_of(function: Callable[..., Any], args: Sequence[Any], is_kept: bool =
 
 def share(x: Any) -> None:
     """Make the containers in `x` real, because Python is about to hold them while we still do."""
-    x = x.choices if isinstance(x, Either) else x
+    x = x.choices if isinstance(x, Either) else x.parts() if isinstance(x, Compound) else x
     if isinstance(x, Mutable):
         if x.real.value is None:
-            x.refuse_if_copy()
+            if x.is_copy:
+                refuse(
+                    f"storing this {x.python_type.__name__} outside the function", "store a copy"
+                )
             share(x.contents())
             x.real.set(handle_of(lambda real: real, (x,)))
     elif isinstance(x, (tuple, list, dict)):

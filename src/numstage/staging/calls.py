@@ -6,12 +6,12 @@ recorded from the library, or inlined from its Python source, or left to Python 
 
 from __future__ import annotations
 
-import dataclasses
 import enum
+import functools
 import inspect
 import operator
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,21 +20,26 @@ from .. import library
 from ..conversion import SourceError, convert, is_converted
 from ..errors import StagingError
 from ..graph import sizes
-from ..graph.interface import Path
+from ..graph.interface import MISSING, Path
 from ..library import Series, Traced, Unsupported
 from ..library.joins import NonEmpty, WhenEmpty
 from ..library.registry import Method
 from ..library.traced import ARITHMETIC, COMPARISONS, UNARY
+from . import draws, records
 from .builtins import BUILTINS
-from .containers import Container, Dict, List, Set
-from .control import Raised
-from .forms import Either
+from .constants import is_constant, real, staged
+from .containers import Container
+from .draws import RandomSource
+from .exceptions import Raised
 from .interpreted import interpret, is_interpretable
+from .iterators import OneShot
+from .lists import List
 from .markers import Intrinsic, Wrapper, compile_time, name_scope
-from .objects import Instance
-from .outside import Bound, Opaque, Partial, is_plain_class
+from .objects import Bound, Instance, Partial, special, text
+from .outside import Opaque, is_plain_class
+from .prelude import PRELUDE
 from .recursion import enter
-from .state import StandIn, refuse, stager
+from .state import Either, StandIn, refuse, stager, takes, type_of
 
 _PURE = (
     *(abs, ascii, bin, chr, complex, divmod, float, frozenset, hex, int, issubclass, oct, ord, pow),
@@ -49,39 +54,17 @@ _OPERATORS = frozenset(
 _OF_DTYPES = (np.result_type, np.can_cast, np.finfo, np.iinfo, np.iscomplexobj, np.isrealobj)
 
 
-def is_constant(x: Any) -> bool:
-    if isinstance(x, (tuple, list)):
-        return all(map(is_constant, x))
-    if isinstance(x, slice):
-        return is_constant((x.start, x.stop, x.step))
-    if isinstance(x, List):
-        return x.known is not None and is_constant(x.known)
-    is_staged_code = isinstance(x, (types.FunctionType, Method, Wrapper))
-    return not (isinstance(x, (Traced, StandIn)) or is_staged_code)
-
-
-def real(x: Any) -> Any:
-    """A constant as Python has it."""
-    if type(x) is tuple or isinstance(x, List):
-        return (tuple if type(x) is tuple else list)(map(real, x))
-    return set(x) if isinstance(x, Set) else x
-
-
-def staged(x: Any) -> Any:
-    """What a function has just made, as staged code holds it."""
-    if isinstance(x, np.ndarray):
-        return library.trace(x)
-    if type(x) in (tuple, list):
-        return tuple(map(staged, x)) if type(x) is tuple else List.of(map(staged, x))
-    if type(x) is dict:
-        return Dict({key: staged(item) for key, item in x.items()})
-    return Set(x) if type(x) is set else x
+_STRING_METHODS = frozenset(
+    [str.format, str.join, str.ljust, str.rjust, str.center, str.zfill, str.upper, str.lower]
+)
 
 
 def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     match function:
         case Either():
             return function.split(lambda choice: call(choice, args, keywords))
+        case Bound(instance=RandomSource()):
+            return _draw(function.function, function.instance, args, keywords)
         case Bound():
             return call(function.function, (function.instance, *args), keywords)
         case Method():
@@ -91,21 +74,33 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             return call(function.function, (*function.args, *args), merged)
         case Instance():
             method = stager().outside.class_attribute(function.python_type, "__call__")
+            if method is MISSING:
+                raise _not_callable(function)
             return call(method, (function, *args), keywords)
         case Intrinsic():
             return function.stage(*args, **keywords)
         case Wrapper():
-            return call(function.__wrapped__, args, keywords)
+            return call(stager().outside.constant(function.__wrapped__), args, keywords)
         case Opaque(obj=types.FunctionType()):
             return _inline(function.obj, function.path, args, keywords)
+        case Opaque() if hasattr(function.obj, "cache_info"):
+            refuse("calling a cached function", "call its `__wrapped__`, or call it beforehand")
         case Opaque():
             refuse(f"calling a {function.python_type.__name__}")
         case Traced() | StandIn():
-            raise TypeError(f"'{function.python_type.__name__}' object is not callable")
+            raise _not_callable(function)
         case types.FunctionType() if is_converted(function):
             return enter(function, args, keywords)
         case types.MethodType(__self__=Container()):
-            return function(*args, **keywords)
+            return _taking(function, args, keywords)(*args, **keywords)
+        case types.MethodDescriptorType() if (
+            args and isinstance(args[0], Container) and function not in PRELUDE
+        ):
+            return call(BUILTINS[getattr](args[0], function.__name__), args[1:], keywords)
+        case types.BuiltinFunctionType(__self__=str() as owner) if hasattr(
+            str, function.__name__
+        ) and not is_constant((*args, *keywords.values())):
+            return call(getattr(str, function.__name__), (owner, *args), keywords)
         case types.FunctionType() if _is_users(function):
             return _inline(function, Path.to(function), args, keywords)
         case type() if issubclass(function, BaseException):
@@ -113,23 +108,47 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         case type() if is_plain_class(function) and function not in (compile_time, name_scope):
             return _construct(function, args, keywords)
         case type() if issubclass(function, tuple) and hasattr(function, "_fields"):
-            return function(*args, **keywords)
+            return _construct_named_tuple(function, args, keywords)
     if not callable(function):
-        raise TypeError(f"'{type(function).__name__}' object is not callable")
+        raise _not_callable(function)
     return call_foreign(function, args, keywords)
 
 
+def _not_callable(x: Any) -> TypeError:
+    return TypeError(f"'{type_of(x).__name__}' object is not callable")
+
+
+def _taking(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Our version of one of Python's functions, unless it lacks a parameter that is being given."""
+    if not isinstance(function, type) and not takes(function, args, keywords):
+        refuse("a call with these arguments")
+    return function
+
+
+def _draw(
+    method: Any, source: RandomSource, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    if (unlike := _find_either((*args, *keywords.values()))) is not None:
+        return _split(functools.partial(_draw, method, source), args, keywords, unlike)
+    try:
+        return draws.draw(source, method.__name__, args, keywords)
+    except Unsupported:
+        return call_foreign(method, (source, *args), keywords)
+
+
 def _is_users(function: types.FunctionType) -> bool:
-    package = (function.__module__ or "").partition(".")[0]
-    return package not in ("numpy", "scipy") and not library.is_implemented(function)
+    # `functools.wraps` changes `__module__`, but not where a function finds its globals.
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    is_ours = function in PRELUDE or function in BUILTINS or library.is_implemented(function)
+    return package not in ("numpy", "scipy") and not is_ours
 
 
 def _inline(
     function: types.FunctionType, path: Path, args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     active, outside, code = stager(), stager().outside, function.__code__
-    if _is_generated(function, args):
-        return _generated_method(function, args, keywords)
+    if generated := records.generated(function):
+        return generated(function, *args, **keywords)
     try:
         converted = convert(function, active)
     except SourceError as error:
@@ -143,47 +162,15 @@ def _inline(
         converted.__defaults__ = outside.attribute(function, path, "__defaults__")
     if code.co_kwonlyargcount:
         given = outside.attribute(function, path, "__kwdefaults__")
-        converted.__kwdefaults__ = given and dict(given.items())
-    active.sources.add(code.co_filename)
+        converted.__kwdefaults__ = None if given is None else dict(given.items())
+    active.note_source(function)
     return enter(converted, args, keywords, function)
 
 
-def _is_generated(function: types.FunctionType, args: Sequence[Any]) -> bool:
-    """Whether this is a method that `dataclass` or `namedtuple` wrote, which has no source."""
-    if args and isinstance(args[0], tuple):
-        return function.__module__ == "collections" and function.__name__ in ("_replace", "_asdict")
-    is_record = (
-        bool(args)
-        and isinstance(args[0], Instance)
-        and dataclasses.is_dataclass(args[0].python_type)
-    )
-    return (
-        is_record
-        and function.__name__ == "__init__"
-        and function.__code__.co_filename == "<string>"
-    )
-
-
-def _generated_method(
-    function: types.FunctionType, args: Sequence[Any], keywords: Mapping[str, Any]
-) -> Any:
-    instance = args[0]
-    if isinstance(instance, tuple):
-        result = function(*args, **keywords)
-        return Dict(result) if type(result) is dict else result
-    cls, outside = instance.python_type, stager().outside
-    given = inspect.signature(function).bind(*args, **keywords).arguments
-    for field in dataclasses.fields(cls):
-        if field.name in given:
-            instance.store(field.name, given.pop(field.name))
-        elif field.default_factory is not dataclasses.MISSING:
-            instance.store(field.name, call(field.default_factory, (), {}))
-        elif field.default is not dataclasses.MISSING:
-            instance.store(field.name, outside.attribute(field, Path.to(field), "default"))
-    if len(given) > 1:
-        refuse("a dataclass with an `InitVar`")
-    instance.special("__post_init__")
-    return None
+def _construct_named_tuple(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if not isinstance(cls.__new__, types.FunctionType) or cls.__init__ is not tuple.__init__:  # type: ignore[misc]
+        refuse(f"making a {cls.__name__}")
+    return call(cls.__new__, (cls, *args), keywords)
 
 
 def _construct(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> Instance:
@@ -194,7 +181,7 @@ def _construct(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> In
     ):
         refuse(f"making a {cls.__name__}")
     instance = Instance(cls)
-    if cls is types.SimpleNamespace:
+    if cls is types.SimpleNamespace and not args:
         for name, value in keywords.items():
             instance.store(name, value)
     elif cls.__init__ is not object.__init__:  # type: ignore[misc]
@@ -208,20 +195,27 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
     """Call a function that is not the user's Python."""
     operands = (*args, *keywords.values())
     # A built-in passes on what is in its containers, and may care which container it is.
-    shallow = [x for x in operands if isinstance(x, Either)] if function in BUILTINS else operands
+    is_built_in = function in BUILTINS or function in PRELUDE or function in _OPERATORS
+    shallow = [x for x in operands if isinstance(x, Either)] if is_built_in else operands
     if (unlike := _find_either(shallow)) is not None:
-        return unlike.split(lambda x: _call_with(function, args, keywords, unlike, x))
+        return _split(functools.partial(call_foreign, function), args, keywords, unlike)
     if function in _OF_DTYPES:
         args = tuple(_dtype_example(x) for x in args)
-    are_constant = is_constant((*args, *keywords.values()))
-    if are_constant and _is_pure(function, args):
+    if _is_pure(function, args) and is_constant((*args, *keywords.values())):
         return staged(function(*real(args), **{key: real(x) for key, x in keywords.items()}))
+    if function in PRELUDE:
+        return call(_taking(PRELUDE[function], args, keywords), args, keywords)
     if function in BUILTINS:
-        return BUILTINS[function](*args, **keywords)
+        return _taking(BUILTINS[function], args, keywords)(*args, **keywords)
+    if function in _STRING_METHODS:
+        parts = tuple(BUILTINS[list](x) if isinstance(x, OneShot) else x for x in args)
+        return text(_apply, function, parts, tuple(keywords.items()))
     if function in _OPERATORS:
-        return function(*args)
-    if args and isinstance(args[0], Instance) and function in (abs, float, int):
-        return args[0].required(f"__{function.__name__}__")
+        return stager().operate(function, *args)
+    if args and function in (abs, float, int, complex, round):
+        own = special(args[0], f"__{function.__name__}__", *args[1:])
+        if own is not NotImplemented:
+            return own
     try:
         return staged(library.call(function, args, keywords))
     except WhenEmpty as case:
@@ -232,6 +226,10 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
     return interpret(function, args, keywords)
 
 
+def _apply(function: Callable[..., str], args: Sequence[Any], keywords: Any) -> str:
+    return function(*args, **dict(keywords))
+
+
 def _dtype_example(x: Any) -> Any:
     return (x.dtype.type if x.kind else x.python_type)(0) if isinstance(x, Traced) else x
 
@@ -239,7 +237,9 @@ def _dtype_example(x: Any) -> Any:
 def _is_pure(function: Any, args: Sequence[Any]) -> bool:
     owner = getattr(function, "__self__", None)
     if function in _PURE or function in _OF_DTYPES or isinstance(owner, _PURE_OWNERS):
-        return not isinstance(owner, Set) or function.__name__.startswith("is")
+        return True
+    if getattr(function, "__objclass__", None) in (set, *_PURE_OWNERS):
+        return True
     if isinstance(function, type):
         return issubclass(function, (np.generic, enum.Enum))
     if isinstance(function, np.ufunc):
@@ -257,9 +257,16 @@ def _find_either(args: Sequence[Any]) -> Either | None:
     return None
 
 
-def _call_with(
-    function: Any, args: tuple[Any, ...], keywords: dict[str, Any], old: Any, new: Any
-) -> Any:
+Call = Callable[[tuple[Any, ...], dict[str, Any]], Any]
+
+
+def _split(use: Call, args: tuple[Any, ...], keywords: dict[str, Any], unlike: Either) -> Any:
+    return unlike.split(lambda choice: use(*_swapped(args, keywords, unlike, choice)))
+
+
+def _swapped(
+    args: tuple[Any, ...], keywords: dict[str, Any], old: Any, new: Any
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
     def swap(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple.__new__(type(x), map(swap, x))
@@ -269,7 +276,7 @@ def _call_with(
             return List.of(map(swap, x.known))
         return new if x is old else x
 
-    return call_foreign(function, swap(args), {key: swap(x) for key, x in keywords.items()})
+    return swap(args), {key: swap(x) for key, x in keywords.items()}
 
 
 def _call_by_emptiness(
@@ -281,6 +288,6 @@ def _call_by_emptiness(
         )
     return stager().control.branch(
         sizes.less(0, series.length),
-        lambda: _call_with(function, args, keywords, series, NonEmpty(series)),
-        lambda: _call_with(function, args, keywords, series, List.of(())),
+        lambda: call_foreign(function, *_swapped(args, keywords, series, NonEmpty(series))),
+        lambda: call_foreign(function, *_swapped(args, keywords, series, List.of(()))),
     )

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.interface import Path
 from ..library import Traced
-from . import calls
+from .constants import staged
 from .forms import is_number
 from .markers import compile_time, name_scope
 from .state import Scope, StandIn, refuse, stager
@@ -59,18 +58,24 @@ def _plain_python() -> Iterator[None]:
 
 def _constant(x: Any) -> Any:
     if type(x) is dict:
-        return calls.staged({key: _constant(item) for key, item in x.items()})
+        return staged({key: _constant(item) for key, item in x.items()})
     if type(x) in (tuple, list):
-        return calls.staged(type(x)(map(_constant, x)))
+        return staged(type(x)(map(_constant, x)))
     if isinstance(x, (Traced, StandIn, np.ndarray)) or is_number(x):
-        return calls.staged(x)
-    return stager().outside.read(x, Path.to(x))
+        return staged(x)
+    return stager().outside.constant(x)
 
 
 _NAMES = {"frame": "looking at a function's own variables", "yield": "a generator function"}
-_HINTS = {"try": "test for the problem with `if`", "match": "use `if` and `elif`"}
+_HINTS = {
+    "try": "test for the problem with `if`",
+    "match": "use `if` and `elif`",
+    "yield": "return a list, or use a generator expression",
+    "class": "define the class outside the compiled function",
+}
 
 
 def opaque(construct: str) -> None:
-    what = _NAMES.get(construct, f"`{construct}`")
-    refuse(what, _HINTS[construct]) if construct in _HINTS else refuse(what)
+    if construct != "import":
+        what = _NAMES.get(construct, f"`{construct}`")
+        refuse(what, _HINTS[construct]) if construct in _HINTS else refuse(what)

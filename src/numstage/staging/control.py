@@ -6,7 +6,6 @@ what that left with what it started from, and tries again until the forms hold s
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -26,29 +25,27 @@ from ..graph import (
     from_size,
     sizes,
 )
+from ..graph.interface import MISSING
 from ..library import Unreachable
-from . import callbacks
+from . import exceptions
 from .forms import (
     Array,
     Form,
+    Fresh,
+    Growing,
+    OneOf,
+    Parts,
     Same,
-    Storage,
+    Scalar,
     describe,
-    explain,
     flatten,
     join,
     mark_shared,
 )
-from .state import Scope, Slot, stager
+from .state import Scope, Slot, stager, type_of
+from .storage import Items, Storage
 
 MOST_ATTEMPTS = 6  # Types settle in two or three, so by now one is growing without end.
-
-
-class Raised(Exception):
-    """An exception that the user's code makes, which will exist only at run time."""
-
-    def __init__(self, make: Callable[..., BaseException], args: Any, keywords: Any) -> None:
-        self.call = (make, args, keywords)
 
 
 @dataclass
@@ -90,7 +87,7 @@ class Control:
         try:
             with current().inside(region):
                 try:
-                    result, returns = self.run(block), True
+                    result, returns = exceptions.run(block), True
                 except Unreachable:
                     result, returns = None, False
         finally:
@@ -98,34 +95,31 @@ class Control:
             changes = scope.undo()
         return Attempt(region, result, changes, returns)
 
-    def run(self, block: Callable[[], Any]) -> Any:
-        try:
-            return block()
-        except (StagingError, RecursionError, AssertionError):
-            raise  # The user's assertions arrive as `Raised`, so this one is a fault of ours.
-        except Raised as error:
-            callbacks.throw(*error.call, cause=error.__cause__, at=stager().locate(error))
-        except Exception as error:
-            at = stager().locate(error)
-            callbacks.throw(copy.copy, (error.with_traceback(None),), {}, cause=None, at=at)
-        raise Unreachable
-
     def branch(self, test: Size, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if isinstance(test, int):
             return (then if test else otherwise)()
-        scope = Scope()
-        sides = [self.attempt(scope, Region(), block) for block in (then, otherwise)]
-        if all(side.returns for side in sides):
-            return self._merge(test, scope, sides)
+        scope, facts = Scope(), current().facts
+        example = facts.in_example(facts.resolve(test))
+        taken = None if example is None else 1 - example  # the side that this call takes
+        sides = {}
+        for k, block in enumerate((then, otherwise)):
+            try:
+                sides[k] = self.attempt(scope, Region(), block)
+            except StagingError:
+                if taken in (k, None):
+                    raise
+        # What the arguments decide can be left to a guard, if both sides will not go in one graph.
+        if taken is not None and (len(sides) == 1 or _are_unlike(scope, *sides.values())):
+            facts.specialise(test)
+            return _adopt(sides[taken])
+        if all(side.returns for side in sides.values()):
+            return self._merge(test, scope, list(sides.values()))
         # Past the side that raises there is only one path, so the other needs no region.
-        raising = [Region() if side.returns else side.region for side in sides]
+        raising = [Region() if side.returns else side.region for side in sides.values()]
         emit(ops.Cond(test, *raising, given=[]))
-        for side in sides:
+        for side in sides.values():
             if side.returns:
-                current().region.nodes += side.region.nodes
-                for slot, value in side.changes.items():
-                    slot.set(value)
-                return side.result
+                return _adopt(side)
         raise Unreachable
 
     def _merge(self, test: Size, scope: Scope, sides: list[Attempt]) -> Any:
@@ -183,7 +177,8 @@ class Control:
                 break
         if unsettled is not None:
             raise StagingError(
-                f"`{unsettled.name}` keeps changing type in this loop: {explain(forms[unsettled])}",
+                f"`{unsettled.name}` keeps changing type in this loop: "
+                + _explain(forms[unsettled]),
                 hint=f"give `{unsettled.name}` the same dtype and number of axes on every trip",
             )
         names = {slot: name for name, slot in variables.items()}
@@ -249,6 +244,53 @@ class Control:
             ops.Loop(start, stop, tuple(initial), region, (None,) * len(given), given=given)
         )
         return {slot: _counted(loop, value) for slot, value in final.items()}
+
+
+def _adopt(side: Attempt) -> Any:
+    """Go on as if the side of a branch had been staged in line."""
+    current().region.nodes += side.region.nodes
+    if not side.returns:
+        raise Unreachable
+    for slot, value in side.changes.items():
+        slot.set(value)
+    return side.result
+
+
+def _are_unlike(scope: Scope, first: Attempt, second: Attempt) -> bool:
+    """Whether two sides leave a variable with values that only a tag could tell apart."""
+
+    def count(form: Form) -> int:
+        choices = form.forms if isinstance(form, OneOf) else (form,)
+        return sum(x not in (Same(None), Same(MISSING)) for x in choices)
+
+    if not (first.returns and second.returns):
+        return False
+    pairs = [(first.value_of(x), second.value_of(x)) for x in first.changes | second.changes]
+    for pair in (*pairs, (first.result, second.result)):
+        a, b = (describe(value).leaving(scope) for value in pair)
+        if count(join(a, b)) > max(count(a), count(b)):
+            return True
+    return False
+
+
+def _explain(form: Form) -> str:
+    """A form in the user's words."""
+    match form.general() if isinstance(form, Same) else form:
+        case Scalar(_, dtype):
+            return dtype.name
+        case Array(dtype, shape):
+            return f"a {len(shape)}-d {dtype} array"
+        case OneOf(forms):
+            return ", then ".join(map(_explain, forms[:3])) + (", and so on" if forms[3:] else "")
+        case Parts(cls, forms) if issubclass(cls, tuple):
+            return f"a {'list' if cls is Items else cls.__name__} of {len(forms)}"
+        case Growing(item) | Fresh(contents=Growing(item)) if item:
+            return f"a list of {_explain(item)}"
+        case Fresh(python_type=cls) | Parts(cls):
+            return f"a {getattr(cls, 'python_type', cls).__name__}"
+        case Same(obj):
+            return repr(obj) if obj is None or obj is MISSING else f"a {type_of(obj).__name__}"
+    return "something made in the loop"
 
 
 def _counted(loop: ops.Loop, value: Any) -> Any:

@@ -6,15 +6,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from .. import library
 from ..conversion import defaults
-from ..library import Kind, Traced
-from ..library.indexing import position
-from . import callbacks, calls
-from .containers import Dict, List, Set, pick, plain_key
-from .forms import Either
-from .objects import Text
-from .state import Mutable
+from ..library import Traced
+from . import calls
+from .constants import is_constant, real
+from .containers import Dict, Set, plain_key
+from .lists import List, index_into
+from .objects import Instance, special, text
+from .outside import is_subscriptable
+from .state import Either
 
 
 class Subscripts:
@@ -38,10 +38,16 @@ def _subscript(operation: Callable[..., Any], obj: Any, index: Any, *value: Any)
         return obj.split(lambda choice: _subscript(operation, choice, index, *value))
     if isinstance(obj, Traced) and operation is not operator.delitem:
         return calls.call_foreign(operation, (obj, index, *value), {})
+    if isinstance(obj, Instance):
+        return obj.required(f"__{operation.__name__}__", index, *value)
+    if (own := special(obj, f"__{operation.__name__}__", index, *value)) is not NotImplemented:
+        return own
+    if is_subscriptable(obj) and operation is operator.getitem:
+        return calls.call_foreign(obj.__getitem__, (index,), {})
     if isinstance(index, Either):
         return index.split(lambda choice: _subscript(operation, obj, choice, *value))
     if isinstance(obj, tuple) and isinstance(index, Traced) and operation is operator.getitem:
-        return pick(obj, position(library.size(index), len(obj), "tuple index out of range"))
+        return index_into(obj, index, "tuple index out of range")
     return operation(obj, index, *value)
 
 
@@ -50,20 +56,10 @@ def display(value: Any) -> Any:
         return List.of(value)
     if type(value) is dict:
         return Dict({plain_key(key): item for key, item in value.items()})
-    return Set(map(plain_key, value))
+    return Set(list(map(plain_key, value)))
 
 
 def format_string(parts: tuple[Any, ...]) -> Any:
-    if calls.is_constant(parts):
-        return defaults.format_string(calls.real(parts))
-    text = Text(*parts)
-    if not any(_may_change(part[0]) for part in parts if not isinstance(part, str)):
-        return text
-    return Text((callbacks.handle_of(str, (text,), is_kept=False), None, ""))
-
-
-def _may_change(x: Any) -> bool:
-    """What can change has to be formatted now, and not when the string is used."""
-    return isinstance(x, (Mutable, tuple, Either)) or (
-        isinstance(x, Traced) and x.kind is Kind.ARRAY
-    )
+    if is_constant(parts):
+        return defaults.format_string(real(parts))
+    return text(defaults.format_string, parts)

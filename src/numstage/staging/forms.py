@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,7 +22,6 @@ import numpy as np
 
 from .. import ops
 from ..conversion import is_converted
-from ..errors import StagingError
 from ..graph import (
     INT,
     OBJECT,
@@ -42,7 +41,9 @@ from ..graph import (
 from ..graph.interface import MISSING
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, trace
 from ..library.operands import DTYPES, LONGEST, as_dtype, promoted, refuse_unless
-from .state import Compound, Lazy, Mutable, Scope, StandIn, forced, stager
+from .markers import Intrinsic, Wrapper
+from .state import Compound, Either, Lazy, Lost, Mutable, Scope, forced
+from .storage import Items, Shared, Storage
 
 # Gives the next graph value that a form is made of, from its type and its greatest value.
 Supply = Callable[[Type, int | None], Value]
@@ -60,6 +61,9 @@ class Form:
     def flatten(self, x: Any) -> list[Value]:
         return []
 
+    def values_of(self, x: Any) -> list[Value]:
+        return flatten(self, x)
+
     def make(self, supply: Supply) -> Any:
         raise NotImplementedError
 
@@ -76,6 +80,8 @@ class Form:
 
     def blank(self) -> list[Value]:
         def supply(type: Type, high: int | None) -> Value:
+            if type.nesting and high is not None:  # the length of a shared list, which may be read
+                return Shared.of(None).counter
             return constant(0, type.dtype) if type.is_scalar else emit(ops.Undefined(type))
 
         return self.made_of(supply)[1]
@@ -129,20 +135,29 @@ class Same(Form):
         return self.obj
 
 
+_FUNCTIONS = (
+    *(types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType, type(np.sum)),
+    *(Wrapper, Intrinsic, types.NotImplementedType),
+)
+
+
 def _is_timeless(x: Any) -> bool:
     kinds = (str, bytes, type, np.dtype, np.ufunc, frozenset, enum.Enum, types.ModuleType, Lazy)
-    is_function = isinstance(x, (types.FunctionType, types.BuiltinFunctionType, type(np.sum)))
+    is_function = isinstance(x, _FUNCTIONS)
     return (
         x is None or x is ... or x is MISSING or is_number(x) or is_function or isinstance(x, kinds)
     )
 
 
 @dataclass(frozen=True)
-class Unusable(Form, StandIn):
+class Unusable(Form):
     """Something that cannot leave the region that made it. It is an error only to use it."""
 
     def make(self, supply: Supply) -> Any:
-        return self
+        return LOST
+
+
+LOST = Lost()
 
 
 @dataclass(frozen=True)
@@ -202,10 +217,6 @@ class Array(Form):
         return Traced(supply(Type(self.dtype, shape), None), Kind.ARRAY, self.layout)
 
 
-class Items(tuple[Any, ...]):
-    """The contents of a list whose length is known."""
-
-
 @dataclass(frozen=True)
 class Parts(Form):
     """A tuple, a slice, a `Compound`, or a dict with these keys."""
@@ -261,13 +272,15 @@ class Fresh(Form):
     cls: type[Mutable]
     python_type: type
     contents: Form
-    is_copy: bool
+    is_copy: bool = False
+    origins: frozenset[Hashable] = frozenset()
 
     def join(self, other: Fresh, in_loop: bool) -> Form | None:
         contents = _join_alike(self.contents, other.contents, in_loop)
         if self.python_type is not other.python_type or contents is None:
             return None
-        return replace(self, contents=contents, is_copy=self.is_copy or other.is_copy)
+        is_copy, origins = self.is_copy or other.is_copy, self.origins | other.origins
+        return replace(self, contents=contents, is_copy=is_copy, origins=origins)
 
     def leaving(self, scope: Scope) -> Form:
         return replace(self, contents=self.contents.leaving(scope))
@@ -277,7 +290,7 @@ class Fresh(Form):
 
     def make(self, supply: Supply) -> Any:
         made = self.cls.from_contents(self.python_type, self.contents.make(supply))
-        made.is_copy = self.is_copy
+        made.is_copy, made.origins = self.is_copy, self.origins
         return made
 
 
@@ -287,7 +300,7 @@ def _fresh(x: Mutable, scope: Scope) -> Form:
     scope.visiting.add(id(x))
     contents = describe(x.contents()).leaving(scope)
     scope.visiting.remove(id(x))
-    return Fresh(type(x), x.python_type, contents, x.is_copy)
+    return Fresh(type(x), x.python_type, contents, x.is_copy, x.origins)
 
 
 def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
@@ -302,48 +315,8 @@ def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
                 pending.append(x.contents())
         elif isinstance(x, Either):
             pending += x.choices
-        elif isinstance(x, (tuple, dict)):
+        elif isinstance(x, (tuple, dict, Compound)):
             pending += _parts(x)
-
-
-@dataclass(frozen=True)
-class Storage:
-    """The contents of a list that grows at run time: one graph list for each value of an item."""
-
-    form: Form | None  # None until there is an item
-    length: Size
-    columns: tuple[Value, ...]
-
-    @staticmethod
-    def of(form: Form | None, contents: Items | Storage) -> Storage:
-        """These contents, with each item in this form."""
-        if isinstance(contents, Storage) and contents.form == form:
-            return contents
-        kinds = form.types() if form else ()
-        columns = tuple(emit(ops.NewList(x._replace(shape=(0,) * len(x.shape)))) for x in kinds)
-        if isinstance(contents, Items):
-            stored = Storage(form, len(contents), columns)
-            for position, item in enumerate(contents):
-                stored.put(position, item)
-        else:
-            stored = Storage(form, contents.length, columns)
-            if contents.form:
-                ops.loop(0, contents.length, lambda i: stored.put(i, contents.get(i)))
-        return stored
-
-    def put(self, position: Size, item: Any) -> None:
-        assert self.form
-        for column, value in zip(self.columns, flatten(self.form, item), strict=True):
-            emit(ops.Put(column, position, value))
-
-    def get(self, position: Size) -> Any:
-        assert self.form
-        columns = iter(self.columns)
-
-        def supply(type: Type, high: int | None) -> Value:
-            return emit(ops.Get(next(columns), position, type, high))
-
-        return self.form.make(supply)
 
 
 @dataclass(frozen=True)
@@ -362,8 +335,26 @@ class Growing(Form):
 
     def make(self, supply: Supply) -> Any:
         length = as_size(supply(Type(INT), LONGEST))
-        kinds = [ops.NewList(type).type for type in (self.item.types() if self.item else ())]
-        return Storage(self.item, length, tuple(supply(type, None) for type in kinds))
+        return Storage(self.item, length, _columns(self.item, supply))
+
+
+@dataclass(frozen=True)
+class InMemory(Form):
+    """The contents of a list that several names may change."""
+
+    item: Form | None
+
+    def flatten(self, x: Shared) -> list[Value]:
+        return [x.counter, *x.columns]
+
+    def make(self, supply: Supply) -> Any:
+        return Shared(
+            self.item, supply(ops.NewList(Type(INT)).type, LONGEST), _columns(self.item, supply)
+        )
+
+
+def _columns(item: Form | None, supply: Supply) -> tuple[Value, ...]:
+    return tuple(supply(ops.NewList(type).type, None) for type in (item.types() if item else ()))
 
 
 def frozen(form: Form) -> Form:
@@ -374,30 +365,6 @@ def frozen(form: Form) -> Form:
         case Parts() | OneOf():
             return replace(form, forms=tuple(map(frozen, form.forms)))
     return form
-
-
-class Either(StandIn):
-    """One of several unlike values, told apart by a tag. Using it takes a branch for each."""
-
-    def __init__(self, tag: Size, choices: dict[int, Any] | Sequence[Any]) -> None:
-        self.tag = tag
-        self.by_tag = choices if isinstance(choices, dict) else dict(enumerate(choices))
-
-    @property
-    def choices(self) -> list[Any]:
-        return list(self.by_tag.values())
-
-    def split(self, use: Callable[[Any], Any]) -> Any:
-        def chain(cases: Iterator[tuple[int, Any]], left: int) -> Any:
-            tag, choice = next(cases)
-            if left == 1:
-                return use(choice)
-            holds = sizes.equal(self.tag, tag)
-            return stager().control.branch(
-                holds, lambda: use(choice), lambda: chain(cases, left - 1)
-            )
-
-        return chain(iter(self.by_tag.items()), len(self.by_tag))
 
 
 @dataclass(frozen=True)
@@ -448,9 +415,11 @@ def describe(x: Any) -> Form:
         return join_all(map(describe, x.choices)) or Unusable()
     if isinstance(x, Storage):
         return Growing(x.form)
+    if isinstance(x, Shared):
+        return InMemory(x.form)
     if isinstance(x, (tuple, slice, Compound)) or type(x) is dict:
         return Parts(type(x), tuple(map(describe, _parts(x))), tuple(x) if type(x) is dict else ())
-    return x if isinstance(x, Unusable) else Same(x)
+    return Unusable() if x is LOST else Same(x)
 
 
 def flatten(form: Form, x: Any) -> list[Value]:
@@ -496,34 +465,3 @@ def join_all(forms: Iterable[Form], in_loop: bool = False) -> Form | None:
     for form in forms:
         joined = form if joined is None else join(joined, form, in_loop)
     return joined
-
-
-def explain(form: Form) -> str:
-    """A form in the user's words."""
-    match form.general() if isinstance(form, Same) else form:
-        case Scalar(_, dtype):
-            return dtype.name
-        case Array(dtype, shape):
-            return f"a {len(shape)}-d {dtype} array"
-        case OneOf(forms):
-            return ", then ".join(map(explain, forms[:3])) + (", and so on" if forms[3:] else "")
-        case Parts(cls, forms):
-            return f"a {'list' if cls is Items else cls.__name__} of {len(forms)}"
-        case Growing(item) | Fresh(contents=Growing(item)) if item:
-            return f"a list of {explain(item)}"
-        case Fresh(python_type=cls):
-            return f"a {cls.__name__}"
-        case Same(obj):
-            return (
-                repr(obj)
-                if obj is None or obj is MISSING
-                else f"a {getattr(obj, 'python_type', type(obj)).__name__}"
-            )
-    return "something made in the loop"
-
-
-def unusable(name: str) -> StagingError:
-    return StagingError(
-        f"`{name}` was made inside a compiled loop or branch, and cannot be used outside it",
-        hint="make it beforehand, or keep only arrays, numbers and containers of them",
-    )

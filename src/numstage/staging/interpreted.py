@@ -6,29 +6,34 @@ and a result of any other type is refused there.
 
 from __future__ import annotations
 
-import copy
+import pickle
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from .. import library
-from ..errors import StagingError
+from ..errors import Source, StagingError
 from ..graph import current
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced
 from ..library.operands import checked_dtype
 from . import callbacks
-from .containers import List
-from .forms import Array, Form, Fresh, Items, Parts, Same, Scalar
-from .outside import Opaque
-from .state import StandIn
+from .draws import RandomSource
+from .forms import Array, Form, Fresh, Parts, Same, Scalar
+from .leases import LEGACY
+from .lists import List
+from .state import StandIn, refuse
+from .storage import Items
 
-# Functions whose point is an effect that a trial call must not have.
-_EFFECTS = frozenset(
-    """save savez savez_compressed savetxt load loadtxt genfromtxt fromfile fromregex memmap tofile
-    dump seterr seterrcall setbufsize set_printoptions printoptions info show_config show_runtime
-    test seed set_state set_bit_generator default_rng spawn resize setflags setfield""".split()  # noqa: SIM905
+# Functions whose point is an effect that a trial call must not have, or an array's place in memory.
+_EFFECTS = re.compile(
+    r"""(save|load|open_|set_|seterr|show_|use_|register_).* | .*(file|_memory|printoptions|backend)
+    | genfromtxt | fromregex | memmap | dump | info | test | seed | spawn | resize | byte_bounds
+    | isfortran | setbufsize | setflags | setfield""",
+    re.VERBOSE,
 )
 _PACKAGES = ("numpy", "scipy")
 _EFFECTFUL_MODULES = (
@@ -37,6 +42,8 @@ _EFFECTFUL_MODULES = (
     "scipy.stats",
     "numpy.testing",
     "numpy.ctypeslib",
+    "numpy.f2py",
+    "numpy.distutils",
 )
 
 
@@ -47,9 +54,8 @@ def is_interpretable(function: Any) -> bool:
     is_theirs = isinstance(function, np.ufunc) or any(
         m.partition(".")[0] in _PACKAGES for m in modules
     )
-    is_effect = getattr(function, "__name__", "") in _EFFECTS or modules[0].startswith(
-        _EFFECTFUL_MODULES
-    )
+    name = getattr(function, "__name__", "")
+    is_effect = _EFFECTS.fullmatch(name) or modules[0].startswith(_EFFECTFUL_MODULES)
     return is_theirs and not is_effect and not isinstance(function, type)
 
 
@@ -57,12 +63,22 @@ def interpret(
     function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Any:
     name, at = getattr(function, "__name__", "this function"), current().locate()
+    is_permuted = any(isinstance(x, Traced) and x.layout is not Layout.C_ORDER for x in args)
+    if is_permuted and any(type(x) is str and x in ("K", "A") for x in (*args, *keywords.values())):
+        refuse(f"`{name}` in the order of this array's memory", 'use order="C"')
     result, changed = _trial(function, name, tuple(args), dict(keywords))
     form = _form_of(result, name)
     made, given = form.params("")
 
     def run(*real_args: Any, **real_keywords: Any) -> list[Any]:
+        operands = (*real_args, *real_keywords.values())
+        lists = [(x, x.copy()) for x in operands if type(x) is list]
         result = function(*real_args, **real_keywords)
+        if any(list(map(id, x)) != list(map(id, before)) for x, before in lists):
+            raise StagingError(
+                f"`{name}` changes a list, which is not supported", "pass an array", at
+            )
+        _refuse_views(name, result, operands, at)
         if _form_of(result, name) != form:
             reason = f"`{name}` gave a result of another type than when this was compiled"
             raise StagingError(reason, "call it outside the compiled function", at)
@@ -77,20 +93,13 @@ def _trial(
     function: Any, name: str, args: tuple[Any, ...], keywords: dict[str, Any]
 ) -> tuple[Any, list[Traced]]:
     """The result on examples, and the arguments that the function writes to."""
-    owner = getattr(function, "__self__", None)
-    if isinstance(owner, (np.random.RandomState, np.random.Generator)):
-        function = getattr(copy.deepcopy(owner), name)
-    elif getattr(function, "__module__", "") == "numpy.random":
-        function = getattr(np.random.RandomState(0), name)
     arrays: list[tuple[Traced, np.ndarray]] = []
 
     def example(x: Any, attempt: int) -> Any:
-        if isinstance(x, Opaque) and isinstance(
-            x.obj, (np.random.Generator, np.random.RandomState)
-        ):
-            return copy.deepcopy(x.obj)
+        if isinstance(x, RandomSource):
+            return np.random.RandomState(0) if x.is_legacy else np.random.default_rng(0)
         if isinstance(x, Traced) and x.kind is Kind.ARRAY:
-            arrays.append((x, _example_array(library.example(x), attempt)))
+            arrays.append((x, np.asarray(_example_array(library.example(x), attempt))))
             arrays[-1][1].flags.writeable = may_write
             return arrays[-1][1]
         if isinstance(x, (tuple, List)) and library.operands.known_items(x) is not None:
@@ -110,23 +119,44 @@ def _trial(
         trial_args = example(args, attempt)
         trial_keywords = {key: example(x, attempt) for key, x in keywords.items()}
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with (
+                warnings.catch_warnings(action="ignore"),
+                np.errstate(all="ignore"),
+                _stream_kept(),
+            ):
                 result = function(*trial_args, **trial_keywords)
         except Exception as error:
             failure = failure or error
             continue
-        for part in _contents(result):
-            if isinstance(part, np.ndarray) and any(
-                part is x or np.may_share_memory(part, x) for _, x in arrays
-            ):
-                raise StagingError(
-                    f"`{name}` gives a view, which is not supported", "use slices instead"
-                )
+        _refuse_views(name, result, [x for _, x in arrays])
         return result, [x for x, _ in arrays if may_write]
     raise StagingError(
         f"`{name}` is not compiled, and a trial call to learn its result failed: {failure}",
         hint="call it outside the compiled function",
     )
+
+
+@contextmanager
+def _stream_kept() -> Iterator[None]:
+    """Some functions draw from `np.random`, and a trial must leave it where it was."""
+    before = LEGACY.get_state(legacy=False)
+    try:
+        yield
+    finally:
+        if pickle.dumps(LEGACY.get_state(legacy=False)) != pickle.dumps(before):
+            LEGACY.set_state(before)
+
+
+def _refuse_views(
+    name: str, result: Any, operands: Sequence[Any], at: Source | None = None
+) -> None:
+    """Compiled code takes a copy of a result, which would not see later writes to its base."""
+    arrays = [x for x in operands if isinstance(x, np.ndarray)]
+    for part in _contents(result):
+        if isinstance(part, np.ndarray) and any(
+            part is x or np.may_share_memory(part, x) for x in arrays
+        ):
+            raise StagingError(f"`{name}` gives a view, which is not supported", "use slices", at)
 
 
 def _example_array(ones: np.ndarray, attempt: int) -> np.ndarray:
@@ -150,9 +180,7 @@ def _form_of(result: Any, name: str) -> Form:
     if type(result) is tuple or hasattr(result, "_make"):
         return Parts(type(result), tuple(_form_of(part, name) for part in result))
     if type(result) is list:
-        return Fresh(
-            List, list, Parts(Items, tuple(_form_of(part, name) for part in result)), False
-        )
+        return Fresh(List, list, Parts(Items, tuple(_form_of(part, name) for part in result)))
     raise StagingError(
         f"`{name}` gives a {type(result).__name__}, which compiled code cannot hold",
         hint="call it outside the compiled function",

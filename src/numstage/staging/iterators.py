@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from .. import library
 from ..conversion import For, If
@@ -12,8 +12,10 @@ from ..library import Series, Traced, number
 from ..library.indexing import clamp, position
 from ..library.joins import rows
 from ..library.operands import require, same_length
-from .containers import Dict, DictView, List, Set, pick
-from .state import Compound, StandIn, refuse, stager
+from .containers import Dict, DictView, Set
+from .lists import List, pick
+from .objects import Instance, special
+from .state import Compound, Slot, StandIn, refuse, stager
 
 SHORT = 16  # A comprehension over a constant range this short gives a list of known length.
 
@@ -55,11 +57,6 @@ class Range(Compound, Series):
         start, count, step = clamp(index, self.length)
         return Range(self.item(start), self.item(start + count * step), self.step * number(step))
 
-    def __eq__(self, other: object) -> bool:
-        return range(*self.parts()) == (
-            range(*other.parts()) if isinstance(other, Range) else other
-        )
-
 
 class Known(Series):
     def __init__(self, items: Sequence[Any]) -> None:
@@ -90,9 +87,7 @@ class OneShot(StandIn):
         self.is_used = True
 
     def __iter__(self) -> Iterator[Any]:
-        items = List.of(())
-        items.extend(self)
-        return iter(items)
+        return iter(stager().call(list, (self,), {}))
 
 
 class Computed(Series):
@@ -101,7 +96,7 @@ class Computed(Series):
     def __init__(self, length: Size, item: Callable[[Size], Any], is_fixed: bool) -> None:
         self._length, self._item = length, item
         self.is_fixed = is_fixed  # whether a fixed sequence is behind it, whose items may be unlike
-        self.watched: list[List] = []
+        self.watched: list[tuple[List, Size]] = []
         self.after: Callable[[], None] | None = None  # runs if the loop is not left early
 
     @property
@@ -130,17 +125,28 @@ class Generator(OneShot):
         super().__init__()
         self.first, self.clauses, self.element = first, clauses, element
 
+    def map(self, function: Callable[[Any], Any]) -> Generator:
+        self.consume()
+        return Generator(self.first, self.clauses, lambda: function(self.element()))
+
 
 def is_fixed(series: Series) -> bool:
     return series.is_fixed if isinstance(series, Computed) else series.known is not None
 
 
-def watched(series: Series) -> list[List]:
-    """The lists whose length a loop over this series takes to stay the same."""
-    return [series] if isinstance(series, List) else getattr(series, "watched", [])
+def watched(series: Series) -> list[tuple[List, Size]]:
+    """The lists whose length a loop over this series takes to stay the same, with that length."""
+    return [(series, series.length)] if isinstance(series, List) else getattr(series, "watched", [])
+
+
+def iterable_of(x: Any) -> Any:
+    """What the user's `__iter__` gives, if there is one."""
+    found = special(x, "__iter__")
+    return x if found is NotImplemented else found
 
 
 def as_series(x: Any) -> Series:
+    x = iterable_of(x)
     if isinstance(x, Series):
         return x
     if isinstance(x, Traced):
@@ -152,15 +158,12 @@ def as_series(x: Any) -> Series:
         return x.series
     if isinstance(x, Generator):
         refuse("a generator expression here", "make it a list comprehension")
-    if isinstance(x, StandIn) and not isinstance(x, (Dict, DictView)):
-        _not_iterable(x)
+    if isinstance(x, DictView):
+        keys = tuple(x.source)
+        return Computed(len(keys), lambda i: x.entry(pick(keys, i)), is_fixed=True)
+    if isinstance(x, StandIn) and not isinstance(x, Dict):
+        refuse(f"looping over a {x.python_type.__name__}", "loop over a list or array")
     return Known(tuple(x))
-
-
-def _not_iterable(x: Any) -> NoReturn:
-    refuse(
-        f"looping over a {getattr(x, 'python_type', type(x)).__name__}", "loop over a list or array"
-    )
 
 
 def zipped(*iterables: Any, strict: bool = False) -> Indexed:
@@ -180,14 +183,26 @@ def zipped(*iterables: Any, strict: bool = False) -> Indexed:
     return result
 
 
-def enumerated(iterable: Any, start: Any = 0) -> Indexed:
-    source, first = as_series(iterable), number(library.size(start))
+def enumerated(iterable: Any, start: Any = 0) -> OneShot:
+    first = number(library.size(start))
+    if isinstance(iterable, Generator):
+        count = Slot("the count", first)
+
+        def numbered(item: Any) -> tuple[Any, Any]:
+            position = count.value
+            count.set(position + 1)
+            return position, item
+
+        return iterable.map(numbered)
+    source = as_series(iterable)
     result = Indexed([source], source.length, lambda i: (first + number(i), source.item(i)))
     result.series.after = getattr(source, "after", None)
     return result
 
 
 def backwards(sequence: Any) -> Indexed:
+    if isinstance(sequence, Instance):
+        refuse("`reversed` of an instance", "reverse a list")
     if isinstance(sequence, (OneShot, Set)):
         raise TypeError("argument to reversed() must be a sequence")
     source = as_series(sequence)
@@ -195,9 +210,18 @@ def backwards(sequence: Any) -> Indexed:
     return Indexed([source], length, lambda i: source.item(length - 1 - i))
 
 
-def mapped(function: Any, *iterables: Any) -> Indexed:
+def mapped(function: Any, *iterables: Any) -> OneShot:
+    if len(iterables) == 1 and isinstance(iterables[0], Generator):
+        return iterables[0].map(lambda item: stager().call(function, (item,), {}))
     source = as_series(zipped(*iterables))
     return Indexed([source], source.length, lambda i: stager().call(function, source.item(i), {}))
+
+
+def iterate(iterable: Any) -> OneShot:
+    if isinstance(iterable, OneShot):
+        return iterable
+    source = as_series(iterable)
+    return Indexed([source], source.length, source.item)
 
 
 def ndindex(*shape: Any) -> Indexed:

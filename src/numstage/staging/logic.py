@@ -10,21 +10,24 @@ from typing import Any
 from .. import library
 from ..graph import BOOL, Size
 from ..library import Traced, number
-from .forms import Either
-from .objects import Instance
+from .draws import RandomSource
+from .iterators import OneShot
+from .objects import Bound, Instance, Partial, is_users_object, special
 from .outside import Opaque
-from .state import Mutable, StandIn, refuse, stager, type_of
+from .state import Either, Mutable, StandIn, refuse, stager, type_of
 
 
 def condition(x: Any) -> Size:
     if isinstance(x, Either):
         return condition(x.split(truth))
-    if isinstance(x, Instance):
-        found = x.special("__bool__")
-        found = x.special("__len__") if found is NotImplemented else found
-        return 1 if found is NotImplemented else condition(found)
+    if is_users_object(x):
+        for name in ("__bool__", "__len__"):
+            if (found := special(x, name)) is not NotImplemented:
+                return condition(found)
     is_function = isinstance(x, Opaque) and x.python_type is types.FunctionType
-    return 1 if is_function else library.condition(x)
+    if is_function or isinstance(x, (Instance, Bound, Partial, OneShot, RandomSource)):
+        return 1
+    return library.condition(x)
 
 
 def truth(value: Any) -> Any:

@@ -1,17 +1,19 @@
-"""Stand-ins for instances and formatted strings, and the operators on a value of several types."""
+"""Stand-ins for instances, methods, and strings with run-time values in them."""
 
 from __future__ import annotations
 
+import enum
+import functools
 import operator
-from collections.abc import Callable
-from typing import Any, NoReturn
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from ..conversion import defaults
 from ..graph.interface import MISSING, Path
-from ..library.traced import ARITHMETIC, COMPARISONS, UNARY
-from .containers import write_through
-from .forms import Either
-from .state import Compound, Mutable, Slot, refuse, stager
+from ..library import Kind, Traced
+from . import callbacks
+from .containers import Dict, write_through
+from .state import Compound, Either, Mutable, Slot, refuse, stager, type_of
 
 
 class Instance(Mutable):
@@ -49,92 +51,88 @@ class Instance(Mutable):
         self.slot(name).set(value)
         write_through(self, object.__setattr__, name, value)
 
-    def special(self, name: str, *args: Any) -> Any:
-        """Call a special method, or give NotImplemented if the class has none."""
-        method = stager().outside.class_attribute(self.python_type, name)
-        if method is MISSING or method is getattr(object, name, MISSING):
-            return NotImplemented
-        return stager().call(method, (self, *args), {})
-
     def required(self, name: str, *args: Any) -> Any:
-        result = self.special(name, *args)
+        result = special(self, name, *args)
         if result is NotImplemented:
             raise TypeError(f"'{self.python_type.__name__}' object has no {name}")
         return result
 
-    def __hash__(self) -> int:
-        refuse("hashing an instance")
-
-    def _unsupported(self, *args: Any) -> NoReturn:
-        refuse("this use of an instance")
-
-    __iter__ = __bool__ = __str__ = __repr__ = __format__ = __index__ = __float__ = _unsupported
+    def __iter__(self) -> Iterator[Any]:
+        items = special(self, "__iter__")
+        return self._unsupported() if items is NotImplemented else iter(items)
 
 
-BINARY = (*(prefix + name for name in ARITHMETIC for prefix in ("", "r", "i")), *COMPARISONS)
+def special(x: Any, name: str, *args: Any) -> Any:
+    """Call a special method that the user's class defines, or give NotImplemented."""
+    if not is_users_object(x):
+        return NotImplemented
+    method = stager().outside.class_attribute(type_of(x), name)
+    inherited = (getattr(base, name, MISSING) for base in (object, tuple, int, str, *_ENUMS))
+    if method is MISSING or any(method is each for each in inherited):
+        return NotImplemented
+    return stager().call(method, (x, *args), {})
 
 
-def _forwarded(name: str, how: str) -> Callable[..., Any]:
-    return lambda self, *args: getattr(self, how)(name, *args)
+_ENUMS = (enum.Enum, enum.Flag)
 
 
-for _name in BINARY:
-    setattr(Instance, f"__{_name}__", _forwarded(f"__{_name}__", "special"))
-for _name in (*UNARY, "getitem", "setitem", "delitem"):
-    setattr(Instance, f"__{_name}__", _forwarded(f"__{_name}__", "required"))
+def is_users_object(x: Any) -> bool:
+    return isinstance(x, (Instance, enum.Enum)) or (isinstance(x, tuple) and type(x) is not tuple)
 
 
-def _on_each_choice(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    def method(self: Either, *args: Any) -> Any:
-        return self.split(lambda x: function(*args, x) if reflected else function(x, *args))
+class Bound(Compound):
+    """A method, with its instance."""
 
-    return method
+    python_type = types.MethodType
+    realise = staticmethod(types.MethodType)
 
+    def __init__(self, function: Any, instance: Any) -> None:
+        self.function, self.instance = function, instance
 
-def _needs_one_type(self: Either, *args: Any) -> NoReturn:
-    refuse("this use of a value whose type depends on the path taken", "give it one type")
-
-
-for _name in (*ARITHMETIC, *(f"i{name}" for name in ARITHMETIC), *COMPARISONS, *UNARY):
-    setattr(Either, f"__{_name}__", _on_each_choice(getattr(operator, f"__{_name}__")))
-for _name in ARITHMETIC:
-    setattr(Either, f"__r{_name}__", _on_each_choice(getattr(operator, f"__{_name}__"), True))
-for _name in ("bool", "index", "hash", "str", "repr", "format", "float", "len"):
-    setattr(Either, f"__{_name}__", _needs_one_type)
-Either.__iter__ = lambda self: iter(_one_type(self.split(tuple)))  # type: ignore[attr-defined]
+    def parts(self) -> tuple[Any, ...]:
+        return self.function, self.instance
 
 
-def _one_type(x: Any) -> Any:
-    return _needs_one_type(x) if isinstance(x, Either) else x
+class Partial(Compound):
+    python_type = functools.partial
+    realise = staticmethod(lambda f, args, keywords: functools.partial(f, *args, **keywords))
+
+    def __init__(self, function: Any, args: tuple[Any, ...], keywords: Dict) -> None:
+        self.function, self.args, self.keywords = function, args, keywords
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.function, self.args, self.keywords
 
 
 class Text(Compound):
-    """A string with run-time values in it. It can be joined, printed, raised and returned."""
+    """The string `function(*args)`, which can only be joined, printed, raised and returned."""
 
     python_type = str
 
-    def __init__(self, *pieces: Any) -> None:
-        self.pieces = pieces
+    def __init__(self, function: Callable[..., str], *args: Any) -> None:
+        self.function, self.args = function, args
 
     def parts(self) -> tuple[Any, ...]:
-        return self.pieces
+        return self.function, *self.args
 
     @staticmethod
     def realise(*parts: Any) -> str:
-        return defaults.format_string(parts)
+        return operator.call(*parts)
 
-    def __add__(self, other: Any) -> Any:
-        return (
-            Text(*self.pieces, (other, None, ""))
-            if isinstance(other, (str, Text))
-            else NotImplemented
-        )
+    def _unsupported(self, *args: Any) -> Any:
+        refuse("this use of a string that holds run-time values", "only join, print or return it")
 
-    def __radd__(self, other: Any) -> Any:
-        return Text(other, *self.pieces) if isinstance(other, str) else NotImplemented
 
-    def _unsupported(self, *args: Any) -> NoReturn:
-        refuse("this use of a string that holds run-time values")
+def text(function: Callable[..., str], *args: Any) -> Text:
+    """What can change has to be formatted now, and not when the string is used."""
+    if _may_change(args):
+        return Text(str, callbacks.handle_of(function, args, is_kept=False))
+    return Text(function, *args)
 
-    __eq__ = __lt__ = __gt__ = __le__ = __ge__ = __mul__ = __rmul__ = __mod__ = _unsupported
-    __hash__ = __bool__ = __len__ = __iter__ = __getitem__ = __str__ = __repr__ = _unsupported
+
+def _may_change(x: Any) -> bool:
+    if isinstance(x, (tuple, Either)):
+        return any(map(_may_change, x.choices if isinstance(x, Either) else x))
+    if isinstance(x, Traced):
+        return x.kind is Kind.ARRAY
+    return isinstance(x, (Mutable, dict))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import enum
 import functools
 import inspect
+import itertools
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,27 +22,22 @@ from ..graph import INT, OBJECT, Argument, Builder, Param, Type, Value, as_size,
 from ..graph.interface import MISSING, SMALL, Guard, Input, Path
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, is_implemented
 from ..library.operands import DTYPES, LONGEST, checked_dtype
-from ..library.traced import UNARY
-from .containers import MOST_UNROLLED, Dict, List, Set
-from .forms import Items, Scalar, Storage
+from .containers import MOST_UNROLLED, Dict, Set
+from .draws import RandomSource
+from .forms import Scalar
+from .leases import LEGACY
+from .lists import List, Unopened
 from .markers import Intrinsic, Wrapper
-from .objects import BINARY, Instance
-from .state import Compound, Lazy, Mutable
+from .objects import Bound, Instance, Partial
+from .state import Lazy, Mutable
+from .storage import Items, Storage
 
 _LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whatever its length.
 _IMMUTABLE = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type(np.sum)),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.NoneType, types.EllipsisType),
-    *(
-        np.ufunc,
-        enum.Enum,
-        Intrinsic,
-        Wrapper,
-        property,
-        np.finfo,
-        np.iinfo,
-        types.NotImplementedType,
-    ),
+    *(np.ufunc, enum.Enum, Wrapper, property, np.finfo, np.iinfo, types.NotImplementedType),
+    *(Intrinsic, types.UnionType, type(np.random.default_rng), type(np.s_)),
 )
 _COMPARABLE = (str, bytes, range, frozenset, np.dtype)
 
@@ -64,30 +60,6 @@ class Unread(Lazy):
         self.force = functools.cache(read)  # type: ignore[method-assign]
 
 
-class Bound(Compound):
-    """A method, with its instance."""
-
-    python_type = types.MethodType
-    realise = staticmethod(types.MethodType)
-
-    def __init__(self, function: Any, instance: Any) -> None:
-        self.function, self.instance = function, instance
-
-    def parts(self) -> tuple[Any, ...]:
-        return self.function, self.instance
-
-
-class Partial(Compound):
-    python_type = functools.partial
-    realise = staticmethod(lambda f, args, keywords: functools.partial(f, *args, **keywords))
-
-    def __init__(self, function: Any, args: tuple[Any, ...], keywords: Dict) -> None:
-        self.function, self.args, self.keywords = function, args, keywords
-
-    def parts(self) -> tuple[Any, ...]:
-        return self.function, self.args, self.keywords
-
-
 class Opaque(Mutable):
     """An object known only by its type, or a function known only by its code and closure."""
 
@@ -100,13 +72,6 @@ class Opaque(Mutable):
             f"a {self.python_type.__name__} cannot be used like this in compiled code",
             hint="pass arrays, numbers, tuples, lists, dicts or instances of plain classes",
         )
-
-
-for _name in (
-    *(*BINARY, *UNARY, "hash", "bool", "len", "iter", "index", "float"),
-    *("getitem", "setitem", "delitem", "contains", "str", "repr", "format"),
-):
-    setattr(Opaque, f"__{_name}__", Opaque._unsupported)
 
 
 class Outside:
@@ -136,6 +101,10 @@ class Outside:
         if path not in self._read:
             self._read[path] = self._number(number, path)
         return self._read[path]
+
+    def constant(self, obj: Any) -> Any:
+        """As `read`, for an object that is the same one at every call."""
+        return self.read(obj, Path.to(obj))
 
     def later(self, obj: Any, path: Path) -> Lazy:
         return Unread(lambda: self.read(obj, path))
@@ -169,10 +138,22 @@ class Outside:
             return self._array(obj, path)
         if cls is types.FunctionType and path.is_from_argument and "<" in obj.__qualname__:
             return self._mutable(obj, path)  # It may be made anew for each call.
+        if cls is types.MethodType and obj.__self__ is LEGACY and not path.is_from_argument:
+            self.guard(path, "is", obj)
+            return Bound(obj.__func__, self.constant(LEGACY))
+        if cls is types.BuiltinFunctionType and type(obj.__self__) in (np.ndarray, list, dict):
+            self.guard(path, "type", cls)
+            method = getattr(type(obj.__self__), self.attribute(obj, path, "__name__"))
+            return Bound(method, self.attribute(obj, path, "__self__"))
         if cls is types.MethodType:
             self.guard(path, "type", cls)
             return Bound(*(self.attribute(obj, path, name) for name in ("__func__", "__self__")))
-        if obj is MISSING or is_implemented(obj) or isinstance(obj, _IMMUTABLE):
+        if (
+            obj is MISSING
+            or is_implemented(obj)
+            or is_subscriptable(obj)
+            or isinstance(obj, _IMMUTABLE)
+        ):
             owner = getattr(obj, "__self__", None) if cls is types.BuiltinFunctionType else None
             self.guard(path, "is" if owner is None or inspect.ismodule(owner) else "equals", obj)
             return obj
@@ -190,8 +171,8 @@ class Outside:
             return Partial(
                 *(self.attribute(obj, path, name) for name in ("func", "args", "keywords"))
             )
-        if cls is set:
-            self.guard(path, "equals", set(obj))
+        if cls is set and all(map(_is_plain_key, obj)):
+            self._keys(obj, path)
             return Set(obj)
         return self._mutable(obj, path)
 
@@ -230,6 +211,13 @@ class Outside:
             )
         self.guard(path, "type", type(obj))
         self.guard(path, "length", len(obj))
+
+    def _keys(self, keys: Any, path: Path) -> None:
+        """Guard the keys of a dict or set, and their order."""
+        self._sized(keys, path)
+        self.guard(path.apply(tuple), "equals", tuple(keys))
+        if not all(type(key) is str for key in keys):  # for 1, 1.0 and True are equal
+            self.guard(path.apply(tuple).apply(repr), "equals", repr(tuple(keys)))
 
     def _input(self, step: Input) -> None:
         self.steps.append(step)
@@ -286,11 +274,12 @@ class Outside:
         cls, handle = type(obj), self._handle(path)
         self.guard(path, "type", cls)
         if cls is list:
-            found = List(self._list_contents(obj, path), handle)
-        elif cls is dict and all(type(key) in (str, int) for key in obj):
-            self._sized(obj, path)
-            self.guard(path.apply(tuple), "equals", tuple(obj))
+            found = List(Unopened(path, lambda: self._list_contents(obj, path)), handle)
+        elif cls is dict and all(map(_is_plain_key, obj)):
+            self._keys(obj, path)
             found = Dict({key: self.later(obj[key], path.entry(key)) for key in obj}, handle)
+        elif cls in (np.random.Generator, np.random.RandomState):
+            found = RandomSource(cls, handle, obj, path)
         elif is_plain_class(cls):
             found = Instance(cls, (obj, path), handle)
         else:
@@ -303,9 +292,11 @@ class Outside:
         if numbers is None:
             self._sized(items, path)
             return Items(self.later(item, path.at(k)) for k, item in enumerate(items))
+        self.guard(path.at(0), "type", type(items[0]))
         array = self._array(numbers, path.apply(_numbers_of)).value
         with self.builder.inside(self.top):
-            stored = Storage.of(Scalar(Kind.PYTHON, array.dtype), Items())
+            kind = Kind.PYTHON if type(items[0]) in PYTHON_NUMBERS else Kind.SCALAR
+            stored = Storage.of(Scalar(kind, array.dtype), Items())
             (column,) = stored.columns
             ops.nest(array.shape, lambda i: emit(ops.Put(column, i[0], emit(ops.Load(array, i)))))
         self.values.add(column)
@@ -323,23 +314,34 @@ class Outside:
         self._apart.add(id(x))
 
     def finish(self) -> None:
-        entries = list(self._mutables.values())
-        for _, path, x in entries:
-            for _, other_path, other in entries if id(x) in self._apart else ():
-                if other is not x and other.python_type is x.python_type:
-                    self.steps.append(Guard(path, "other", other_path))
+        entries = self._mutables.values() if self._apart else ()
+        for (_, path, x), (_, other_path, other) in itertools.combinations(entries, 2):
+            if x.python_type is other.python_type and not self._apart.isdisjoint(
+                map(id, (x, other))
+            ):
+                self.steps.append(Guard(path, "other", other_path))
+
+
+def is_subscriptable(obj: Any) -> bool:
+    """Whether this is `np.mgrid` or one of its kind."""
+    return any(obj is x for x in (np.mgrid, np.ogrid, np.r_, np.c_))
+
+
+def _is_plain_key(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(_is_plain_key, key))
+    return key is None or (isinstance(key, (str, int, float, enum.Enum, np.integer)) and key == key)
 
 
 def _numbers_of(items: list[Any]) -> np.ndarray | None:
     kinds = set(map(type, items))
-    if len(kinds) != 1 or kinds.pop() not in PYTHON_NUMBERS:
+    if len(kinds) != 1 or not issubclass(
+        kind := kinds.pop(), (*PYTHON_NUMBERS, np.number, np.bool_)
+    ):
         return None
     array = np.array(items)
-    return (
-        array
-        if type(array[:1].tolist()[0]) is type(items[0]) and array.dtype.kind in "bifc"
-        else None
-    )
+    is_exact = (kind in PYTHON_NUMBERS or kind is array.dtype.type) and array.dtype == kind
+    return array if is_exact and array.dtype in DTYPES else None
 
 
 def is_plain_class(cls: type) -> bool:

@@ -4,23 +4,49 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import sysconfig
+import traceback
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import FrameType, FunctionType
 from typing import Any
 
-from ..conversion import defaults
+from ..conversion import defaults, room_to_recurse
 from ..errors import NotDifferentiable, Source, StagingError
 from ..graph import Builder, Facts, Graph, InvalidGraph, Size, Value, building, sizes, verify
 from ..graph.interface import Interface, Literally, Path, Recipe
 from ..library import Unreachable
-from . import builtins, callbacks, calls, contexts, data, logic, statements, variables
+from . import (
+    builtins,
+    callbacks,
+    calls,
+    contexts,
+    data,
+    exceptions,
+    logic,
+    operators,
+    prelude,
+    statements,
+    variables,
+)
 from .attributes import Attributes
 from .control import Control
+from .draws import Leases
+from .forms import Form
 from .outside import History, Outside
-from .state import Scope, Slot, stager, staging
+from .state import Scope, Slot, StartOver, stager, staging
 
-_RECURSION_ROOM = 20_000  # Python frames; an `elif` or a nested block takes about ten
+_LIBRARIES = (sysconfig.get_path("stdlib"), "<frozen")
+_MOST_STARTS = 32  # Each list that is shared or read late asks for one or two.
+
+
+@dataclass
+class Lessons:
+    """What staging has to know before it can learn it, and so starts over for."""
+
+    shared: dict[Hashable, Form | None] = field(default_factory=dict)  # see `storage.Shared`
+    opened: set[Path] = field(default_factory=set)  # see `lists.Unopened`
 
 
 @dataclass
@@ -37,7 +63,23 @@ def stage(
     history: History,
 ) -> Staged:
     """Record what `function` does, for every call that passes the guards that this one sets."""
-    active = Stager(history, definition(function))
+    lessons = Lessons()
+    for _ in range(_MOST_STARTS):
+        with suppress(StartOver):
+            return _stage(
+                Stager(history, lessons, definition(function)), function, args, keywords, is_static
+            )
+    reason = "the items of a list inside another list keep changing type"
+    raise StagingError(reason, "use an array", definition(function))
+
+
+def _stage(
+    active: Stager,
+    function: Any,
+    args: Sequence[Any],
+    keywords: Mapping[str, Any],
+    is_static: Callable[[int | str], bool],
+) -> Staged:
     builder, outside, packing = active.builder, active.outside, callbacks.Packing()
 
     def argument(position: int, key: int | str, obj: Any) -> Any:
@@ -47,25 +89,25 @@ def stage(
         staged_args = tuple(argument(k, k, obj) for k, obj in enumerate(args))
         entries = enumerate(keywords.items(), len(args))
         staged_keywords = {name: argument(k, name, obj) for k, (name, obj) in entries}
-        callee = outside.read(function, Path.to(function))
+        callee = outside.constant(function)
         recipe = packing.pack(active.call(callee, staged_args, staged_keywords))
         builder.region.results = packing.values
         return recipe
 
-    with building(builder), staging(active), _deep_recursion():
+    with building(builder), staging(active), room_to_recurse():
         try:
-            result = active.control.run(run)
+            result = exceptions.run(run)
         except Unreachable:
             result = Literally(None)
         except contexts.AtCompileTime as carried:
             raise carried.args[0] from None
         except StagingError as error:
-            at = error.at or active.locate(error) or definition(function)
             kind = NotDifferentiable if isinstance(error, NotDifferentiable) else StagingError
-            raise kind(error.reason, error.hint, at) from None
+            raise kind(error.reason, error.hint, error.at or active.locate(error)) from None
         except RecursionError as error:
             reason, hint = "this code is nested too deeply to compile", "split it into functions"
             raise StagingError(reason, hint, active.locate(error)) from None
+        active.leases.take_on_entry(builder.region)
     outside.finish()
     interface = Interface(len(args) + len(keywords), tuple(keywords), outside.steps, result)
     graph = Graph(builder.region, builder.facts, frozenset(packing.arrays))
@@ -83,16 +125,6 @@ def definition(function: Any) -> Source | None:
     return code and Source(code.co_filename, code.co_firstlineno, code.co_name)
 
 
-@contextmanager
-def _deep_recursion() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-
-
 def _hook(name: str, staged: Callable[..., Any]) -> Any:
     """In a `compile_time` block a hook means what it does in Python."""
     default = getattr(defaults, name)
@@ -102,8 +134,9 @@ def _hook(name: str, staged: Callable[..., Any]) -> Any:
 class Stager:
     """The state of one staging, and the overloads that its converted code runs under."""
 
-    def __init__(self, history: History, start: Source | None) -> None:
-        self.builder = Builder(Facts(), lambda: self.locate() or start)
+    def __init__(self, history: History, lessons: Lessons, definition: Source | None) -> None:
+        self.lessons, self.leases, self.definition = lessons, Leases(), definition
+        self.builder = Builder(Facts(), self.locate)
         self.outside = Outside(self.builder, history)
         self.control = Control()
         self.scope = Scope()
@@ -115,19 +148,37 @@ class Stager:
         self.unrollable: set[Value] = set()  # the indices of loops whose length can be known
         self.unrolled = 0
 
-    def locate(self, error: BaseException | None = None) -> Source | None:
-        """The innermost line of the user's that is running, or that raised."""
-        found, entry = None, error.__traceback__ if error else None
-        while entry:
-            if entry.tb_frame.f_code.co_filename in self.sources:
-                found = (entry.tb_frame.f_code, entry.tb_lineno)
-            entry = entry.tb_next
-        frame = None if found else sys._getframe(1)
+    def note_source(self, function: FunctionType) -> None:
+        """Errors point at the user's lines, and not into Python's own library or ours."""
+        filename = function.__code__.co_filename
+        is_library = filename.startswith(_LIBRARIES) and "-packages" not in filename
+        if not (is_library or filename == prelude.__file__):
+            self.sources.add(filename)
+
+    def _running(self) -> FrameType | None:
+        frame: FrameType | None = sys._getframe(2)
         while frame and frame.f_code.co_filename not in self.sources:
             frame = frame.f_back if frame.f_code is not stage.__code__ else None
-        if frame:
-            found = (frame.f_code, frame.f_lineno)
-        return found and Source(found[0].co_filename, found[1], found[0].co_name)
+        return frame
+
+    def site(self) -> Hashable:
+        """The user's instruction that is running."""
+        frame = self._running()
+        return frame and (frame.f_code, frame.f_lasti)
+
+    def locate(self, error: BaseException | None = None) -> Source | None:
+        """The innermost line of the user's that raised, or else that is running."""
+        frames = traceback.walk_tb(error.__traceback__) if error is not None else ()
+        lines = [
+            (frame, line) for frame, line in frames if frame.f_code.co_filename in self.sources
+        ]
+        if lines:
+            frame, line = lines[-1]
+        elif running := self._running():
+            frame, line = running, running.f_lineno
+        else:
+            return self.definition
+        return Source(frame.f_code.co_filename, line, frame.f_code.co_name)
 
     def can_unroll(self, size: Size) -> bool:
         """Whether unrolling the loops around this point would make a size concrete."""
@@ -142,6 +193,9 @@ class Stager:
     delete = staticmethod(variables.delete)
     each = staticmethod(statements.each)
     call = _hook("call", calls.call)
+    operate = _hook("operate", operators.operate)
+    exception = _hook("exception", exceptions.exception)
+    imported = _hook("imported", variables.imported)
     attributes = _hook("attributes", Attributes)
     items = _hook("items", data.Subscripts)
     display = _hook("display", data.display)

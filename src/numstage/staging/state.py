@@ -7,13 +7,14 @@ change, and a failed attempt is undone. The user's real objects are never touche
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ..errors import StagingError
-from ..graph import Value, sizes
+from ..graph import Size, Value, sizes
 from ..graph.interface import MISSING
 from ..library import Traced
 
@@ -47,9 +48,21 @@ def type_of(x: Any) -> type:
     return getattr(x, "python_type", type(x)) if is_staged else type(x)
 
 
+def takes(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
+    try:
+        inspect.signature(function).bind(*args, **keywords)
+    except TypeError:
+        return False
+    return True
+
+
 def now() -> int:
     """A moment, on the clock that also numbers the graph's values."""
     return sizes.Symbol().number
+
+
+class StartOver(BaseException):
+    """Staging has learnt something that it needed to know earlier."""
 
 
 class Lazy:
@@ -108,6 +121,69 @@ class StandIn:
     # NumPy's scalars defer to an operand that has this.
     __array_ufunc__ = None
 
+    def _unsupported(self, *args: Any) -> Any:
+        refuse(f"this use of a {self.python_type.__name__}")
+
+    # Python has an answer to these for any object, or an error that does not name the class.
+    def __bool__(self) -> bool:
+        return self._unsupported()
+
+    def __index__(self) -> int:
+        return self._unsupported()
+
+    def __repr__(self) -> str:
+        return self._unsupported()
+
+    def __format__(self, spec: str) -> str:
+        return self._unsupported()
+
+
+class Lost(StandIn):
+    """What is left of something that cannot leave the region that made it."""
+
+    @staticmethod
+    def refusal(name: str = "this value") -> StagingError:
+        return StagingError(
+            f"{name} was made inside a compiled loop or branch, and cannot be used outside it",
+            hint="make it beforehand, or keep only arrays, numbers and containers of them",
+        )
+
+    @property
+    def python_type(self) -> type:  # type: ignore[override]
+        raise self.refusal()
+
+
+class Either(StandIn):
+    """One of several unlike values, told apart by a tag. Using it takes a branch for each."""
+
+    def __init__(self, tag: Size, choices: dict[int, Any] | Sequence[Any]) -> None:
+        self.tag = tag
+        self.by_tag = choices if isinstance(choices, dict) else dict(enumerate(choices))
+
+    @property
+    def choices(self) -> list[Any]:
+        return list(self.by_tag.values())
+
+    @property
+    def python_type(self) -> type:  # type: ignore[override]
+        refuse("this use of a value whose type depends on the path taken", "give it one type")
+
+    def split(self, use: Callable[[Any], Any]) -> Any:
+        def chain(cases: Iterator[tuple[int, Any]], left: int) -> Any:
+            tag, choice = next(cases)
+            if left == 1:
+                return use(choice)
+            holds = sizes.equal(self.tag, tag)
+            return stager().control.branch(
+                holds, lambda: use(choice), lambda: chain(cases, left - 1)
+            )
+
+        return chain(iter(self.by_tag.items()), len(self.by_tag))
+
+    def __iter__(self) -> Iterator[Any]:
+        items = self.split(tuple)
+        return self._unsupported() if isinstance(items, Either) else iter(items)
+
 
 class Compound(StandIn):
     """An immutable stand-in that is nothing but its parts."""
@@ -130,6 +206,8 @@ class Compound(StandIn):
 class Mutable(StandIn):
     """A stand-in with an identity, whose contents are in slots."""
 
+    origins: frozenset[Hashable] = frozenset()  # the places in the code that may have made it
+
     def __init__(self, handle: Any = None) -> None:
         self.born = now() if handle is None else ALWAYS
         # The real object, if there is one, which each change must then reach too.
@@ -145,7 +223,7 @@ class Mutable(StandIn):
             )
 
     def contents(self) -> Any:
-        raise NotImplementedError
+        return None
 
     @classmethod
     def from_contents(cls, python_type: type, contents: Any) -> Mutable:

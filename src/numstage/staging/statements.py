@@ -11,13 +11,16 @@ from ..conversion import For, If, defaults, run_clauses
 from ..errors import StagingError
 from ..graph import BOOL, Size, Value, current, sizes
 from ..library import NeedsConcrete, Series, number
-from ..library.operands import concrete
+from ..library.operands import concrete, refuse_unless
 from . import iterators
-from .containers import MOST_UNROLLED, Dict, DictView, List
-from .control import Raised
-from .forms import Either
+from .containers import MOST_UNROLLED, Dict, DictView
+from .exceptions import Raised
+from .lists import List
 from .logic import condition
-from .state import Slot, refuse, stager
+from .state import Either, Slot, refuse, stager
+from .storage import Shared
+
+_RESIZED = "changing the length of a list while looping over it"
 
 Closure = Callable[[], Any]
 Body = Callable[[Any], Any]
@@ -61,11 +64,12 @@ def while_stmt(
 
 
 def for_stmt(iterable: Any, body: Body, proceed: Closure | None, writes: Sequence[str]) -> None:
+    iterable = iterators.iterable_of(iterable)
     if isinstance(iterable, Either):
         iterable.split(lambda choice: for_stmt(choice, body, proceed, writes))
     elif isinstance(iterable, iterators.Generator):
         iterable.consume()
-        clauses = _Clauses(proceed)
+        clauses = _Clauses(proceed, unrolls=False)
         run_clauses(clauses, iterable.first, iterable.clauses, lambda: body(iterable.element()))
     elif isinstance(iterable, (Dict, DictView)):
         _unroll(iter(iterable), body, proceed)
@@ -76,16 +80,23 @@ def for_stmt(iterable: Any, body: Body, proceed: Closure | None, writes: Sequenc
 def _for_series(series: Series, body: Body, proceed: Closure | None, writes: Sequence[str]) -> None:
     lists = iterators.watched(series)
 
-    def trip(item: Any) -> None:
-        before = [x.length for x in lists]
-        body(item)
-        if before != [x.length for x in lists]:
-            refuse("changing the length of a list while looping over it", "loop over a copy")
+    def check(lengths: Sequence[Size]) -> None:
+        for (watched, _), length in zip(lists, lengths):
+            is_same = sizes.equal(watched.length, length)
+            if is_same != 1 and not isinstance(watched.state.value, Shared):
+                refuse(_RESIZED, "loop over a copy")
+            refuse_unless(is_same, f"{_RESIZED} is not supported", "loop over a copy")
 
+    def trip(item: Any) -> None:
+        before = [watched.length for watched, _ in lists]
+        body(item)
+        check(before)
+
+    check([length for _, length in lists])
     site = getattr(body, "__code__", None)
     if iterators.is_fixed(series):
         count = concrete(series.length, "the length of this sequence")
-        _unroll(map(series.item, range(count)), trip, proceed)
+        _unroll(iter(range(count)), lambda i: trip(series.item(i)), proceed)
     elif isinstance(series, iterators.Range) and type(series.step) is int and series.step == 1:
         start, stop = library.size(series.start), library.size(series.stop)
         each(start, stop, lambda i: trip(number(i)), site, proceed, writes)
@@ -149,7 +160,7 @@ def comprehension(
     if kind is None:
         return iterators.Generator(first, clauses, element)
     items = List.of(())
-    run_clauses(_Clauses(None), first, clauses, lambda: items.append(element()))
+    run_clauses(_Clauses(None, unrolls=True), first, clauses, lambda: items.append(element()))
     return items if kind is list else stager().call(kind, (items,), {})
 
 
@@ -158,8 +169,9 @@ class _Clauses:
 
     if_stmt = staticmethod(if_stmt)
 
-    def __init__(self, proceed: Closure | None) -> None:
-        self.proceed = proceed
+    def __init__(self, proceed: Closure | None, unrolls: bool) -> None:
+        self.proceed, self.unrolls = proceed, unrolls
 
     def for_stmt(self, iterable: Any, body: Body, _: None, writes: Sequence[str]) -> None:
-        for_stmt(iterators.short_range_as_tuple(iterable), body, self.proceed, writes)
+        items = iterators.short_range_as_tuple(iterable) if self.unrolls else iterable
+        for_stmt(items, body, self.proceed, writes)

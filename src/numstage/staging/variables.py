@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import sys
 import types
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -10,8 +11,11 @@ from typing import Any
 from ..conversion import defaults
 from ..graph.interface import MISSING, Path
 from ..library import Traced
-from . import callbacks, calls
-from .attributes import bound_value
+from . import callbacks
+from .attributes import bound_value, get_attribute
+from .constants import is_constant, real
+from .containers import Dict
+from .draws import RandomSource
 from .objects import Instance
 from .outside import Opaque, Unread
 from .state import ALWAYS, Slot, refuse, stager
@@ -80,10 +84,14 @@ def read(slot: Slot) -> Any:
 def _as_plain(x: Any) -> Any:
     if isinstance(x, Instance) and x.outside:
         return x.outside[0]
-    return x.obj if isinstance(x, Opaque) else calls.real(x) if calls.is_constant(x) else x
+    if isinstance(x, (Opaque, RandomSource)) and x.obj is not None:
+        return x.obj
+    return real(x) if is_constant(x) else x
 
 
 def assign(slot: Slot, value: Any) -> None:
+    if type(value) is dict and not stager().is_plain:
+        value = Dict(value)  # Python itself makes the dict of a `**keywords` parameter.
     if not isinstance(slot, OutsideVariable):
         if isinstance(value, Traced) and not value.value.name:
             value.value.name = stager().name_prefix + slot.name
@@ -96,6 +104,10 @@ def assign(slot: Slot, value: Any) -> None:
     else:
         refuse("`nonlocal` in a function that is passed as an argument")
     slot.set(value)
+
+
+def imported(value: Any, module: str, name: str) -> Any:
+    return get_attribute(sys.modules[module], name)
 
 
 def delete(slot: Slot) -> None:

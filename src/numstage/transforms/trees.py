@@ -11,10 +11,10 @@ import numpy as np
 from ..errors import StagingError
 from ..library import PYTHON_NUMBERS, Traced, trace
 from ..staging.attributes import get_attribute
-from ..staging.containers import Dict, List
-from ..staging.forms import Either
+from ..staging.containers import Dict
+from ..staging.lists import List
 from ..staging.objects import Instance
-from ..staging.state import type_of
+from ..staging.state import Either, type_of
 
 
 def is_leaf(x: Any) -> bool:
