@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_TINY, _SHORT, _MEDIUM = [0, 1, 1, 2, 3], [2, 3, 3, 4, 4, 5, 6, 7], [3, 7, 8, 9, 15, 16, 17, 21, 33, 40]
+_TINY, _SHORT, _MEDIUM = (
+    [0, 1, 1, 2, 3],
+    [2, 3, 3, 4, 4, 5, 6, 7],
+    [3, 7, 8, 9, 15, 16, 17, 21, 33, 40],
+)
 _LONG = [2, 5, 19, 70, 130, 260, 300, 700, 2100, 30_001]
 _MOST_OPERATIONS, _MOST_ELEMENTS = 12_000, 2_000_000
 _LAYOUTS = ["C"] * 6 + ["Fortran", "strided", "reversed", "inset"]
