@@ -1,7 +1,7 @@
 """What a gradient costs beside our own compiled forward run, and how that cost grows."""
 
 import importlib.util
-import resource
+import re
 import subprocess
 import sys
 import timeit
@@ -55,14 +55,19 @@ GROWTH = {
 }
 
 
+def kilobytes(field):
+    """Linux's count of this process's memory. `getrusage` would report its parent's peak."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
 def measure_growth(name):
     """In a process of its own, since the peak of its memory never falls."""
     function, n = GROWTH[name]
     gradient, x = ns.grad(function), np.full(n, 1.5)
     gradient(x[:100])
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = kilobytes("VmRSS")
     seconds = best_time(gradient, x)
-    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    grown = kilobytes("VmHWM") - before
     print(f"| {name} | {seconds * 1e3:.1f} ms | {grown / 1024:.1f} MB |")
 
 
