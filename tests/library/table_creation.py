@@ -85,4 +85,13 @@ CASES = [
     Case(np.indices, lambda n: np.indices((n, n + 1)), width),
     Case(np.indices, lambda n: np.indices((n, 2), float, sparse=True), width),
     Case(np.ix_, lambda x: x[np.ix_(x[:, 0] > 0, [1, 0, -1])], one_matrix),
+    Case(np.mgrid.__getitem__, lambda n: np.mgrid[:n, 2 : n + 3 : 2], width),
+    Case(np.mgrid.__getitem__, lambda n: np.mgrid[-1 : 1 : n * 1j, 0:2:0.3], width, ulps=0),
+    Case(np.mgrid.__getitem__, lambda n: (np.mgrid[1:n], np.mgrid[0 : 3 : n * 1j]), count, ulps=0),
+    Case(np.ogrid.__getitem__, lambda n: np.ogrid[:n, 0:1:5j], width, ulps=0),
+    Case(np.r_.__getitem__, lambda x: np.r_[0, x, 1:4, 0:1:3j], lambda n: (vector(n),)),
+    Case(np.r_.__getitem__, lambda x: np.r_[0.5, x], lambda n: (vector(n, np.float32),)),
+    Case(np.c_.__getitem__, lambda x: np.c_[x, x[:, 0]], one_matrix),
+    Case(np.s_.__getitem__, lambda x: x[np.s_[1:, ::2]], one_matrix),
+    Case(np.index_exp.__getitem__, lambda x: x[np.index_exp[1:]], one_matrix),
 ]

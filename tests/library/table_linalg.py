@@ -89,6 +89,8 @@ CASES = [
     Case(linalg.svd, lambda x: (*linalg.svd(x), linalg.svd(x.T, False).U), m, largest=LAPACK),
     Case(linalg.svd, lambda x: linalg.svd(x * np.nan), m, raises=linalg.LinAlgError),
     Case(linalg.svdvals, lambda x: linalg.svdvals(x), c, largest=LAPACK),
+    Case(linalg.qr, lambda x: linalg.qr(x), c, largest=LAPACK),
+    Case(linalg.qr, lambda x: linalg.qr(x.T, "r"), m, largest=LAPACK),
     Case(linalg.pinv, lambda x: linalg.pinv(x), m, largest=LAPACK),
     Case(
         linalg.lstsq,

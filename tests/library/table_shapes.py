@@ -71,7 +71,7 @@ CASES = [
     Case(np.reshape, lambda x: x.reshape(x.size + 1), m, raises=ValueError),
     Case(np.reshape, lambda x, n: x.reshape(n, n), lambda n: (vector(0), 2**32), raises=ValueError),
     Case([np.ravel, np.ndarray.ravel], lambda x: (np.ravel(x), x.T.ravel("F")), m),
-    Case(np.ndarray.flatten, lambda x: (x.flatten(), x.flatten("F")), m),
+    Case(np.ndarray.flatten, lambda x: (x.flatten(), x.flatten("F"), x.ravel("K")), m),
     Case(np.ndarray.reshape, write_through_reshapes, m),
     # Joins
     Case(np.stack, lambda x, y: np.stack([x, y], 1), mixed),

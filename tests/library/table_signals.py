@@ -26,9 +26,9 @@ def samples(n):
     return vector(n), np.linspace(-2, 2, 50), vector(50)
 
 
-def awkward_samples(n):
-    points = np.resize([np.nan, -1, 0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, np.inf], n)
-    return points, np.array([0, 1, 1, 2, 3, 4.0]), np.array([1, 2, np.inf, np.inf, 3, 4])
+def interpolate_awkwardly(n):
+    points = np.array([np.nan, -1, 0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, np.inf])
+    return np.interp(points, [0, 1, 1, 2, 3, 4], [1, 2, np.inf, np.inf, 3, 4], -n, n)
 
 
 def every_mode(function, a, b):
@@ -44,6 +44,9 @@ CASES = [
     Case(np.gradient, lambda x: np.gradient(x[:1]), v, raises=ValueError),
     Case(np.polyval, lambda x, p: np.polyval(p, x), with_kernel(5), ulps=0),
     Case(np.polyval, lambda x: (np.polyval([1, 2, 3], x), np.polyval(x, 0.5)), v),
+    Case(np.interp, lambda x, xp, fp: np.interp(x, xp, fp), samples, ulps=0),
+    Case(np.interp, lambda x, xp, fp: np.interp(x[0], xp, fp), samples, ulps=0),
+    Case(np.interp, interpolate_awkwardly, lambda n: (n,), largest=0),
     Case(np.convolve, lambda x, k: np.convolve(x, k), with_kernel(5)),
     Case(np.convolve, lambda x, k: every_mode(np.convolve, x, k), with_kernel(40)),
     Case(np.convolve, lambda x, k: every_mode(np.convolve, k, x), with_kernel(4, np.int8)),

@@ -42,7 +42,7 @@ from .operands import (
     write,
 )
 from .registry import implements
-from .traced import FUNCTIONS, Kind, Layout, Traced
+from .traced import Kind, Layout, Traced
 
 _OUT_OF_BOUNDS = "index {} is out of bounds for an axis of size {}"
 
@@ -309,7 +309,7 @@ def setitem(x: Traced, index: Any, contents: Any) -> None:
     elif only_mask and parts[0].ndim == x.ndim and value.ndim > 1:
         raise TypeError("boolean array indexing assignment requires a 0 or 1-dimensional input")
     else:
-        scatter(selection, _without_leading_ones(value, len(selection.shape)))
+        _scatter(selection, _without_leading_ones(value, len(selection.shape)))
 
 
 def _is_whole(part: Any) -> bool:
@@ -321,8 +321,8 @@ def _is_same_view(a: Value, b: Value) -> bool:
     return isinstance(a, ops.View) and isinstance(b, ops.View) and a.fields() == b.fields()
 
 
-def scatter(selection: _Selection, contents: Value, function: str | None = None) -> None:
-    """Store, or fold in, each element in turn. All operands are read before the first store."""
+def _scatter(selection: _Selection, contents: Value) -> None:
+    """Store each element in turn. All operands are read before the first store."""
     order = selection.order
     contents = stretch_into(copy_of(contents), tuple(selection.shape[axis] for axis in order))
     indices = [copy_of(x) for x in selection.indices]
@@ -332,29 +332,9 @@ def scatter(selection: _Selection, contents: Value, function: str | None = None)
         picked = tuple(as_size(emit(ops.Load(x, outer))) for x in indices)
 
         def store(inner: ops.Index) -> None:
-            element: Value = emit(
-                ops.Load(contents, tuple((outer + inner)[axis] for axis in order))
-            )
-            if function:
-                old = ops.cast(emit(ops.Load(selection.view, picked + inner)), element.dtype)
-                element = ops.cast(ops.apply(function, old, element), selection.view.dtype)
+            element = emit(ops.Load(contents, tuple((outer + inner)[axis] for axis in order)))
             emit(ops.Store(selection.view, picked + inner, element))
 
         ops.nest(selection.shape[count:], store)
 
     ops.nest(selection.shape[:count], place)
-
-
-def _at(ufunc: np.ufunc, x: Traced, index: Any, operand: Any) -> None:
-    parts, is_element = _parts(x, index)
-    selection = None if is_element else _select(x, parts)
-    if selection is None or not selection.indices:
-        x[index] = ufunc(x[index], operand)
-        return
-    operand = FUNCTIONS[np.asarray](operand)
-    dtype = ufunc.resolve_dtypes((x.dtype, operand.dtype, None))[0]
-    scatter(selection, ops.cast(operand.value, dtype), ufunc.__name__)
-
-
-for _ufunc in (np.add, np.subtract, np.multiply, np.maximum, np.minimum):
-    FUNCTIONS[_ufunc.at] = lambda *args, ufunc=_ufunc: _at(ufunc, *args)

@@ -11,10 +11,11 @@ from numpy.linalg import LinAlgError, _linalg, _umath_linalg
 
 from .. import ops
 from ..errors import Failure
-from ..graph import DType, Param, Shape, Type, emit, sizes
+from ..graph import DType, Param, Shape, Size, Type, Value, current, emit, sizes
 from .contractions import INNER_MISMATCH, batched, matmul
 from .creation import array, asarray, full
-from .matrices import eye
+from .joins import slab
+from .matrices import eye, triu
 from .operands import (
     FLOAT,
     Unsupported,
@@ -138,8 +139,10 @@ def lapack(
     operands: Sequence[tuple[Traced, Shape]],
     results: Sequence[Shape],
     failure: str | None = None,
+    overwrites: bool = False,
 ) -> list[Any]:
-    """Call a routine whose operands and results have these core shapes."""
+    """Call a routine whose operands and results have these core shapes. If it `overwrites` its
+    first operand, what it leaves there is one more result."""
     routine: np.ufunc = getattr(_umath_linalg, name)
     working, final = _dtypes(*(x for x, core in operands if core))
     loop = next(types for types in routine.types if types[0] == working.char)
@@ -149,8 +152,9 @@ def lapack(
         batched(ops.cast(x.value, dtype), batch, core) for (x, core), dtype in zip(operands, takes)
     )
     given = [Param(Type(dtype, batch + core)) for core, dtype in zip(results, gives, strict=True)]
+    given += [Param(Type(working, inputs[0].shape))] if overwrites else []
     problem = Failure(LinAlgError, failure) if failure else None
-    emit(ops.Foreign(routine, inputs, problem, given=given))
+    emit(ops.Foreign(routine, inputs, problem, overwrites, given=given))
     rounded = {"f": np.finfo(final).dtype, "c": final, "i": _RANK}
     return [computed(ops.cast(x, rounded[x.dtype.kind])) for x in given]
 
@@ -246,6 +250,36 @@ def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Any:
     return svd(x, compute_uv=False)
+
+
+@implements(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    if mode not in ("reduced", "complete", "r"):
+        raise Unsupported(f"mode {mode!r} is not supported", hint="use 'reduced' or 'complete'")
+    a = asarray(a)
+    (m, n), (working, final) = _matrix(a), _dtypes(a)
+    least, failure = sizes.minimum(m, n), "Incorrect argument found while performing QR"
+    a = a.astype(working)
+    scales, packed = lapack("qr_r_raw", [(a, (m, n))], [(least,)], failure, overwrites=True)
+
+    def expand(name: str, columns: Size) -> list[Value]:
+        operands = [(packed, (m, n)), (scales, (least,))]
+        return [lapack(name, operands, [(m, columns)], failure)[0].value]
+
+    if mode == "complete":
+        (q,) = ops.cond(
+            sizes.less(n, m), lambda: expand("qr_complete", m), lambda: expand("qr_reduced", m)
+        )
+        return _linalg.QRResult(Traced(q).astype(final), triu(packed).astype(final))
+    r = triu(Traced(slab(packed.value, a.ndim - 2, 0, least)))
+    if mode == "r" and not current().derivative_depth:
+        return r.astype(final)
+    factors: Sequence[Value] = (*expand("qr_reduced", least), r.value)
+    if current().derivative_depth:
+        given = [Param(Type(working, x.shape)) for x in factors]
+        factors = emit(ops.KnownRule("qr", (a.value,), tuple(factors), given=given)).given
+    result = _linalg.QRResult(*(Traced(x).astype(final) for x in factors))
+    return result.R if mode == "r" else result
 
 
 @implements(np.linalg.pinv)

@@ -259,14 +259,20 @@ def _solved_shape(wanted: list[Size], have: Shape) -> Shape:
     return tuple(known)
 
 
+def _is_by_columns(x: Traced, order: Any) -> bool:
+    if order not in ("C", "F") and not (order in ("A", "K") and x.layout is Layout.C_ORDER):
+        raise Unsupported(f"order={order!r} is not supported here", hint="use 'C' or 'F'")
+    return bool(order == "F")
+
+
 @implements(np.reshape)
 def reshape(x: Any, shape: Any, order: Any = "C") -> Traced:
     is_scalar = isinstance(x, Traced) and x.kind is Kind.SCALAR
     x, wanted = asarray(x), extents(shape)
-    if order == "F":
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    if _is_by_columns(x, order):
         return transpose(reshape(transpose(x), wanted[::-1]))
-    if order != "C":
-        raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
     new = _solved_shape(wanted, x.sizes)
     long = [k for k, n in enumerate(x.sizes) if n != 1]
     if [x.sizes[k] for k in long] == [n for n in new if n != 1]:
@@ -288,16 +294,13 @@ def reshape_method(x: Traced, first: Any, *rest: Any, order: Any = "C") -> Trace
 
 @implements(np.ravel, np.ndarray.ravel)
 def ravel(x: Any, order: Any = "C") -> Traced:
-    x = transpose(asarray(x)) if order == "F" else asarray(x)
-    if order not in ("C", "F"):
-        raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
+    x = asarray(x)
+    x = transpose(x) if _is_by_columns(x, order) else x
     is_exact = x.layout is not Layout.UNKNOWN
     return Traced(emit(ops.Reshape(x.value, (sizes.product(x.sizes),), None, is_exact, True)))
 
 
 @implements(np.ndarray.flatten)
 def flatten(x: Traced, order: Any = "C") -> Traced:
-    if order not in ("C", "F"):
-        raise Unsupported(f"order={order!r} is not supported", hint="use 'C' or 'F'")
-    ordered = transpose(x) if order == "F" else x
+    ordered = transpose(x) if _is_by_columns(x, order) else x
     return Traced(regrouped(copy_of(ordered.value), (sizes.product(x.sizes),)))

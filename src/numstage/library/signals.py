@@ -133,7 +133,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Tra
     # An infinite sample makes a NaN of the line from it, so try from the other end.
     y: Any = slope * (at - x0) + y0
     retried = slope * (at - x1) + y1
-    y = np.where(np.isnan(y), np.where(np.isnan(retried) & (y0 == y1), y0, retried), y)
+    y = np.where(
+        np.isnan(y) & ~np.isnan(at), np.where(np.isnan(retried) & (y0 == y1), y0, retried), y
+    )
     y = np.where((at == x0) | (number(n) == 1), y0, y)
     ends = [
         fp[k] if end is None else Traced(as_dtype(end, FLOAT))
