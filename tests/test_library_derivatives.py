@@ -48,7 +48,10 @@ NOT_UNIQUE = {np.linalg.eig, np.linalg.svd}  # Their vectors are checked below, 
 CASES = [
     case
     for case in collect()
-    if not case.raises and NOT_UNIQUE.isdisjoint(case.covers) and prepared(case)[1]
+    if case.is_smooth
+    and not case.raises
+    and NOT_UNIQUE.isdisjoint(case.covers)
+    and prepared(case)[1]
 ]
 
 

@@ -30,6 +30,7 @@ class Case:
     raises: type[Exception] | None = None
     stagings: int = 1
     largest: int = 1_000_000  # for the benchmark, where zero leaves the case out
+    is_smooth: bool = True  # whether it has a derivative, which ties and poles do not allow
 
     def __post_init__(self):
         self.covers = list(self.covers) if isinstance(self.covers, list | tuple) else [self.covers]
@@ -38,8 +39,13 @@ class Case:
     def name(self):
         code = self.function.__code__
         table = Path(code.co_filename).stem.removeprefix("table_")
-        subject = "".join(getattr(x, "__name__", x) for x in self.covers[:1])
+        subject = "".join(map(_short_name, self.covers[:1]))
         return f"{table}:{code.co_firstlineno}:{subject}"
+
+
+def _short_name(original):
+    owner, name = getattr(original, "__self__", None), getattr(original, "__name__", original)
+    return f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
 
 
 def collect():

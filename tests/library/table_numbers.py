@@ -10,7 +10,7 @@ from numstage.library.operands import DTYPES
 from .cases import Case, vector
 
 
-def each(covers, function, *makers, ulps=8, raises=None):
+def each(covers, function, *makers, ulps=8, **options):
     """A case that applies `function` to the Python numbers in some vectors, in a loop."""
 
     def loop(*vectors):
@@ -23,7 +23,7 @@ def each(covers, function, *makers, ulps=8, raises=None):
     def arguments(n):
         return tuple(make(n, seed) for seed, make in enumerate(makers))
 
-    return Case(covers, loop, arguments, ulps, raises, largest=1000)
+    return Case(covers, loop, arguments, ulps, largest=1000, **options)
 
 
 def reals(n, seed):
@@ -68,7 +68,7 @@ CASES = [
     each(pow, pow, large, large, large),
     each(pow, pow, complexes, complexes, ulps=64),
     each(pow, lambda z, w, k: (z * w, z / w, z**k, z**-3), complexes, complexes, small, ulps=0),
-    each(round, lambda x: (round(x, 2), round(x * 1000, -1)), near_ties, ulps=0),
+    each(round, lambda x: (round(x, 2), round(x * 1000, -1)), near_ties, ulps=0, is_smooth=False),
     each(round, lambda k: (round(k * 5, -1), round(k, 1)), small),
     each([int.bit_length, int.bit_count], lambda k: (k.bit_length(), (-k).bit_count()), large),
     each(
@@ -94,7 +94,8 @@ CASES = [
     *functions(math, "factorial", small),
     *functions(math, "isqrt", large),
     each(math.perm, math.perm, small, small),
-    each(math.lgamma, lambda x: 10 + math.lgamma(x), reals, ulps=1024),
+    each(math.lgamma, lambda x: 10 + math.lgamma(x), reals, ulps=1024, is_smooth=False),
+    each(math.lgamma, lambda x: math.lgamma(3 + x), fractions, ulps=16),
     each(math.acosh, lambda x: math.acosh(1 + abs(x)), reals),
     each(math.exp, lambda x: math.exp(100 * x), reals, raises=OverflowError),
     each(math.ldexp, math.ldexp, reals, small, ulps=0),
@@ -104,7 +105,7 @@ CASES = [
         cmath, "sqrt exp log log10 sin cos tan sinh cosh tanh phase polar", complexes, ulps=16
     ),
     *functions(cmath, "asin acos atan asinh acosh atanh", complexes, ulps=16),
-    *functions(cmath, "isnan isinf isfinite sqrt asin acos", unbounded),
+    *functions(cmath, "isnan isinf isfinite sqrt asin acos", unbounded, is_smooth=False),
     *functions(cmath, "exp log", unbounded, raises=ValueError),
     each(cmath.rect, cmath.rect, reals, reals),
     each(cmath.isclose, lambda z, w: cmath.isclose(z, w, abs_tol=1), complexes, complexes),

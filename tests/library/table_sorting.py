@@ -10,7 +10,7 @@ def integers(n):
 
 
 CASES = [
-    Case(np.sort, lambda x: np.sort(x), lambda n: (awkward(n),), ulps=0),
+    Case(np.sort, lambda x: np.sort(x), lambda n: (awkward(n),), ulps=0, is_smooth=False),
     Case(np.sort, lambda x: np.sort(x, axis=0), lambda n: (matrix(n),)),
     Case(
         np.sort,
@@ -33,9 +33,20 @@ CASES = [
         lambda n: (np.arange(-50, 50, 2), matrix(n, int)),
     ),
     Case(np.unique, lambda k: np.unique(k), lambda n: (vector(n, int),)),
-    Case(np.unique, lambda x: np.unique(x, return_counts=True), lambda n: (awkward(n),)),
+    Case(
+        np.unique,
+        lambda x: np.unique(x, return_counts=True),
+        lambda n: (awkward(n),),
+        is_smooth=False,
+    ),
     Case(np.unique, lambda k: np.unique(k, True, True, True), lambda n: (matrix(n, int),)),
     Case(np.unique, lambda x: np.unique(x[x > 9], True, True, True), lambda n: (vector(n),)),
+    Case(
+        np.unique,
+        lambda k, x: (np.unique(k << 57), np.unique(k[:0]), np.unique(x)),
+        lambda n: (vector(n, int), vector(n)),
+    ),
+    Case(np.isin, lambda j, k: np.isin(j << 57, k), integers),
     Case(np.isin, lambda j, k: np.isin(j, k), integers),
     Case(np.isin, lambda x: np.isin(x, x[::3], invert=True), lambda n: (awkward(n),)),
     Case(

@@ -5,21 +5,24 @@ from scipy import special
 
 from .cases import Case, awkward, matrix, side, vector
 
-UNARY = "erf erfc ndtr expit log_expit logit entr gammaln sici"
+ELEMENTWISE = "erf erfc ndtr expit log_expit logit entr xlogy xlog1py gammaln sici rel_entr"
+WITHOUT_DERIVATIVE = (special.sici, special.rel_entr)
 
 
-def unary(ufunc):
-    yield Case(ufunc, lambda x: ufunc(x), lambda n: (awkward(n),))
+def elementwise(ufunc):
+    def fractions(n):
+        return tuple(special.expit(vector(n, seed=seed)) for seed in range(ufunc.nin))
+
+    def edges(n):
+        vectors = awkward(n), awkward(n, "f"), vector(n, int)
+        return tuple((x, x[::-1])[: ufunc.nin] for x in vectors)
+
     yield Case(
-        ufunc,
-        lambda x, k: (ufunc(x), ufunc(k)),
-        lambda n: (awkward(n, "f"), vector(n, int)),
-        largest=0,
+        ufunc, lambda *args: ufunc(*args), fractions, is_smooth=ufunc not in WITHOUT_DERIVATIVE
     )
-
-
-def binary(ufunc):
-    return Case(ufunc, lambda x, y: ufunc(x, y), lambda n: (awkward(n), awkward(n)[::-1]))
+    yield Case(
+        ufunc, lambda *each: [ufunc(*args) for args in each], edges, largest=0, is_smooth=False
+    )
 
 
 def over_rows(function):
@@ -33,8 +36,7 @@ def over_rows(function):
 
 
 CASES = [
-    *(case for name in UNARY.split() for case in unary(getattr(special, name))),
-    *map(binary, (special.xlogy, special.xlog1py, special.rel_entr)),
+    *(case for name in ELEMENTWISE.split() for case in elementwise(getattr(special, name))),
     *(
         case
         for function in (special.logsumexp, special.softmax, special.log_softmax)

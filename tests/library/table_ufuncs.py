@@ -19,6 +19,8 @@ def dtypes_of(ufunc):
 
 def operands(ufunc, dtype, n):
     first, second = vector(n, dtype), vector(n, "i" if ufunc is np.ldexp else dtype, seed=1)
+    if second.dtype.kind == "f":
+        second += np.sign(second)  # A tiny divisor would put a jump within any finite difference.
     is_exponent = ufunc is np.power and dtype.kind == "i"
     return (first, abs(second) if is_exponent else second)[: ufunc.nin]
 
@@ -56,6 +58,7 @@ def methods(ufunc):
             lambda places, x, *others: ufunc.at(x, places, *others),
             lambda n: (np.arange(n) // 2 - n // 4, *operands(ufunc, dtype, n)),
             ulps=1e5 if ufunc is np.tan else 64,
+            is_smooth=ufunc is not np.tan,
         )
     if ufunc is np.ldexp:
         yield Case(
@@ -69,6 +72,7 @@ def methods(ufunc):
             ufunc.reduce,
             lambda x: (ufunc.reduce(x), ufunc.reduce(x, 1)),
             lambda n: (terms(ufunc, n),),
+            is_smooth=ufunc is not np.logaddexp2,  # which has no rule for its reduction
         )
         yield Case(
             ufunc.accumulate,
@@ -93,6 +97,11 @@ def pair(n):
     return vector(n), vector(n, seed=1)
 
 
+def exactly(covers, function, dtype=float):
+    """A case that must match to the bit, on NaNs, infinities and zeros too."""
+    return Case(covers, function, lambda n: (awkward(n, dtype),), ulps=0, is_smooth=False)
+
+
 OPERATORS = (*ARITHMETIC, *(f"i{name}" for name in ARITHMETIC), *COMPARISONS, *UNARY)
 
 CASES = [
@@ -101,14 +110,19 @@ CASES = [
     *(case for ufunc in UFUNCS for case in methods(ufunc)),
     *map(operator_case, OPERATORS),
     Case(np.add, lambda x, y: np.add(x, 1, out=y, where=x > 0), pair),
-    Case(np.add, lambda x, y: np.add(x[:-1], y[1:], out=x[1:], dtype=np.float32), pair),
+    Case(
+        np.add,
+        lambda x, y: np.add(x[:-1], y[1:], out=x[1:], dtype=np.float32),
+        pair,
+        is_smooth=False,
+    ),
     Case(np.add, lambda k: np.add(k, 0.5, out=k), lambda n: (vector(n, int),), raises=TypeError),
     Case(np.add, lambda k: k + 300, lambda n: (vector(n, np.uint8),), raises=OverflowError),
     Case(np.power, lambda k: np.power(k, k, out=k, where=k > 0), lambda n: (vector(n, int),)),
     Case(np.power, lambda k: k**k, lambda n: (vector(n, int),), raises=ValueError),
-    Case(np.power, lambda x: (x**0.5, x**-1, x**2, (x > 0) ** 2), lambda n: (awkward(n),), ulps=0),
+    exactly(np.power, lambda x: (x**0.5, x**-1, x**2, (x > 0) ** 2)),
     Case(np.divmod, lambda x, y: np.divmod(x, 2, out=(None, y)), pair),
-    Case(np.modf, lambda x: (np.modf(x), np.frexp(x)), lambda n: (awkward(n),), ulps=0),
+    exactly(np.modf, lambda x: (np.modf(x), np.frexp(x))),
     Case(
         np.less,
         lambda k: (k < -1, k < 2**64, k == None),  # noqa: E711
@@ -141,14 +155,12 @@ CASES = [
         lambda x: (np.isposinf(x), np.isneginf(x)),
         lambda n: (awkward(n),),
     ),
-    Case(np.nan_to_num, lambda x: np.nan_to_num(x, neginf=-3), lambda n: (awkward(n),), ulps=0),
-    Case(
-        np.nan_to_num, lambda x: np.nan_to_num(x, copy=False), lambda n: (awkward(n, "F"),), ulps=0
-    ),
-    Case(np.clip, lambda x: np.clip(x, 0, 1), lambda n: (awkward(n),), ulps=0),
+    exactly(np.nan_to_num, lambda x: np.nan_to_num(x, neginf=-3)),
+    exactly(np.nan_to_num, lambda x: np.nan_to_num(x, copy=False), np.complex64),
+    exactly(np.clip, lambda x: np.clip(x, 0, 1)),
     Case(np.ndarray.clip, lambda x, y: x.clip(y, y + 1, out=x), pair),
     Case(np.clip, lambda k: np.clip(k, -5, 300), lambda n: (vector(n, np.uint8),)),
-    Case([np.round, np.around], lambda x: np.round(x, 2), lambda n: (awkward(n),), ulps=0),
+    exactly([np.round, np.around], lambda x: np.round(x, 2)),
     Case(
         np.ndarray.round,
         lambda k, z: (k.round(-1), z.round(1)),
@@ -159,7 +171,7 @@ CASES = [
     Case(np.allclose, lambda x, y: (np.allclose(x, y), np.allclose(x, y, atol=9)), pair),
     Case(
         np.array_equal,
-        lambda x: (np.array_equal(x, x, equal_nan=True), np.array_equal(x, x[1:])),
-        lambda n: (awkward(n),),
+        lambda x, y: (np.array_equal(x, y, equal_nan=True), np.array_equal(x, y[1:])),
+        lambda n: (awkward(n), awkward(n)),
     ),
 ]

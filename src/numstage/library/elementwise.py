@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import BOOL, Size, constant, emit, sizes
+from ..graph import BOOL, Value, constant, emit, sizes
 from . import numbers
 from .creation import asarray
 from .operands import (
@@ -223,9 +223,11 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     a, b = asarray(a1), asarray(a2)
     if a.ndim != b.ndim:
         return False
-    # Comparing the part that they share needs no branch on the shapes.
-    shared = tuple(map(sizes.minimum, a.sizes, b.sizes))
-    x, y = (Traced(with_shape(z.value, shared)) for z in (a, b))
-    are_equal: Any = (x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y
-    same_shape: Size = sizes.product(map(sizes.equal, a.sizes, b.sizes))
-    return number(same_shape * condition(are_equal.all()), BOOL)
+
+    def compare() -> list[Value]:
+        x, y = a, Traced(with_shape(b.value, a.sizes))
+        are_equal: Any = (x == y) | (np.isnan(x) & np.isnan(y)) if equal_nan else x == y
+        return [are_equal.all().value]
+
+    same_shape = sizes.product(map(sizes.equal, a.sizes, b.sizes))
+    return numbers.python(ops.cond(same_shape, compare, lambda: [constant(False)])[0])

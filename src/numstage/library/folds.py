@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def with_kept_axes(result: Traced, x: Traced, axes: Sequence[int], keepdims: Any
     return rearranged(asarray(result), order)
 
 
-def tabulate(dtype: DType, shape: Shape, element: Any) -> Value:
+def tabulate(dtype: DType, shape: Shape, element: Callable[[ops.Index], Value]) -> Value:
     """A new array that holds `element(index)`, for what no operation on whole arrays can say."""
     if not shape:
         return element(())
@@ -70,14 +70,14 @@ def load(x: Value, *index: Size) -> Value:
     return emit(ops.Load(x, index))
 
 
-def along(line: Value, axis: int, shape: Shape) -> Value:
-    """A vector laid along one axis of a shape, and repeated along the others."""
-    return ops.view(line, [(n, 0 if k == axis else None, 1) for k, n in enumerate(shape)])
-
-
 def coordinates(shape: Shape) -> list[Value]:
     """`np.indices(shape)`, which costs nothing once it is fused."""
-    return [along(emit(ops.Arange(n)), axis, shape) for axis, n in enumerate(shape)]
+
+    def grid(axis: int) -> Value:
+        steps = [(n, 0 if k == axis else None, 1) for k, n in enumerate(shape)]
+        return ops.view(emit(ops.Arange(shape[axis])), steps)
+
+    return list(map(grid, range(len(shape))))
 
 
 def _terms(ufunc: np.ufunc, x: Traced, dtype: Any, out: Any) -> Value:

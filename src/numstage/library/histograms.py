@@ -27,7 +27,7 @@ from .operands import (
 )
 from .registry import implements, native_only_if
 from .shapes import flatten
-from .sorting import picked, searchsorted
+from .sorting import picked, searchsorted, stored
 from .traced import Traced
 
 
@@ -35,8 +35,7 @@ def _tally(bins: Traced, count: Size, weights: Traced | None) -> Traced:
     """How much falls in each of `count` bins, given each value's bin, which is in range."""
     totals = zeros(number(count), INT if weights is None else FLOAT)
     # Finding all the bins first lets that part run in vectors, which the additions cannot.
-    places = emit(ops.New(INT, bins.sizes))
-    emit(ops.Write(places, ops.cast(bins.value, INT)))
+    places = stored(bins.value)
 
     def add(i: Size) -> None:
         place = as_size(load(places, i))

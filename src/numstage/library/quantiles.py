@@ -25,7 +25,7 @@ from .operands import (
     trace,
 )
 from .registry import implements, native_only_if
-from .shapes import axis_tuple
+from .shapes import axis_tuple, regrouped
 from .sorting import in_order
 from .traced import Layout, Traced
 
@@ -41,8 +41,7 @@ class _Lines:
         self.shape = tuple(a.sizes[k] for k in kept)
         self.length = sizes.product(a.sizes[k] for k in self.axes)
         lines = copy_of(ops.transpose(a.value, [*kept, *self.axes]))
-        if len(self.axes) != 1:
-            lines = emit(ops.Reshape(lines, (*self.shape, self.length)))
+        lines = regrouped(lines, (*self.shape, self.length))
         self.values, self.skips_nans = in_order(lines), skips_nans and a.dtype.kind == "f"
         # NaNs sort last, so skipping them only shortens each line.
         present = ~np.isnan(Traced(self.values))

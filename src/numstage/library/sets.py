@@ -2,18 +2,72 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..graph import sizes
-from .creation import asarray, count_to, zeros
-from .operands import Unsupported, number
+from ..graph import INT, Size, Value, as_size, constant, emit, from_size, sizes
+from .creation import asarray, count_to, empty, zeros
+from .folds import load
+from .operands import Unsupported, condition, copy_of, integer, length, number, with_shape, write
 from .registry import implements
 from .shapes import flatten
 from .sorting import argsort, picked, searchsorted, sort
 from .traced import Traced
+
+
+def _by_table(
+    values: Traced,
+    longest: Size,
+    use: Callable[[Traced, Traced], Sequence[Value]],
+    otherwise: Callable[[], Sequence[Value]],
+) -> Sequence[Value]:
+    """Integers that span less than `longest` need no sorting. `use` gets the least of them and a
+    table of which occur, counted from there, with a spare false entry at its end."""
+    if values.dtype.kind == "b" or not np.can_cast(values.dtype, INT):
+        return otherwise()
+    values = values.astype(INT)
+    low, high = values.min(initial=sizes.INT_MAX), values.max(initial=sizes.INT_MIN)
+
+    def with_table() -> Sequence[Value]:
+        occurs = zeros(number(length(integer(high - low)) + 2), bool)
+        offsets = (values - low).value
+
+        def mark(i: Size) -> None:
+            emit(ops.Store(occurs.value, (as_size(load(offsets, i)),), constant(True)))
+
+        ops.loop(0, values.sizes[0], mark)
+        return use(low, occurs)
+
+    is_narrow = (high - low).astype(np.uint64) < number(longest)
+    return ops.cond(condition(is_narrow), with_table, otherwise)
+
+
+def _run_starts(ordered: Traced, equal_nan: Any) -> Any:
+    """Which elements of a sorted vector differ from the one before."""
+    place = count_to(ordered.sizes[0])
+    before = Traced(picked(ordered.value, np.maximum(place - 1, 0).value))
+    differs: Any = ordered != before
+    return (differs & ~np.isnan(before) if equal_nan else differs) | (place == 0)
+
+
+def _distinct(flat: Traced, equal_nan: Any) -> Traced:
+    # Both ways fill one buffer, since the sides of a branch must agree on their shapes.
+    room = empty(flat.sizes, flat.dtype)
+
+    def keep(found: Traced) -> list[Value]:
+        write(with_shape(room.value, found.sizes), ops.cast(found.value, flat.dtype))
+        return [from_size(found.sizes[0])]
+
+    def by_sorting() -> list[Value]:
+        ordered = sort(flat)
+        return keep(ordered[_run_starts(ordered, equal_nan)])
+
+    from_table = lambda low, occurs: keep(low + np.flatnonzero(occurs))  # noqa: E731
+    (count,) = _by_table(flat, flat.sizes[0], from_table, by_sorting)
+    return Traced(copy_of(with_shape(room.value, (length(as_size(count)),))))
 
 
 @implements(np.unique)
@@ -29,28 +83,27 @@ def unique(
     if ar.dtype.kind == "c":
         raise Unsupported("`unique` of complex numbers is not supported", hint="use real numbers")
     flat = flatten(ar)
+    if not (return_index or return_inverse or return_counts):
+        return _distinct(flat, equal_nan)
     if return_index or return_inverse:
         order = argsort(flat, stable=bool(return_index))
         values = Traced(picked(flat.value, order.value))
     else:
         values = sort(flat)
-    place = count_to(flat.sizes[0])
-    before = Traced(picked(values.value, np.maximum(place - 1, 0).value))
-    is_new: Any = (values != before) & ~np.isnan(before) if equal_nan else values != before
-    is_new = is_new | (place == 0)
+    is_new = _run_starts(values, equal_nan)
     starts: Any = np.flatnonzero(is_new)
     results = [Traced(picked(values.value, starts.value))]
     if return_index:
         results.append(Traced(picked(order.value, starts.value)))
     if return_inverse:
-        groups: Any = np.empty_like(place)
+        groups: Any = empty(flat.sizes, INT)
         groups[order] = is_new.cumsum() - 1
         results.append(groups.reshape(ar.shape))
     if return_counts:
         ends: Any = np.full_like(starts, flat.size)
         ends[:-1] = starts[1:]
         results.append(ends - starts)
-    return tuple(results) if len(results) > 1 else results[0]
+    return tuple(results)
 
 
 @implements(np.isin)
@@ -61,13 +114,27 @@ def isin(
     kinds = {x.dtype.kind, members.dtype.kind}
     if kinds == {"i", "u"} and np.result_type(x.dtype, members.dtype).kind == "f":
         raise Unsupported("no integer holds both of these dtypes", hint="convert one of them")
-    members, (count,) = sort(members), members.sizes
+    (count,) = members.sizes
 
-    def search() -> list[Any]:
-        nearest = np.minimum(searchsorted(members, x), number(count - 1))
-        return [(members[nearest] == x).value]
+    def search() -> list[Value]:
+        ordered = sort(members)
+        nearest = np.minimum(searchsorted(ordered, x), number(count - 1))
+        return [(ordered[nearest] == x).value]
 
-    (found,) = ops.cond(sizes.less(0, count), search, lambda: [zeros(x.sizes, bool).value])
+    def look_up(low: Traced, is_member: Traced) -> list[Value]:
+        # Whatever is out of range wraps around to a large offset, and lands on the spare entry.
+        offset = np.minimum((x.astype(INT) - low).astype(np.uint64), is_member.size - 1)
+        return [is_member[offset.astype(INT)].value]
+
+    (found,) = ops.cond(
+        sizes.less(0, count),
+        lambda: (
+            _by_table(members, count + sizes.product(x.sizes), look_up, search)
+            if np.can_cast(x.dtype, INT)
+            else search()
+        ),
+        lambda: [zeros(x.sizes, bool).value],
+    )
     return asarray(~Traced(found)) if invert else Traced(found).copy()
 
 

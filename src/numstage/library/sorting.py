@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops
-from ..graph import INT, DType, Size, Value, as_size, constant, emit, from_size, sizes
+from ..graph import INT, DType, Size, Value, as_size, constant, current, emit, from_size, sizes
 from .creation import asarray
 from .folds import coordinates, load, tabulate
 from .integers import bit_length
@@ -37,8 +37,8 @@ from .traced import Traced
 # Positions in NumPy's C interface, which are fixed for all of NumPy 2.
 _GET_ARRAY_FUNCTIONS = 365  # in the table of the API
 _SORT, _ARGSORT = 33, 36  # in `PyArray_ArrFuncs`, each followed by its other kinds
-_KINDS = {"q": 0, "h": 1, "m": 2, "s": 2}  # by first letter, which is all that NumPy reads
-_DEFAULT, _STABLE = _KINDS["q"], _KINDS["s"]
+_DEFAULT, _STABLE = 0, 2
+_KINDS = {"quicksort": _DEFAULT, "mergesort": _STABLE, "stable": _STABLE}
 
 
 @cache
@@ -55,9 +55,9 @@ def _kind(kind: Any, order: Any, stable: Any) -> int:
         raise ValueError("`order` needs fields, and `kind` excludes `stable`")
     if kind is None:
         return _STABLE if stable else _DEFAULT
-    if kind not in ("quicksort", "mergesort", "stable"):
+    if kind not in _KINDS:
         raise Unsupported(f"kind={kind!r} is not supported", hint="leave `kind` out")
-    return _KINDS[kind[0]]
+    return _KINDS[kind]
 
 
 def _sort_lines(position: int, *arrays: Value) -> None:
@@ -75,7 +75,8 @@ def _sort_lines(position: int, *arrays: Value) -> None:
     ops.cond(sizes.less(1, count), lambda: ops.nest(tuple(outer), sort_line))
 
 
-def _buffer(x: Value) -> Value:
+def stored(x: Value) -> Value:
+    """A copy in memory of its own."""
     buffer = emit(ops.New(x.dtype, x.shape))
     write(buffer, x)
     return buffer
@@ -83,18 +84,20 @@ def _buffer(x: Value) -> Value:
 
 def sorting_order(x: Value, kind: int = _DEFAULT) -> Value:
     """`np.argsort` along the last axis."""
-    order = _buffer(coordinates(x.shape)[-1])
-    _sort_lines(_ARGSORT + kind, _buffer(x), order)
+    order = stored(coordinates(x.shape)[-1])
+    _sort_lines(_ARGSORT + kind, stored(x), order)
     return order
 
 
 def in_order(x: Value, kind: int = _DEFAULT) -> Value:
     """`np.sort` along the last axis, through which every sorted value in the library passes.
 
-    It equals `picked(x, sorting_order(x, kind))`, which shows where each value came from, but
-    sorting the values themselves is several times faster.
+    Sorting the values themselves is several times faster than gathering them, but a derivative
+    needs to know where each came from.
     """
-    values = _buffer(x)
+    if current().derivative_depth and x.dtype.kind in "fc":
+        return picked(x, sorting_order(x, kind))
+    values = stored(x)
     _sort_lines(_SORT + kind, values)
     return values
 
@@ -119,8 +122,7 @@ def sort(
     a: Any, axis: Any = -1, kind: Any = None, order: Any = None, *, stable: Any = None
 ) -> Traced:
     a = asarray(a)
-    values = _along(in_order, a, axis, _kind(kind, order, stable))
-    return computed(values, a)
+    return computed(_along(in_order, a, axis, _kind(kind, order, stable)), a)
 
 
 @implements(np.ndarray.sort)

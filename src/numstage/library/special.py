@@ -62,7 +62,7 @@ def expit(x: Traced) -> Any:
 
 @_composed
 def log_expit(x: Traced) -> Any:
-    return np.where(x < 0, x, -0.0) - np.log1p(np.exp(-abs(x)))
+    return np.where(x < 0, x, -0.0) - np.log1p(np.exp(np.where(x < 0, x, -x)))
 
 
 @_composed
