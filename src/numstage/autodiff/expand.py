@@ -80,7 +80,7 @@ def _expand(graph: Graph, path: Path) -> None:
     with current().inside(Region()) as backward, sweep.cotangents.level((), forward):
         for result, cotangent in zip(pullback.results, pullback.cotangents):
             sweep.cotangents.add(result, cotangent)
-        taped = sweep.nodes(forward)
+        taped = sweep.stretch(forward)
         gradients = [with_shape(sweep.whole(x), x.shape) for x in pullback.watches]
         for shadow in sweep.travelling.of_outside:
             clear(shadow)  # for the next time that this pullback runs

@@ -66,6 +66,7 @@ class Sweep:
         self.segments: dict[Node, Segment] = {}
         self.travelling = Travelling(activity)
         self.cotangents = Cotangents(activity, self.travelling)
+        self.home = Region()  # the lists that are made once for the stretch at hand
         self.before: dict[Node, Region] = {}  # the tapes to make ahead of each forward node
         self._recursions: dict[Value, tuple[Param, Passed, Passed, list[int], list[int]]] = {}
 
@@ -80,6 +81,13 @@ class Sweep:
     def whole(self, x: Value) -> Value:
         found = self.cotangents.take(x)
         return zeros(x) if found is None else found
+
+    def stretch(self, nodes: Sequence[Node]) -> list[Node]:
+        """As `nodes`, for those of one run: the whole function, a segment or a recursive call."""
+        outer, self.home = self.home, Region()
+        taped = self.nodes(nodes)
+        lists, self.home = self.home.nodes, outer
+        return lists + taped
 
     def nodes(self, nodes: Sequence[Node]) -> list[Node]:
         """Emit the backward nodes for these, and return the forward nodes with their tapes."""
@@ -180,7 +188,7 @@ class Sweep:
             leaving = passed.flatten([self.whole(node.state[k]) for k in positions])
             backward.results = [constant(True), *leaving]
         trip = count - 1 - as_size(index)
-        save = tape.on_loop(self.before.setdefault(node, Region()), node, trip)
+        save = tape.on_loop(self.home, self.before.setdefault(node, Region()), node, trip)
         known = Substitution([(node.index, from_size(node.start + trip))])
         tape.restore(self.graph, self.activity, body, backward, save, known)
         given, finished = passed.params()
@@ -216,7 +224,7 @@ class Sweep:
         ):
             for k, cotangent in zip(outputs, arriving):
                 self.cotangents.add(body.results[k], cotangent)
-            body.nodes = self.nodes(body.nodes)
+            body.nodes = self.stretch(body.nodes)
             backward.results = coming_out.flatten([self.whole(x) for x in coming_out.values])
         save = tape.in_lists(before, body, as_size(number), as_size(which))
         tape.restore(self.graph, self.activity, body, backward, save, Substitution())
@@ -277,7 +285,7 @@ class Sweep:
             for x, cotangent in arriving:
                 if cotangent is not None:
                     to.add(x, cotangent)
-            taped = self.nodes(forward)
+            taped = self.stretch(forward)
         current().region.nodes += taped + backward.nodes
         for x, cotangent in pending.items():
             to.add(x, cotangent)

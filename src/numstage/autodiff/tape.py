@@ -4,16 +4,18 @@ The sweep writes its nodes as if the forward region's values were still in scope
 value is either computed again, if that is cheap and needs nothing more saved, or taped: so a loop
 saves one Laplacian and not five slices, and one element and never the array that it came from.
 
-A loop's tapes are made just before it and indexed by trip. To the region around the loop they are
-values like any other, which it saves in its turn.
+Tapes are indexed by trip and never popped, so a sweep can run twice, and be differentiated. To
+the region around a loop, what locates its tapes are values like any other, saved in their turn.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from .. import ops
 from ..graph import (
+    INT,
     Editor,
     Graph,
     Node,
@@ -147,14 +149,25 @@ def in_lists(before: Region, body: Region, slot: Size, position: Size) -> Save:
     return save
 
 
-def on_loop(before: Region, loop: ops.Loop, trip: Size) -> Save:
-    """Scalars of a counted loop go in an array, which keeps its trips independent."""
+def on_loop(home: Region, before: Region, loop: ops.Loop, trip: Size) -> Save:
+    """The scalars of a counted loop go in arrays made just `before` it, which keeps its trips
+    independent. The rest go in lists made once, in `home`, which each run of the loop extends."""
     slot, count = as_size(loop.index) - loop.start, loop.trips
-    in_a_list = in_lists(before, loop.body, slot, trip)
+
+    @functools.cache
+    def in_a_list() -> Save:
+        with current().inside(home):
+            used = emit(ops.New(INT, ()))
+            emit(ops.Store(used, (), constant(0)))
+        with current().inside(before):
+            first = as_size(emit(ops.Load(used, ())))
+        with current().inside(loop.body):
+            emit(ops.Store(used, (), from_size(first + slot + 1)))
+        return in_lists(home, loop.body, first + slot, first + trip)
 
     def save(x: Value, type: Type) -> Value:
         if count is None or not type.is_scalar:
-            return in_a_list(x, type)
+            return in_a_list()(x, type)
         with current().inside(before):
             tape = emit(ops.New(x.dtype, (sizes.maximum(count, 0),)))
         with current().inside(loop.body):
