@@ -202,7 +202,7 @@ class Expressions:
         weights = {
             self.leaf: 3, self.unary: 2, self.binary: 8, self.choice: 1, self.reduction: 2,
             self.product: 1, self.gather: 0.7, self.reshaped: 0.5, self.sliced: 0.5,
-            self.comparison: 12, self.position: 0.5, self.running: 0.3,
+            self.comparison: 12, self.position: 0.5, self.along: 0.8,
         }  # fmt: skip
         return self.one_of(weights, shape, dtype, min(depth, self.deepest) - 1)
 
@@ -284,11 +284,18 @@ class Expressions:
         text += f", dtype={name_of(dtype)}" * (name == "sum" and dtype.kind in "iu")
         return text + ", initial=1" * (name in ("max", "min") and self.chance(0.6)) + ")"
 
-    def running(self, shape, dtype, depth):
+    def along(self, shape, dtype, depth):
+        """The library's own loops, which fuse with their neighbours."""
         if not shape or dtype == BOOL:
             return None
         x, axis = self.expression(shape, dtype, depth), self.random.randrange(len(shape))
-        return f"np.cumsum({x}, axis={axis}, dtype={name_of(dtype)})"
+        rest = ":, " * axis
+        forms = [
+            f"np.cumsum({x}, axis={axis}, dtype={name_of(dtype)})",
+            f"np.roll({x}, {self.integer(1)}, axis={axis})",
+            f"np.concatenate([{x}[{rest}p:], {self.leaf(shape, dtype, 0)}[{rest}:p]], axis={axis})",
+        ]
+        return self.pick(forms)
 
     def position(self, shape, dtype, depth):
         if dtype != INT or len(shape) > 2 or self.smooth:

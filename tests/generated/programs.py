@@ -193,6 +193,9 @@ class _Writer(Expressions):
         target = self.view(x, shape)
         if target is None:
             return None
+        if shape and self.chance(0.1):
+            a, b = (self.operand(shape, x.dtype, 0) for _ in range(2))
+            return self.line(f"np.add({a}, {b}, out={target})")
         return self.assign(target if target.endswith("]") else f"{target}[...]", shape, x.dtype)
 
     def write_element(self):

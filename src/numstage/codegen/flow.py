@@ -141,11 +141,8 @@ class FlowEmitter(Emitter):
                     self.nodes(side)
                     self._yield(side, side.results, node.given, passages, mask)
         else:
-            before, blocks, after = (
-                code.block,
-                (code.new_block(), code.new_block()),
-                code.new_block(),
-            )
+            before, blocks = code.block, (code.new_block(), code.new_block())
+            after = code.new_block()
             code.branch(test, *blocks)
             for side, code.block in zip(node.regions, blocks):
                 with self.registers.scope(before):
@@ -168,12 +165,13 @@ class FlowEmitter(Emitter):
             self.charge(loop.work)
             self.threaded(loop, start, stop)
             return dying
+        diverges = self.vector and self.vector.lanes.diverges(loop)
         if (
-            _is_brief(loop)
-            and not isinstance(loop.trips, int)
-            and not (self.vector and self.vector.lanes.diverges(loop))
+            loop.stop is not None
+            and _is_brief(loop)
+            and not (diverges or isinstance(loop.trips, int))
         ):
-            self.charge(sizes.maximum(loop.stop - loop.start, 0) * len(loop.body.nodes))  # type: ignore[operator]
+            self.charge(sizes.maximum(loop.stop - loop.start, 0) * len(loop.body.nodes))
         passages = self._passages(loop.state)
         for passage, x in zip(passages, loop.initial):
             passage.put(x)
@@ -226,7 +224,10 @@ class FlowEmitter(Emitter):
     ) -> None:
         code, before = self.code, self.code.block
         counter, body, after = code.variable(start), code.new_block(), code.new_block()
-        code.jump(body) if stop is None else code.branch(start < stop, body, after)
+        if stop is None:
+            code.jump(body)
+        else:
+            code.branch(start < stop, body, after)
         code.block = body
         with self.registers.scope(before):
             index = counter.get()
@@ -299,9 +300,10 @@ class FlowEmitter(Emitter):
         else:
             middle = stop - intrinsic("smax", stop - start, 0) % width
             sweep(start, middle)
-            sweep(middle, stop, masked=True) if is_ordered else self._plain(
-                loop, middle, stop, totals
-            )
+            if is_ordered:
+                sweep(middle, stop, masked=True)
+            else:
+                self._plain(loop, middle, stop, totals)
         for total, passage, function in zip(totals, partial, functions):
             (variable,) = total.variables
             variable.set(
@@ -311,10 +313,8 @@ class FlowEmitter(Emitter):
     def _is_idempotent(self, loop: ops.Loop) -> bool:
         """Whether running a trip twice does no harm."""
         nodes, overlap = list(walk(loop.body.nodes)), self.program.aliases.may_overlap
-        read, written = (
-            {x for node in nodes for x in effect(node)}
-            for effect in (lambda n: n.reads(), lambda n: n.writes())
-        )
+        read = {x for node in nodes for x in node.reads()}
+        written = {x for node in nodes for x in node.writes()}
         return all(fold in _IDEMPOTENT for fold in loop.folds) and not any(
             itertools.starmap(overlap, itertools.product(read, written))
         )

@@ -28,49 +28,37 @@ class _Collapser(Editor):
 
     def _collapsible(self, outer: ops.Loop) -> ops.Loop | None:
         inner = outer.body.nodes[0] if outer.body.nodes else None
-        if not (isinstance(inner, ops.Loop) and inner.is_library and outer.is_library):
+        if not (isinstance(inner, ops.Loop) and _is_whole(outer) and _is_whole(inner)):
             return None
-        indices = (outer.index.as_polynomial, inner.index.as_polynomial)
-        moving = {outer.index, inner.index, *outer.state}
-        if (
-            outer.start != 0
-            or inner.start != 0
-            or not moving.isdisjoint(inner.uses)
-            or not _folds_on(outer, inner)
-        ):
+        moving: set[Value] = {outer.index, inner.index, *outer.state}
+        if not (moving.isdisjoint(inner.uses) and _folds_on(outer, inner)):
             return None
-        for node in _deep(inner):
-            if isinstance(node, (ops.Load, ops.Store)) and not moving.isdisjoint(
-                values_in(node.index)
-            ):
-                array, axis = _array(node), _axis(node, indices)
-                if (
-                    axis is None
-                    or array.shape[axis + 1] != inner.stop
-                    or not self.aliases.is_contiguous(array)
-                ):
-                    return None
-                others = (node.index[:axis], node.index[axis + 2 :], getattr(node, "element", 0))
-                if not moving.isdisjoint(values_in(others)):
-                    return None
-            elif (
-                not moving.isdisjoint(node.uses)
-                or isinstance(node, ops.New)
-                or not isinstance(node, (ops.Map, ops.Load, ops.Loop, ops.Store))
-            ):
+        for node in walk(inner.body.nodes):
+            if not isinstance(node, ops.Map | ops.Load | ops.Store | ops.Loop):
+                return None
+            if not (moving.isdisjoint(node.uses) or self._walks(node, outer, inner, moving)):
                 return None
         return inner
 
+    def _walks(self, node: Node, outer: ops.Loop, inner: ops.Loop, moving: set[Value]) -> bool:
+        """Whether a node uses the nest only to visit elements that lie one after another."""
+        if not isinstance(node, ops.Load | ops.Store):
+            return False
+        array, axis = _array(node), _axis(node, outer, inner)
+        if axis is None or array.shape[axis + 1] != inner.stop:
+            return False
+        others = (node.index[:axis], node.index[axis + 2 :], node.fields()[2:])
+        return self.aliases.is_contiguous(array) and moving.isdisjoint(values_in(others))
+
     def _collapse(self, outer: ops.Loop, inner: ops.Loop) -> ops.Loop:
         assert outer.stop is not None and inner.stop is not None
-        indices = (outer.index.as_polynomial, inner.index.as_polynomial)
         stop = sizes.maximum(outer.stop, 0) * inner.stop
         index = ops.loop_index(0, stop)
         flat: dict[tuple[Value, int], Value] = {}
-        for node in _deep(inner):
+        for node in walk(inner.body.nodes):
             if (
                 isinstance(node, (ops.Load, ops.Store))
-                and (axis := _axis(node, indices)) is not None
+                and (axis := _axis(node, outer, inner)) is not None
             ):
                 array = _array(node)
                 if (array, axis) not in flat:
@@ -84,15 +72,16 @@ class _Collapser(Editor):
         return inner
 
 
-def _deep(loop: ops.Loop) -> list[Node]:
-    return list(walk(loop.body.nodes))
+def _is_whole(loop: ops.Loop) -> bool:
+    return loop.is_library and loop.start == 0 and loop.trips is not None
 
 
 def _array(node: ops.Load | ops.Store) -> Value:
     return node.array if isinstance(node, ops.Load) else node.target
 
 
-def _axis(node: ops.Load | ops.Store, indices: ops.Index) -> int | None:
+def _axis(node: ops.Load | ops.Store, outer: ops.Loop, inner: ops.Loop) -> int | None:
+    indices = (outer.index.as_polynomial, inner.index.as_polynomial)
     return next((k for k in range(len(node.index)) if node.index[k : k + 2] == indices), None)
 
 

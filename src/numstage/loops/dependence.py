@@ -7,9 +7,9 @@ shrink to what one trip needs.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from itertools import product
+from typing import NamedTuple
 
 from .. import ops
 from ..graph import Graph, Node, Size, Value, sizes, walk
@@ -17,10 +17,8 @@ from ..ops import Index
 from ..rewrite import Aliases
 
 
-@dataclass(frozen=True)
-class Access:
-    array: Value
-    index: Index | None  # None for all of it
+class Access(NamedTuple):
+    at: Index  # empty for the whole array
     is_write: bool
 
 
@@ -38,11 +36,11 @@ class Footprint:
             self.is_ordered |= node.is_ordered
             self.has_inner_loop |= self.size > 1 and isinstance(node, ops.Loop)
             self.defined.update(node.outputs, *(region.params for region in node.regions))
-            index = node.index if isinstance(node, (ops.Load, ops.Store)) else None
+            index = node.index if isinstance(node, (ops.Load, ops.Store)) else ()
             for x in [node.array] if isinstance(node, ops.Load) else node.reads():
-                self.accesses[x].add(Access(x, index, False))
+                self.accesses[x].add(Access(index, False))
             for x in node.writes():
-                self.accesses[x].add(Access(x, index, True))
+                self.accesses[x].add(Access(index, True))
                 self.written.add(x)
 
     def absorb(self, other: Footprint) -> None:
@@ -63,42 +61,53 @@ def moves_with(position: Size, index: Value, defined: set[Value]) -> bool:
     return slope is not None and (sizes.nonnegative(slope - 1) or sizes.nonnegative(-1 - slope))
 
 
+def walked_axis(indices: Iterable[Index], index: Value, defined: set[Value]) -> int | None:
+    """An axis along which all these indices have one position, which moves with a loop."""
+    for axis, positions in enumerate(zip(*indices)):
+        if len(set(positions)) == 1 and moves_with(positions[0], index, defined):
+            return axis
+    return None
+
+
 class Dependence:
     def __init__(self, graph: Graph) -> None:
         self.facts, self.aliases = graph.facts, Aliases(graph)
 
-    def pairs(self, a: Footprint, b: Footprint) -> Iterable[tuple[Access, Access]]:
-        """The accesses of `a` and of `b` that may meet, where at least one of the two writes."""
+    def conflicts(self, a: Footprint, b: Footprint) -> Iterator[tuple[Value, Value]]:
+        """The arrays of `a` and of `b` that may meet, where at least one of the two is written."""
         for x, y in {*product(a.written, b.accesses), *product(a.accesses, b.written)}:
             if any(z in footprint.defined for z in (x, y) for footprint in (a, b)) and x is not y:
                 may_meet = not self.aliases.origins(x).isdisjoint(self.aliases.origins(y))
             else:
                 may_meet = self.aliases.may_overlap(x, y)
             if may_meet:
-                both = product(a.accesses[x], b.accesses[y])
-                yield from ((p, q) for p, q in both if p.is_write or q.is_write)
+                yield x, y
 
-    def is_private(self, x: Value, footprint: Footprint) -> bool:
-        return self.aliases.origins(x) <= footprint.defined
+    def within_a_trip(
+        self, x: Value, ours: set[Access], theirs: set[Access], index: Value, defined: set[Value]
+    ) -> bool:
+        """Whether two sets of accesses to an array can conflict only on one and the same trip."""
+        if x in defined or not self.aliases.has_distinct_elements(x):
+            return False
 
-    def within_a_trip(self, a: Access, b: Access, index: Value, defined: set[Value]) -> bool:
-        """Whether two accesses can meet only on one and the same trip."""
-        if a.array is not b.array or a.index is None or b.index is None or a.array in defined:
-            return False
-        if not self.aliases.has_distinct_elements(a.array):
-            return False
-        for x, y in zip(a.index, b.index):
-            if x == y and moves_with(x, index, defined):
-                return True
-            one_is_fixed = any(defined.isdisjoint(sizes.symbols(z)) for z in (x, y))
-            if x != y and one_is_fixed and any(map(self.facts.nonnegative, (x - y - 1, y - x - 1))):
-                return True
-        return False
+        def are_apart(a: Index, b: Index) -> bool:
+            return walked_axis([a, b], index, defined) is not None or any(
+                any(defined.isdisjoint(sizes.symbols(position)) for position in (p, q))
+                and any(map(self.facts.nonnegative, (p - q - 1, q - p - 1)))
+                for p, q in zip(a, b)
+            )
+
+        # The usual case takes no look at each pair, of which a long body has too many.
+        if walked_axis((access.at for access in ours | theirs), index, defined) is not None:
+            return True
+        pairs = product(ours, theirs)
+        return all(are_apart(a.at, b.at) for a, b in pairs if a.is_write or b.is_write)
 
     def has_independent_trips(self, loop: ops.Loop, footprint: Footprint) -> bool:
         """Whether memory lets the trips run in any order. The loop's state is another matter."""
+        accesses, defined = footprint.accesses, footprint.defined
         return loop.trips is not None and all(
-            self.is_private(a.array, footprint)
-            or self.within_a_trip(a, b, loop.index, footprint.defined)
-            for a, b in self.pairs(footprint, footprint)
+            self.aliases.origins(x) <= defined
+            or (x is y and self.within_a_trip(x, accesses[x], accesses[x], loop.index, defined))
+            for x, y in self.conflicts(footprint, footprint)
         )

@@ -9,7 +9,6 @@ for i: for j: y[i, j] = e[i, j] / s[i]     for j: y[i, j] = e[j] / s
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import TypeGuard
 
 from .. import ops
@@ -25,7 +24,7 @@ from ..graph import (
     walk,
 )
 from . import sums
-from .dependence import Dependence, Footprint, moves_with
+from .dependence import Access, Dependence, Footprint, walked_axis
 from .lanes import can_use_lanes
 
 _FARTHEST = 40  # nodes between two loops that are tried
@@ -81,10 +80,10 @@ class _Fuser:
             return True
         if theirs.is_ordered and not isinstance(later, ops.Map):
             return True
-        return any(True for _ in self.dependence.pairs(ours, theirs))
+        return any(self.dependence.conflicts(ours, theirs))
 
     def _can_fuse(self, a: ops.Loop, b: ops.Loop, is_nested: bool) -> bool:
-        if not a.is_library or (a.start, a.stop) != (b.start, b.stop):
+        if not _is_library_loop(a) or (a.start, a.stop) != (b.start, b.stop):
             return False
         (first, _), (second, needs) = self.summary(a), self.summary(b)
         if first.is_ordered or second.is_ordered or first.size + second.size > _LARGEST_BODY:
@@ -98,10 +97,12 @@ class _Fuser:
         ):
             return False
         renaming, defined = Substitution([(b.index, a.index)]), first.defined | second.defined
-        return all(
-            self.dependence.within_a_trip(x, replace(y, index=renaming(y.index)), a.index, defined)
-            for x, y in self.dependence.pairs(first, second)
-        )
+
+        def agree_on(x: Value) -> bool:
+            theirs = {Access(renaming(index), is_write) for index, is_write in second.accesses[x]}
+            return self.dependence.within_a_trip(x, first.accesses[x], theirs, a.index, defined)
+
+        return all(x is y and agree_on(x) for x, y in self.dependence.conflicts(first, second))
 
     def _suits_lanes(self, loop: ops.Loop) -> bool:
         """A sum of floats must run in lanes, and so must all that joins it."""
@@ -144,21 +145,20 @@ class _Fuser:
         yields = (region.results for node in walk([loop]) for region in node.regions)
         if len(touching) < len(users) or any(buffer in results for results in yields):
             return False
-        defined = self.summary(loop)[0].defined
-        for axis in range(buffer.ndim):
-            position, *others = {node.index[axis] for node in touching}
-            if not others and moves_with(position, loop.index, defined):
-                buffer.update(extents=buffer.extents[:axis] + buffer.extents[axis + 1 :])
-                for access in touching:
-                    access.update(index=access.index[:axis] + access.index[axis + 1 :])
-                for node in walk(loop.body.nodes):
-                    self._summaries.pop(node, None)
-                return True
-        return False
+        indices = [access.index for access in touching]
+        axis = walked_axis(indices, loop.index, self.summary(loop)[0].defined)
+        if axis is None:
+            return False
+        buffer.update(extents=buffer.extents[:axis] + buffer.extents[axis + 1 :])
+        for access in touching:
+            access.update(index=access.index[:axis] + access.index[axis + 1 :])
+        for node in walk(loop.body.nodes):
+            self._summaries.pop(node, None)
+        return True
 
 
 def _is_library_loop(node: Node) -> TypeGuard[ops.Loop]:
-    return isinstance(node, ops.Loop) and node.is_library
+    return isinstance(node, ops.Loop) and node.is_library and node.trips is not None
 
 
 def _are_compatible(

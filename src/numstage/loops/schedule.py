@@ -29,10 +29,9 @@ def work_of(nodes: list[Node], varying: set[Value]) -> Size:
     for node in nodes:
         if isinstance(node, ops.Loop):
             varying.update(node.body.params)
-            trips = None if node.stop is None else node.stop - node.start
-            is_known = trips is not None and varying.isdisjoint(sizes.symbols(trips))
-            body = work_of(node.body.nodes, varying) + 1
-            total += body * (trips if is_known else _GUESSED_TRIPS)  # type: ignore[operator]
+            trips = _GUESSED_TRIPS if node.stop is None else node.stop - node.start
+            trips = trips if varying.isdisjoint(sizes.symbols(trips)) else _GUESSED_TRIPS
+            total += trips * (work_of(node.body.nodes, varying) + 1)
         elif isinstance(node, ops.Gemm) and varying.isdisjoint(node.uses):
             total += sizes.product([*node.a.shape, node.b.shape[1]])
         else:

@@ -3,7 +3,6 @@ them becomes the one that runs in vector lanes."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 
 from .. import ops
@@ -16,24 +15,22 @@ _LARGEST_RESULT = 200  # nodes
 
 
 def unroll_short_loops(graph: Graph) -> bool:
-    return any(map(_is_short, walk(graph.body.nodes))) and _Unroller(graph).run()
+    loops = (node for node in walk(graph.body.nodes) if isinstance(node, ops.Loop))
+    return any(_few_trips(loop) is not None for loop in loops) and _Unroller(graph).run()
 
 
-def _is_short(node: Node) -> bool:
-    if not (isinstance(node, ops.Loop) and isinstance(node.trips, int)):
-        return False
-    is_fold = node.is_library and bool(node.state)
-    return node.trips <= (_LONGEST_FOLD if is_fold else _ALWAYS)
+def _few_trips(loop: ops.Loop) -> int | None:
+    most = _LONGEST_FOLD if loop.is_library and loop.state else _ALWAYS
+    return loop.trips if isinstance(loop.trips, int) and loop.trips <= most else None
 
 
 class _Unroller(Editor):
     def visit(self, node: Node) -> None:
         for region in node.regions:
             self.region(region)
-        trips = node.trips if isinstance(node, ops.Loop) and _is_short(node) else None
         if (
             isinstance(node, ops.Loop)
-            and isinstance(trips, int)
+            and (trips := _few_trips(node)) is not None
             and trips * len(list(walk(node.body.nodes))) <= _LARGEST_RESULT
         ):
             self.replace(node, _unrolled(node, trips))
@@ -52,7 +49,11 @@ def _unrolled(loop: ops.Loop, trips: int) -> Sequence[Value]:
 
     lanes = sums.required_lanes(loop) or 1
     if lanes == 1 or trips <= 0:
-        return functools.reduce(lambda state, k: trip(k, state), range(trips), loop.initial)  # type: ignore[arg-type,return-value]
+        state: Sequence[Value] = loop.initial
+        for number in range(trips):
+            state = trip(number, state)
+        return state
+    # A sum keeps the order that it has in lanes. Its lanes start from -0, which folds away.
     functions = list(map(sums.function_of, loop.folds))
     nothing = [
         constant(-ops.identity("add", x.dtype).data)

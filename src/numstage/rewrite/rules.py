@@ -141,23 +141,25 @@ def _has_no_sign(x: Value, depth: int = 8) -> bool:
     return keeps_sign and all(_has_no_sign(y, depth - 1) for y in x.inputs)
 
 
-@rule(np.add, np.equal)
-def known_sign(graph: Graph, node: Map) -> Replacement:
-    """x + 0 = x, and x != -inf, for an x such as a sum of squares."""
-    for x, other in (node.inputs, node.inputs[::-1]):
-        if (
-            x.dtype.kind == "f"
-            and _number(other) == (0 if node.function == "add" else -np.inf)
-            and _has_no_sign(x)
-        ):
-            return [
-                x
-                if node.function == "add"
-                else ops.broadcast(constant(False), x.shape)
-                if x.shape
-                else constant(False)
-            ]
-    return None
+def _signless_beside(node: Map, number: float) -> Value | None:
+    """The operand that has no sign, if the other one is this number."""
+    pairs = (node.inputs, node.inputs[::-1])
+    found = (x for x, other in pairs if x.dtype.kind == "f" and _number(other) == number)
+    return next(filter(_has_no_sign, found), None)
+
+
+@rule(np.add)
+def zero_keeps_the_sign(graph: Graph, node: Map) -> Replacement:
+    """x + 0 = x, for an x such as a sum of squares."""
+    x = _signless_beside(node, 0)
+    return None if x is None else [x]
+
+
+@rule(np.equal)
+def never_minus_infinity(graph: Graph, node: Map) -> Replacement:
+    if _signless_beside(node, -np.inf) is None:
+        return None
+    return [ops.broadcast(constant(False), node.shape) if node.shape else constant(False)]
 
 
 @rule(np.divide)
@@ -186,15 +188,13 @@ def small_power(graph: Graph, node: Map) -> Replacement:
             function, *(y if isinstance(y, Value) else constant(y, x.dtype) for y in operands)
         )
 
-    if exponent in (1, 2, 3, 4):
-        square = apply("multiply", x, x)
-        return [
-            x
-            if exponent == 1
-            else square
-            if exponent == 2
-            else apply("multiply", square, x if exponent == 3 else square)
-        ]
+    match exponent:
+        case 1:
+            return [x]
+        case 2 | 3 | 4:
+            square = apply("multiply", x, x)
+            rest = x if exponent == 3 else square
+            return [square if exponent == 2 else apply("multiply", square, rest)]
     if node.dtype.kind != "f" or exponent not in (-1, 0.5, -0.5, 1.5, -1.5):
         return None
     if exponent == -1:
@@ -202,14 +202,13 @@ def small_power(graph: Graph, node: Map) -> Replacement:
     # To a fractional power, -inf counts as +inf and -0 as +0.
     x = apply("where", apply("equal", x, -np.inf), np.inf, apply("add", x, 0))
     root = apply("sqrt", x)
-    if exponent != -1.5:
-        return [
-            root
-            if exponent == 0.5
-            else apply("divide", 1, root)
-            if exponent == -0.5
-            else apply("multiply", x, root)
-        ]
+    match exponent:
+        case 0.5:
+            return [root]
+        case -0.5:
+            return [apply("divide", 1, root)]
+        case 1.5:
+            return [apply("multiply", x, root)]
     # Scaling keeps the product in range wherever its reciprocal is.
     scale = apply("where", apply("greater", x, 1), 2.0**-32, 2.0**32)
     return [apply("divide", scale, apply("multiply", apply("multiply", x, scale), root))]
