@@ -12,7 +12,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
 from ..graph import DType, Shape, Size, Value, as_size, emit, sizes
-from . import indexing  # noqa: F401
 from .creation import asarray
 from .operands import (
     as_dtype,

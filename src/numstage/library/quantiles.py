@@ -20,6 +20,7 @@ from .operands import (
     delivered,
     is_python,
     number,
+    refuse_unless,
     require,
     stretch,
     trace,
@@ -28,6 +29,8 @@ from .registry import implements, native_only_if
 from .shapes import axis_tuple, regrouped
 from .sorting import in_order
 from .traced import Layout, Traced
+
+_TEST_FIRST = "test for an empty array first"
 
 
 class _Lines:
@@ -40,6 +43,11 @@ class _Lines:
         kept = [k for k in range(a.ndim) if k not in self.axes]
         self.shape = tuple(a.sizes[k] for k in kept)
         self.length = sizes.product(a.sizes[k] for k in self.axes)
+        if axis is not None and len(self.axes) != 1:
+            has_lines = sizes.less(0, sizes.product(self.shape))
+            native_only_if(
+                has_lines, "NumPy cannot merge these axes of an empty array", _TEST_FIRST
+            )
         lines = copy_of(ops.transpose(a.value, [*kept, *self.axes]))
         lines = regrouped(lines, (*self.shape, self.length))
         self.values, self.skips_nans = in_order(lines), skips_nans and a.dtype.kind == "f"
@@ -115,7 +123,7 @@ def _quantile(
     lines = _Lines(a, axis, skips_nans)
     if skips_nans:
         has_elements = sizes.less(0, sizes.product(a.sizes))
-        native_only_if(has_elements, "the array is empty", "test for that first")
+        native_only_if(has_elements, "the array is empty", _TEST_FIRST)
     require(sizes.less(0, lines.length), IndexError, "an empty array has no quantiles")
     last = (lines.count - 1).astype(fraction.dtype)
     position = last * asarray(fraction)[(..., *[None] * len(lines.shape))]
@@ -127,6 +135,12 @@ def _quantile(
         weight = position - np.floor(position)
         weight = np.ceil(weight) / 2 if method == "midpoint" else weight
         result = _between(low, high, weight, is_weak=is_python(q))
+    if lines.skips_nans and result.dtype != a.dtype:
+        refuse_unless(
+            condition(lines.count[(0,) * len(lines.shape)] > 0),
+            "NumPy's result keeps the array's dtype when its first slice is all NaN",
+            "convert the array to float64",
+        )
     return _finish(result, a, lines, keepdims, out)
 
 

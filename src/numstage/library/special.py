@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import DType, Value
+from ..graph import DType, Value, sizes
 from .creation import asarray
 from .folds import reduced_axes, with_kept_axes
 from .operands import FLOAT, Unsupported, computed
-from .registry import implements_optional
+from .registry import implements_optional, native_only_if
 from .traced import Traced
 from .ufuncs import call_ufunc, foreign_loop
 
@@ -107,6 +107,11 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     if a.dtype.kind == "c" or not a.ndim:
         raise Unsupported("such a `logsumexp` is not supported", hint="pass a real array")
     a, axes = a if a.dtype.kind == "f" else a.astype(FLOAT), reduced_axes(axis, a)
+    if len(axes) > 1:
+        has_elements = sizes.less(0, sizes.product(a.sizes))
+        native_only_if(
+            has_elements, "SciPy fails on several axes of an empty array", "test for that first"
+        )
     peak = a.max(axes, initial=-np.inf)
     shifted = a - with_kept_axes(peak, a, axes, True)
     # The peaks add exactly one each. Summing them apart keeps the digits of a small remainder.
