@@ -39,8 +39,13 @@ class Activity:
         self._spread(nodes)
         self._repeatable = self._find_repeatable([*forward, holder])
 
+    def _origins(self, x: Value) -> frozenset[object]:
+        """Those of a list's item include every value that any list holds, which is no memory."""
+        found = self.aliases.origins(x)
+        return frozenset(y for y in found if not isinstance(y, Value) or is_mutable(y))
+
     def _keys(self, x: Value) -> Iterable[object]:
-        return self.aliases.origins(x) if is_mutable(x) else [x]
+        return self._origins(x) if is_mutable(x) else [x]
 
     def _edges(self, node: Node) -> Iterator[tuple[object, object]]:
         pairs: list[tuple[Iterable[Value], Iterable[Value]]]
@@ -73,14 +78,12 @@ class Activity:
 
     def _spread(self, nodes: list[Node]) -> None:
         """Memory that is passed along with active memory needs a shadow too, made in advance."""
-        groups = [
-            self.aliases.origins(x) for node in nodes for x, _ in flows(node) if is_mutable(x)
-        ]
+        groups = [self._origins(x) for node in nodes for x, _ in flows(node) if is_mutable(x)]
         for node in nodes:
             if isinstance(node, ops.Put | ops.Get):
                 item = node.item if isinstance(node, ops.Put) else node
-                listed = self.aliases.origins(item) if is_mutable(item) else frozenset()
-                groups.append(self.aliases.origins(node.items) | listed)
+                listed = self._origins(item) if is_mutable(item) else frozenset()
+                groups.append(self._origins(node.items) | listed)
         while touched := [group for group in groups if not group.isdisjoint(self._active)]:
             groups = [group for group in groups if group.isdisjoint(self._active)]
             self._travelling.update(*touched)
