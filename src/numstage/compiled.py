@@ -6,17 +6,23 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
 from .codegen.dispatch import Chain, new_callable
 from .errors import StagingError
+from .modes import Mode
 from .pipeline import Stats, Variants, compiling
 from .staging import History, Wrapper, definition, stage
 
 MOST_STAGINGS = 256
 _MOST_MISSES = 8  # by one call, which means that its own guards fail as soon as they are made
+
+
+class Options(NamedTuple):
+    static: frozenset[int | str]  # positions and names
+    mode: Mode | None
 
 
 class Compiled(Wrapper):
@@ -25,12 +31,10 @@ class Compiled(Wrapper):
     __slots__ = ("__dict__", "__weakref__")
     stats: Stats
 
-    def _set_up(
-        self, function: Callable[..., Any], static: frozenset[int | str], stagings: Chain
-    ) -> None:
+    def _set_up(self, function: Callable[..., Any], options: Options, stagings: Chain) -> None:
         functools.update_wrapper(self, function, updated=())
         self.stats, self._history = Stats(), History()
-        self._static, self._stagings = static, stagings
+        self._options, self._stagings = options, stagings
 
     def _extend(
         self, tried: int, misses: int, values: tuple[Any, ...], names: tuple[str, ...]
@@ -48,9 +52,13 @@ class Compiled(Wrapper):
             count = len(values) - len(names)
             keywords = dict(zip(names, values[count:]))
             staged = stage(
-                self.__wrapped__, values[:count], keywords, self._static.__contains__, self._history
+                self.__wrapped__,
+                values[:count],
+                keywords,
+                self._options.static.__contains__,
+                self._history,
             )
-            self._stagings.append(Variants(staged, self.stats))
+            self._stagings.append(Variants(staged, self.stats, self._options.mode or Mode()))
             self.stats.stagings += 1
 
     def _check_errstate(self) -> None:
@@ -69,18 +77,18 @@ class Compiled(Wrapper):
         found: Any = sys.modules.get(getattr(self, "__module__", ""))
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
-        return self.__qualname__ if found is self else (_compile, (self.__wrapped__, self._static))
+        return self.__qualname__ if found is self else (_compile, (self.__wrapped__, self._options))
 
     if TYPE_CHECKING:
 
         def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 
-def _compile(function: Callable[..., Any], static: frozenset[int | str]) -> Compiled:
+def _compile(function: Callable[..., Any], options: Options) -> Compiled:
     stagings = Chain()
     with compiling:
         compiled: Compiled = new_callable(Compiled, stagings)
-    compiled._set_up(function, static, stagings)
+    compiled._set_up(function, options, stagings)
     return compiled
 
 
@@ -90,16 +98,21 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    mode: Mode | None = None,
 ) -> Compiled: ...
 @overload
 def jit(
-    *, static_argnums: int | Iterable[int] = (), static_argnames: str | Iterable[str] = ()
+    *,
+    static_argnums: int | Iterable[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    mode: Mode | None = None,
 ) -> Callable[[Callable[..., Any]], Compiled]: ...
 def jit(
     fn: Callable[..., Any] | None = None,
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    mode: Mode | None = None,
 ) -> Any:
     """Compile `fn`. The result does what `fn` does, or raises `StagingError` at the user's line.
 
@@ -107,13 +120,14 @@ def jit(
     """
     if fn is None:
         return functools.partial(
-            jit, static_argnums=static_argnums, static_argnames=static_argnames
+            jit, static_argnums=static_argnums, static_argnames=static_argnames, mode=mode
         )
     if not callable(fn):
         raise TypeError(f"jit needs a function, not a {type(fn).__name__}")
     numbers = [static_argnums] if isinstance(static_argnums, int) else list(static_argnums)
     names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
-    return _compile(fn, _static_keys(fn, numbers, names) if numbers or names else frozenset())
+    static = _static_keys(fn, numbers, names) if numbers or names else frozenset()
+    return _compile(fn, Options(static, mode))
 
 
 def _static_keys(

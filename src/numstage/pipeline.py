@@ -6,16 +6,15 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from . import loops, rewrite
-from .autodiff import differentiate
+from . import loops
 from .codegen.dispatch import Chain
 from .codegen.entry import Entry
 from .codegen.kernel import Kernel
 from .errors import Failure, Source
 from .graph import Graph, Value
-from .rewrite import optdb, specialise
+from .modes import Mode
+from .rewrite import specialise
 from .staging import Staged
 
 SHORT_AXIS = 16  # An axis up to this long may become a constant.
@@ -29,26 +28,6 @@ os.register_at_fork(
 )
 
 
-def _simplify(graph: Graph) -> None:
-    optdb.query("+simplify")(graph)
-
-
-_PIPELINE: list[tuple[Any, ...]] = [
-    ("useless", rewrite.remove_dead_code),  # first: every temporary in a loop is staged as state
-    ("references", rewrite.find_references),  # before anything takes two equal arrays for one
-    ("control", rewrite.simplify_control),
-    ("counters", rewrite.bound_counters),
-    ("canonicalize", rewrite.canonicalize, "simplify"),
-    ("selects", rewrite.simplify_control, "simplify"),  # for branches that have lost their checks
-    ("merge", rewrite.MergeOptimizer(), "simplify"),
-    ("differentiate", lambda graph: differentiate(graph, _simplify)),  # of the simplest forms
-    ("hoist", rewrite.hoist_invariants),  # before fusion buries them in larger loops
-    ("cleanup", rewrite.remove_dead_code, "simplify"),
-]
-for _name, _rewrite, *_tags in _PIPELINE:
-    optdb.register(_name, _rewrite, "fast_run", *_tags)
-
-
 @dataclass
 class Stats:
     stagings: int = 0
@@ -57,10 +36,12 @@ class Stats:
 
 
 def optimise(
-    graph: Graph, after: Callable[[str, Graph], object] = lambda name, graph: None
+    graph: Graph,
+    after: Callable[[str, Graph], object] = lambda name, graph: None,
+    mode: Mode | None = None,
 ) -> None:
     """Take a specialised graph down to scheduled loops. `after` sees it following each step."""
-    optdb.query("+fast_run")(graph)
+    (mode or Mode()).rewrite(graph)
     after("rewritten", graph)
     for step in loops.PASSES:
         step(graph)
@@ -70,8 +51,8 @@ def optimise(
 class Variants:
     """The machine code of one staging."""
 
-    def __init__(self, staged: Staged, stats: Stats) -> None:
-        self.graph, self.stats = staged.graph, stats
+    def __init__(self, staged: Staged, stats: Stats, mode: Mode) -> None:
+        self.graph, self.stats, self.mode = staged.graph, stats, mode
         self.kernels = Chain()
         self.failures: list[tuple[Failure, Source | None]] = []
         example = self.graph.facts.example
@@ -85,7 +66,7 @@ class Variants:
         with compiling:
             if len(self.kernels.items) == tried:
                 graph = self.specialised(example, overlaps)
-                optimise(graph)
+                optimise(graph, mode=self.mode)
                 self.kernels.append(Kernel(graph, self.failures))
                 self.stats.compilations += 1
 
