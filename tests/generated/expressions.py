@@ -244,7 +244,10 @@ class Expressions:
 
     def binary(self, shape, dtype, depth):
         operands = [self.expression(shape, dtype, depth), self.operand(shape, dtype, depth)]
-        return self.pick(_BINARY[self.family(dtype)]).format(*operands[:: self.pick([1, -1])])
+        return self.combine(dtype, *operands[:: self.pick([1, -1])])
+
+    def combine(self, dtype, a, b):
+        return self.pick(_BINARY[self.family(dtype)]).format(a, b)
 
     def comparison(self, shape, dtype, depth):
         if dtype != BOOL:

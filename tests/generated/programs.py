@@ -4,7 +4,7 @@ import itertools
 import linecache
 import math
 import random
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,9 +63,10 @@ class _Writer(Expressions):
             self.scatter: 1, self.masked_write: 0.7, self.flat_write: 0.5, self.compress: 0.5,
             self.count: 1, self.branch: 2, self.for_loop: 3, self.while_loop: 1, self.jump: 1.5,
             self.accumulate: 1, self.element_loop: 2, self.collect: 0.7, self.append: 3,
-            self.summarise: 3, self.derive: 3,
+            self.summarise: 3, self.derive: 3, self.stencil: 3,
         }  # fmt: skip
-        self.weights = {self.define: 2} | {k: w for k, w in weights.items() if self.chance(0.6)}
+        share = self.pick([0.2, 0.3, 0.6])
+        self.weights = {self.define: 0.5} | {k: w for k, w in weights.items() if self.chance(share)}
 
     def name(self, prefix):
         return f"{prefix}{next(self.names)}"
@@ -328,6 +329,32 @@ class _Writer(Expressions):
         with self.loop(self.axis()):
             self.line(f"{total} += {self.value((), dtype)}")
         return self.bind(f"{name_of(dtype)}({total})", (), dtype)
+
+    def stencil(self):
+        """A tight nest over neighbouring elements, whose trips may or may not depend on others."""
+        x = self.pick(self.arrays())
+        if len(self.scope.loops) > 1:
+            return None
+        names = [y.name for y in self.arrays() if y[1:] == x[1:]]
+        names.append(self.bind(self.view(x, x.shape) + self.pick(["", ".copy()"]), *x[1:]).name)
+        indices = [self.name("i") for _ in x.shape]
+        places = ["{i}"] * self.pick([2, 6, 20]) + ["{i} - 1", "{i} - 1", "{i} + 1", "0", "-1"]
+        places += ["{n} - 1 - {i}", "{i} // 2"]
+
+        def element():
+            spelled = (self.pick(places).format(i=i, n=n) for i, n in zip(indices, x.shape))
+            return f"{self.pick(names)}[{', '.join(spelled)}]"
+
+        with ExitStack() as nest:
+            for index, axis in self.random.sample(list(zip(indices, x.shape)), len(indices)):
+                bounds = self.pick(["1, {} - 1"] * 4 + ["{} - 1", "{} - 2, 0, -1"]).format(axis)
+                nest.enter_context(self.block(f"for {index} in range({bounds}):", axis, index))
+            for _ in range(self.pick([1, 1, 2, 3])):
+                self.work.append((tuple(self.scope.loops), ()))
+                if self.chance(0.2) and not self.smooth:
+                    nest.enter_context(self.block(f"if {element()} <= {element()}:"))
+                self.line(f"{element()} = {self.combine(x.dtype, element(), element())}")
+        return True
 
     def element_loop(self):
         """A nest whose trips are independent, so that it runs in lanes and on threads."""
