@@ -111,6 +111,75 @@ def test_dict_in_a_growing_list(k):
     records[0]["n"] = 1
 
 
+class Particle:
+    def __init__(self, x):
+        self.x, self.hits, self.velocity = x, 0, np.zeros(2)
+
+
+@same((X, K), (LONG, K))
+def test_instances_in_a_growing_list(x, k):
+    particles = [Particle(v) for v in x]
+    for i in range(1, len(k)):
+        a, b = particles[k[i]], particles[k[i - 1]]
+        a.x += 1
+        b.hits += 1
+        a.velocity += b.x
+    return particles
+
+
+@same(X)
+def test_list_that_widens_in_a_loop(x):
+    parts, totals = [None] * len(x), [0] * len(x)
+    for i in range(len(x)):
+        parts[i], totals[i] = x[:i], x[i] / 2
+    return parts, totals
+
+
+# Containers that leave a branch under two names
+
+
+def _counter():
+    items = [1]
+    return items, lambda: items.append(1)
+
+
+@same_or_refused(X)
+def test_list_that_a_closure_holds(x):
+    items, add = _counter() if x[0] > 0 else _counter()  # noqa: RUF034
+    add()
+    return items
+
+
+@same_or_refused(X)
+def test_list_that_a_method_holds(x):
+    items, add = None, None
+    if x[0] > 0:
+        items = [1]
+        add = items.append
+    add(4)
+    return items
+
+
+@same_or_refused(X)
+def test_dict_that_a_view_holds(x):
+    table, values = None, None
+    if x[0] > 0:
+        table = {"a": 1}
+        values = table.values()
+    table["a"] = 7
+    return list(values)
+
+
+@same(X, -X)
+def test_list_that_may_have_two_names(x):
+    if x[0] > 0:
+        a = b = [1]
+    else:
+        a, b = [2], [3]
+    a.append(5)
+    return a, b
+
+
 # List methods
 
 
@@ -159,13 +228,13 @@ def test_sorted_nan(x):
 def test_array_added_to_a_list(x):
     items = [1.0]
     items += x
-    return items
+    return items, x[:2] * [1, 2], np.float64(2) + [x[0]]
 
 
 @same(X)
 def test_copies(x):
     items = [x]
-    y, more = copy.copy(x), copy.copy(items)
+    y, more = copy.deepcopy(x), copy.copy(items)
     y[0] = 0
     more.append(y)
     return items, more
@@ -259,6 +328,22 @@ def test_dict_changed_while_enumerated(table):
     return seen
 
 
+@same(K, K + 1)
+def test_keys_that_depend_on_the_data(k):
+    counts, weights = {0: 0, 1: 0, 2: 0}, {0: 1.5, 2: 0.5}
+    for i in k:
+        counts[i] += 1
+    status = "bad" if counts[0] > 1 else "good"
+    return counts, sum(weights.get(i, 0.0) for i in k), {"bad": 1}.get(status)
+
+
+@refused("known only at run time", K)
+def test_dict_that_grows_with_the_data(k):
+    counts = {}
+    for i in k:
+        counts[i] = counts.get(i, 0) + 1
+
+
 @same({8, 0, 16, 1}, {0, 16, 8, 1})
 def test_sets(items):
     return sum(items), 8 in items, sorted(items - {0}), items.issubset((0, 1))
@@ -281,6 +366,11 @@ def test_formatting(x, n):
     x[0] = 0
     line += "!"
     return line
+
+
+@same(X)
+def test_error_in_a_string_that_is_never_used(x):
+    _ = f"{x[0]:d}"
 
 
 def test_formatting_an_int_does_not_stage_again():

@@ -9,6 +9,7 @@ import random
 import sys
 import time
 import types
+import warnings
 from dataclasses import InitVar, dataclass, field
 from typing import NamedTuple
 
@@ -329,6 +330,17 @@ def test_builtin_with_a_parameter_that_ours_lacks():
 @same(1)
 def test_wrong_arguments(k):
     return Point(k, k, k)
+
+
+def test_warning():
+    @ns.jit
+    def check(x):
+        if x[0] > 0:
+            warnings.warn(f"{x[0]} is large", RuntimeWarning, stacklevel=2)
+
+    with pytest.warns(RuntimeWarning, match="3.0 is large") as caught:
+        check(-X), check(X)
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 # Branches that the arguments decide

@@ -20,7 +20,7 @@ from .containers import Container, Set
 from .draws import RandomSource
 from .iterators import Range
 from .markers import Intrinsic, Wrapper
-from .objects import Bound, Instance, Text, special
+from .objects import Bound, Instance, Text, opened, special
 from .prelude import PRELUDE
 from .state import Either, Lost, Slot, StandIn, forced, refuse, stager, type_of
 
@@ -115,10 +115,10 @@ def _from_instance(obj: Instance, name: str) -> Any:
         return _from_class(obj, name)
     own = forced(obj.slot(name).value)
     if isinstance(own, Either) and _has_fallback(cls, name):
-        return own.split(lambda x: _from_class(obj, name) if x is MISSING else x)
+        return own.split(lambda x: _from_class(obj, name) if x is MISSING else opened(x))
     if own is MISSING:
         return _from_class(obj, name)
-    return bound_value(obj.slot(name), functools.partial(_no_attribute, cls))
+    return opened(bound_value(obj.slot(name), functools.partial(_no_attribute, cls)))
 
 
 def _has_fallback(cls: type, name: str) -> bool:
@@ -142,7 +142,7 @@ def get_attribute_or(obj: Any, name: str, default: Any) -> Any:
     if isinstance(obj, Instance):
         cls, own = obj.python_type, forced(obj.slot(name).value)
         if isinstance(own, Either) and not _has_fallback(cls, name):
-            return own.split(lambda x: default if x is MISSING else x)
+            return own.split(lambda x: default if x is MISSING else opened(x))
         # The user's code might raise at run time, where nothing would catch it.
         is_computed = isinstance(inspect.getattr_static(cls, name, None), property)
         if is_computed or (

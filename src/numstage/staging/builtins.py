@@ -6,6 +6,7 @@ import builtins
 import functools
 import math
 import operator
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -20,9 +21,9 @@ from .attributes import Super, get_attribute, get_attribute_or, set_attribute, s
 from .constants import is_constant, real
 from .containers import Dict, Set, plain_key
 from .forms import is_number
-from .lists import List
+from .lists import List, require_room
 from .objects import Instance, Partial, special
-from .state import Either, Slot, refuse, stager, type_of
+from .state import Either, Slot, on_each, refuse, stager, type_of
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
     range: iterators.Range.of,
@@ -102,6 +103,8 @@ def to_list(items: Any = ()) -> List:
     if isinstance(items, iterators.Generator):
         items.consume()
         return stager().comprehension(list, items.first, items.clauses, items.element)
+    if isinstance(items, iterators.Range):
+        require_room(items.length)
     result = List.of(())
     result.extend(iterators.short_range_as_tuple(items))
     return result
@@ -142,6 +145,23 @@ def to_format(x: Any, spec: Any = "") -> Any:
 @builtin(print)
 def print_later(*args: Any, **keywords: Any) -> None:
     callbacks.perform(lambda *a, **k: builtins.print(*a, **k), args, keywords, is_kept=False)
+
+
+@builtin(warnings.warn)
+def warn(message: Any, category: Any = None, stacklevel: Any = 1) -> None:
+    """There are no frames at run time, so the warning is always placed at its own line."""
+    frame = stager().running()
+    assert frame
+    module, registry = (
+        frame.f_globals.get("__name__"),
+        frame.f_globals.setdefault("__warningregistry__", {}),
+    )
+    place = (frame.f_code.co_filename, frame.f_lineno, module, registry)
+
+    def issue(message: Any, category: Any) -> None:
+        warnings.warn_explicit(message, category or UserWarning, *place)
+
+    callbacks.perform(issue, (message, category), is_kept=False)
 
 
 @builtin(next)
@@ -242,7 +262,7 @@ def _extreme(
         raise TypeError("expected at least 1 argument, got 0")
     items = args[0] if len(args) == 1 else args
     best = _fold(items, better, MISSING)
-    return best.split(finish) if isinstance(best, Either) else finish(best)
+    return on_each(best, finish)
 
 
 BUILTINS[min] = functools.partial(_extreme, numbers.smaller, operator.lt)

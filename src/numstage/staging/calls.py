@@ -181,6 +181,7 @@ def _construct(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> In
     ):
         refuse(f"making a {cls.__name__}")
     instance = Instance(cls)
+    instance.origins = frozenset([stager().site()])
     if cls is types.SimpleNamespace and not args:
         for name, value in keywords.items():
             instance.store(name, value)

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import numbers
+import operator
 from collections.abc import Callable, Iterable, Iterator, KeysView
 from typing import Any
 
+import numpy as np
+
 from .. import library
-from ..library import Traced
+from ..library import Traced, Unreachable
+from ..library.operands import refuse_unless
 from . import callbacks
-from .state import Either, Mutable, Slot, StandIn, forced, refuse, stager
+from .state import Compound, Either, Mutable, Slot, StandIn, forced, refuse, stager
 
 MOST_UNROLLED = 10_000
+_MOST_TRIED = 64  # keys, each of which costs a branch
+_RUN_TIME_KEY = "a key that is known only at run time"
+_USE_AN_ARRAY = "use an array, indexed by an integer"
 
 
 class Container(Mutable):
@@ -64,11 +72,40 @@ class Dict(Container):
     def __contains__(self, key: Any) -> bool:
         return plain_key(key) in self._entries
 
+    def _at(self, key: Any, use: Callable[[Any], Any], otherwise: Callable[[], Any]) -> Any:
+        """Use a key as a constant. One that depends on the data is tried against each in turn."""
+        if isinstance(key, Either):
+            return key.split(lambda choice: self._at(choice, use, otherwise))
+        is_integer = isinstance(key, Traced) and issubclass(key.python_type, (int, np.integer))
+        if not is_integer or stager().can_unroll(library.size(key)):
+            return use(plain_key(key))
+        candidates = [x for x in self._entries if isinstance(x, numbers.Number)]
+        if not 0 < len(candidates) <= _MOST_TRIED:
+            refuse(_RUN_TIME_KEY, _USE_AN_ARRAY)
+
+        def chain(first: Any, *rest: Any) -> Any:
+            is_found = stager().operate(operator.eq, key, first)
+            return stager().if_exp(
+                is_found, lambda: use(first), (lambda: chain(*rest)) if rest else otherwise
+            )
+
+        return chain(*candidates)
+
     def __getitem__(self, key: Any) -> Any:
-        return forced(self._entries[plain_key(key)])
+        def fail() -> None:
+            callbacks.throw(KeyError, (key,), {}, None, stager().locate())
+            raise Unreachable
+
+        return self._at(key, lambda plain: forced(self._entries[plain]), fail)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._change(self._entries | {plain_key(key): value}, "__setitem__", key, value)
+        def store(plain: Any) -> None:
+            self._change(self._entries | {plain: value}, "__setitem__", plain, value)
+
+        def fail() -> None:
+            refuse_unless(0, f"adding {_RUN_TIME_KEY} is not supported", _USE_AN_ARRAY)
+
+        self._at(key, store, fail)
 
     def __delitem__(self, key: Any) -> None:
         self.pop(key)
@@ -81,16 +118,18 @@ class Dict(Container):
         return self
 
     def keys(self) -> Any:
-        return DictView(self, lambda key: key)
+        return DictView(self, "keys")
 
     def values(self) -> Any:
-        return DictView(self, self.__getitem__)
+        return DictView(self, "values")
 
     def items(self) -> Any:
-        return DictView(self, lambda key: (key, self[key]))
+        return DictView(self, "items")
 
     def get(self, key: Any, default: Any = None) -> Any:
-        return forced(self._entries.get(plain_key(key), default))
+        return self._at(
+            key, lambda plain: forced(self._entries.get(plain, default)), lambda: default
+        )
 
     def setdefault(self, key: Any, default: Any = None) -> Any:
         if key not in self:
@@ -120,15 +159,27 @@ def plain_key(key: Any) -> Any:
     if isinstance(key, Container):
         raise TypeError(f"unhashable type: '{key.python_type.__name__}'")
     if isinstance(key, StandIn):
-        refuse("a key that is known only at run time", "use an array, indexed by an integer")
+        refuse(_RUN_TIME_KEY, _USE_AN_ARRAY)
     return tuple.__new__(type(key), map(plain_key, key)) if isinstance(key, tuple) else key
 
 
-class DictView(StandIn):
+class DictView(Compound):
     python_type = KeysView
 
-    def __init__(self, source: Dict, entry: Callable[[Any], Any]) -> None:
-        self.source, self.entry = source, entry
+    def __init__(self, source: Dict, kind: str) -> None:
+        self.source, self.kind = source, kind
+
+    def parts(self) -> tuple[Any, ...]:
+        return self.source, self.kind
+
+    @staticmethod
+    def realise(*parts: Any) -> Any:
+        return getattr(*parts)()
+
+    def entry(self, key: Any) -> Any:
+        if self.kind == "keys":
+            return key
+        return self.source[key] if self.kind == "values" else (key, self.source[key])
 
     def __len__(self) -> int:
         return len(self.source)

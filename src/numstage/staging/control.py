@@ -183,9 +183,9 @@ class Control:
             )
         names = {slot: name for name, slot in variables.items()}
         memory.forms = {names.get(slot, slot): form for slot, form in forms.items()}
-        unchanged = {slot for slot, value in carried.items() if attempt.value_of(slot) is value}
         for slot, value in self._close(start, stop, forms, attempt).items():
-            if slot not in unchanged:
+            # A list is changed in place, and perhaps in a wider copy that was made for the loop.
+            if attempt.value_of(slot) is not carried[slot] or isinstance(value, Storage):
                 slot.set(value)
 
     @contextmanager

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from .. import library, ops
 from ..graph import (
     BOOL,
     INT,
+    OBJECT,
     Param,
     Region,
     Size,
@@ -34,10 +35,13 @@ from ..library.creation import new_shape
 from ..library.operands import FLOAT, as_dtype, require, test
 from . import callbacks
 from .forms import is_number
-from .leases import LEGACY, SPARE_NORMAL, Lease, bit_generator_of
+from .leases import Lease
 from .state import Mutable, forced, now, stager, takes
 
 Draw = Callable[[], Value]
+
+LEGACY: Any = np.random.mtrand._rand  # the generator behind `np.random.rand` and its like
+_FLAG = np.dtype(np.intc)
 
 
 class RandomSource(Mutable):
@@ -57,39 +61,27 @@ class RandomSource(Mutable):
     def routine(self, name: str, *args: Value, result: Any = FLOAT) -> Value:
         if self.address is None:
             assert self.path
-            number = stager().outside.passed(_address_of(self.obj), self.path.apply(_address_of))
-            self.address = number.value
-            stager().leases.sources.append(forced(self.real.value))
+            outside = stager().outside
+            bits = self.path.attribute("_bit_generator")
+            pointer = bits.attribute("ctypes").attribute("bit_generator").attribute("value")
+            self.address = outside.passed(_address_of(self.obj), pointer).value
+            stager().locks.append(forced(outside.handle(bits.attribute("lock"))).value)
         inputs = (self.address, *args)
         return emit(ops.Routine(_symbol(f"random_{name}"), inputs, result, has_state=True))
 
 
-class Leases:
-    """What the call must hold before its first draw."""
+def lease_on_entry(body: Region, locks: Sequence[Value]) -> None:
+    def lease(*locks: Any) -> list[Lease]:
+        return [Lease(locks)]
 
-    def __init__(self) -> None:
-        self.sources: list[Traced] = []
-        self.has_spare = False
-
-    def take_on_entry(self, body: Region) -> None:
-        def take(has_spare: bool, *sources: Any) -> Lease:
-            lease = Lease(sources, has_spare)
-            lease.acquire()
-            return lease
-
-        if self.sources:
-            with current().inside(Region()) as entry:
-                callbacks.handle_of(take, (self.has_spare, *self.sources))
-            body.nodes[:0] = entry.nodes
+    if locks:
+        with current().inside(Region()) as entry:
+            emit(ops.Callback(lease, tuple(locks), given=[Param(Type(OBJECT))]))
+        body.nodes[:0] = entry.nodes
 
 
 def _address_of(source: Any) -> int:
-    return _capsule_pointer(bit_generator_of(source).capsule, b"BitGenerator")
-
-
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+    return int(source._bit_generator.ctypes.bit_generator.value)
 
 
 @functools.cache
@@ -220,23 +212,54 @@ def _log(x: Traced) -> Traced:
 def _gaussian(source: RandomSource) -> Draw:
     if not source.is_legacy:
         return lambda: source.routine("standard_normal")
-    if source.path != Path.to(LEGACY):
-        raise Unsupported("only the global legacy generator has its normals compiled")
-    stager().leases.has_spare = True
-    spare = stager().outside.constant(SPARE_NORMAL)
+    # It makes normals in pairs, and keeps the spare one in its own object.
+    offset = _spare_offset()
+    if offset is None or source.path is None:
+        raise Unsupported("this NumPy keeps its spare normal elsewhere")
+    start = stager().outside.passed(id(source.obj), source.path.apply(id)).value
+    flag, spare = (ops.apply("add", start, constant(offset + k)) for k in (-8, 0))
 
     def take_spare() -> list[Value]:
-        value = spare[1]
-        spare[0] = spare[1] = 0.0
-        return [value.value]
+        value = _peek(spare, FLOAT)
+        _poke(flag, constant(0, _FLAG))
+        _poke(spare, constant(0.0))
+        return [value]
 
     def make_pair() -> list[Value]:
         x, y, square = _point_in_disc(source)
         factor = np.sqrt(-2.0 * _log(square) / square)
-        spare[0], spare[1] = 1.0, factor * x
+        _poke(flag, constant(1, _FLAG))
+        _poke(spare, (factor * x).value)
         return [(factor * y).value]
 
-    return lambda: ops.cond(library.condition(spare[0]), take_spare, make_pair)[0]
+    return lambda: ops.cond(test("not_equal", _peek(flag, _FLAG), 0), take_spare, make_pair)[0]
+
+
+@functools.cache
+def _spare_offset() -> int | None:
+    """Where a `RandomState` has its spare normal, just after its flag. Found by planting one.
+
+    The public way to it, `get_state` and `set_state`, would cost a call thousands of draws.
+    """
+    probe, planted = np.random.RandomState(0), 0.123456789
+    probe.set_state(probe.get_state(legacy=False) | {"has_gauss": 1, "gauss": planted})
+    memory = ctypes.string_at(id(probe), type(probe).__basicsize__)
+    offset = memory.find(np.float64(planted).tobytes())
+    return offset if offset > 8 and memory.startswith(np.intc(1).tobytes(), offset - 8) else None
+
+
+def _peek(address: Value, dtype: Any) -> Value:
+    box = emit(ops.New(dtype, (1,)))
+    inputs = (box, address, constant(dtype.itemsize))
+    emit(ops.Routine(_symbol("memcpy"), inputs, INT, frozenset([0]), has_state=True))
+    return emit(ops.Load(box, (0,)))
+
+
+def _poke(address: Value, value: Value) -> None:
+    box = emit(ops.New(value.dtype, (1,)))
+    emit(ops.Store(box, (0,), value))
+    inputs = (address, box, constant(value.dtype.itemsize))
+    emit(ops.Routine(_symbol("memcpy"), inputs, INT, has_state=True))
 
 
 def _point_in_disc(source: RandomSource) -> list[Traced]:

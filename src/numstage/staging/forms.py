@@ -42,7 +42,7 @@ from ..graph.interface import MISSING
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, trace
 from ..library.operands import DTYPES, LONGEST, as_dtype, promoted, refuse_unless
 from .markers import Intrinsic, Wrapper
-from .state import Compound, Either, Lazy, Lost, Mutable, Scope, forced
+from .state import Compound, Either, Lazy, Lost, Mutable, Scope, Slot, forced, held_by
 from .storage import Items, Shared, Storage
 
 # Gives the next graph value that a form is made of, from its type and its greatest value.
@@ -305,18 +305,16 @@ def _fresh(x: Mutable, scope: Scope) -> Form:
 
 def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
     """A fresh object that is reached twice comes out of a region as two, which must not change."""
-    seen: set[int] = set()
+    seen: dict[int, Any] = {}
     pending = list(roots)
     for x in pending:
-        if isinstance(x, Mutable) and x.born > scope.start:
+        if isinstance(x, (Mutable, Slot)) and x.born < scope.start:
+            continue
+        if isinstance(x, Mutable):
             x.is_copy = x.is_copy or id(x) in seen
-            if id(x) not in seen:
-                seen.add(id(x))
-                pending.append(x.contents())
-        elif isinstance(x, Either):
-            pending += x.choices
-        elif isinstance(x, (tuple, dict, Compound)):
-            pending += _parts(x)
+        if id(x) not in seen or isinstance(x, (tuple, dict, Compound, Either)):
+            seen[id(x)] = x
+            pending += held_by(x)
 
 
 @dataclass(frozen=True)

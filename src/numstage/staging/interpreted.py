@@ -21,9 +21,8 @@ from ..graph import current
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced
 from ..library.operands import checked_dtype
 from . import callbacks
-from .draws import RandomSource
+from .draws import LEGACY, RandomSource
 from .forms import Array, Form, Fresh, Parts, Same, Scalar
-from .leases import LEGACY
 from .lists import List
 from .state import StandIn, refuse
 from .storage import Items

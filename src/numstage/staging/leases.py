@@ -12,51 +12,30 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-LEGACY: Any = np.random.mtrand._rand
-
-# `np.random.randn` makes normals in pairs. While a lease lasts, this has whether one is left over,
-# and its value.
-SPARE_NORMAL = np.zeros(2)
-
 _thread = threading.local()
 
 
 class Lease:
     """The call keeps this object until it ends, however it ends."""
 
-    def __init__(self, sources: Sequence[Any], has_spare: bool) -> None:
-        locks = (bit_generator_of(source).lock for source in sources)
-        self.locks = sorted(set(locks), key=id)
-        self.has_spare = has_spare
+    __slots__ = ("__weakref__", "held", "locks")
+
+    def __init__(self, locks: Sequence[Any]) -> None:
         self.held: list[Any] = []
-        self.spare: list[float] | None = None  # as the legacy generator has it
+        self.locks = sorted(set(locks), key=id) if len(locks) > 1 else locks
+        self.acquire()
 
     def acquire(self) -> None:
-        state = LEGACY.get_state(legacy=False) if self.has_spare else None
         for lock in self.locks:
             lock.acquire()
             self.held.append(lock)
-        if state:
-            SPARE_NORMAL[:] = self.spare = [state["has_gauss"], state["gauss"]]
         _thread.lease = weakref.ref(self)
 
     def release(self) -> None:
-        before, self.spare, after = self.spare, None, SPARE_NORMAL.tolist()
         while self.held:
             self.held.pop().release()
-        if before not in (None, after):
-            spare = {"has_gauss": int(after[0]), "gauss": after[1]}
-            LEGACY.set_state(LEGACY.get_state(legacy=False) | spare)
 
     __del__ = release
-
-
-def bit_generator_of(source: Any) -> Any:
-    return (
-        source.bit_generator if isinstance(source, np.random.Generator) else source._bit_generator
-    )
 
 
 def lease_suspended(

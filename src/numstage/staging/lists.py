@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -31,9 +32,22 @@ from .forms import (
     is_number,
     join_all,
 )
-from .state import Either, Lazy, Mutable, Scope, StartOver, forced, refuse, stager, type_of
+from .state import (
+    Compound,
+    Either,
+    Lazy,
+    Mutable,
+    Scope,
+    StartOver,
+    forced,
+    held_by,
+    refuse,
+    stager,
+    type_of,
+)
 from .storage import Items, Shared, Storage
 
+_MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _MOST_REPEATED = 64  # `[x] * n` keeps its items apart up to this length
 
 
@@ -41,9 +55,9 @@ class List(Container, Series):
     python_type = list
 
     @staticmethod
-    def of(items: Iterable[Any]) -> List:
-        """A list that the running line of the user's makes."""
-        site, shared = stager().site(), stager().lessons.shared
+    def of(items: Iterable[Any], site: Hashable = None) -> List:
+        """A list that is made at this site, or else by the user's instruction that is running."""
+        site, shared = site or stager().site(), stager().lessons.shared
         made = List(Shared.of(shared[site]) if site in shared else Items(items))
         made.origins = frozenset([site])
         if site in shared:
@@ -75,31 +89,24 @@ class List(Container, Series):
     def _stored(self, *new: Any) -> Storage:
         """The contents as storage that these items fit too."""
         state = self._now
-        form = _item_form(state, Items(new))
+        form = item_form(state, Items(new))
         if isinstance(self.state.value, Shared) and form != self.state.value.form:
-            self._share(form)
+            share(self.origins, form)
         return Storage.of(form, state)
 
     def _change(self, state: Any, method: str = "", *args: Any) -> None:
         held = self.state.value
         if isinstance(held, Shared):
-            if _item_form(held.read(), state) != held.form:
-                self._share(_item_form(state))
+            if item_form(held.read(), state) != held.form:
+                share(self.origins, item_form(state))
             held.assign(state)
         elif self.is_copy and self.origins:
-            self._share(_item_form(state))
+            share(self.origins, item_form(state))
         else:
             self.refuse_if_copy()
             self.state.set(state)
         if method:
             write_through(self, getattr(list, method), *args)
-
-    def _share(self, form: Form | None) -> NoReturn:
-        """Start over, with this list in memory from its birth, and with room for such items."""
-        shared = stager().lessons.shared
-        for site in self.origins:
-            shared[site] = join_all(_anywhere(x) for x in (shared.get(site), form) if x)
-        raise StartOver
 
     def __len__(self) -> int:
         return concrete(self.length, "the length of this list")
@@ -167,8 +174,6 @@ class List(Container, Series):
         return result
 
     def __iadd__(self, other: Any) -> Any:
-        if _is_numpy(other):
-            return NotImplemented
         self.extend(other)
         return self
 
@@ -177,6 +182,7 @@ class List(Container, Series):
         if isinstance(n, int) and isinstance(state, Items) and n * len(state) <= _MOST_REPEATED:
             return List.of(state * n)
         (total,) = new_shape(sizes.maximum(n, 0) * self.length)
+        require_room(total)
         return collect(total, lambda i: self.item(sizes.remainder(i, self.length)))
 
     def __mul__(self, count: Any) -> Any:
@@ -185,8 +191,6 @@ class List(Container, Series):
     __rmul__ = __mul__
 
     def __imul__(self, count: Any) -> Any:
-        if _is_numpy(count):
-            self._unsupported()
         self[:] = self.repeated(count)
         return self
 
@@ -236,11 +240,6 @@ class List(Container, Series):
         return self[:]
 
 
-def _is_numpy(x: Any) -> bool:
-    """Whether `x` would get in before the list's own operator."""
-    return issubclass(type_of(x), (np.ndarray, np.generic))
-
-
 class Unopened(Lazy):
     """The contents of an outside list, until they are read.
 
@@ -261,7 +260,15 @@ class Unopened(Lazy):
         return self.is_stale
 
 
-def _item_form(*contents: Items | Storage) -> Form | None:
+def share(origins: Iterable[Hashable], form: Form | None) -> NoReturn:
+    """Start over, with the lists from these sites in memory, and with room for such items."""
+    shared = stager().lessons.shared
+    for site in origins:
+        shared[site] = join_all(_anywhere(x) for x in (shared.get(site), form) if x)
+    raise StartOver
+
+
+def item_form(*contents: Items | Storage) -> Form | None:
     """The form in which storage would hold all these items."""
     forms: list[Form] = []
     for each in contents:
@@ -295,10 +302,8 @@ def _freeze(x: Any) -> None:
     if isinstance(x, Mutable) and x.real.value is None and not x.is_copy:
         x.is_copy = True
         _freeze(x.contents())
-    elif isinstance(x, (tuple, dict, Either)):
-        for part in (
-            x.choices if isinstance(x, Either) else x.values() if isinstance(x, dict) else x
-        ):
+    elif isinstance(x, (tuple, dict, Either, Compound)):
+        for part in held_by(x):
             _freeze(part)
 
 
@@ -313,6 +318,11 @@ class _Containers(Scope):
         return False
 
 
+def require_room(count: Size) -> None:
+    """Python asks for a list's memory at once, where ours would grow until the machine ran out."""
+    require(1 - sizes.less(_MEMORY_BYTES // 8, count), MemoryError, "no room for {} items", count)
+
+
 def collect(count: Size, item: Callable[[Size], Any]) -> List:
     """`[item(i) for i in range(count)]`"""
     result = List.of(())
@@ -323,7 +333,8 @@ def collect(count: Size, item: Callable[[Size], Any]) -> List:
 def index_into(items: Sequence[Any], index: Any, message: str) -> Any:
     """`items[index]` for a fixed sequence."""
     at = library.size(index)
-    if not isinstance(at, int) and stager().can_unroll(at) and not _are_alike(items):
+    is_given = not isinstance(at, int) and current().facts.in_example(at) is not None
+    if is_given and len(items) > 1 and not _are_alike(items):
         at = concrete(at, "this index")
     return pick(items, position(at, len(items), message))
 

@@ -13,7 +13,20 @@ from ..graph.interface import MISSING, Path
 from ..library import Kind, Traced
 from . import callbacks
 from .containers import Dict, write_through
-from .state import Compound, Either, Mutable, Slot, refuse, stager, type_of
+from .lists import List, item_form, share
+from .state import (
+    Compound,
+    Either,
+    Mutable,
+    Slot,
+    StandIn,
+    held_by,
+    on_each,
+    refuse,
+    stager,
+    type_of,
+)
+from .storage import Items
 
 
 class Instance(Mutable):
@@ -47,8 +60,20 @@ class Instance(Mutable):
         return made
 
     def store(self, name: str, value: Any) -> None:
-        self.refuse_if_copy()
-        self.slot(name).set(value)
+        slot, sites = self.slot(name), [(origin, name) for origin in self.origins]
+        held = slot.value.choices if isinstance(slot.value, Either) else [slot.value]
+        if all(isinstance(x, Cell) for x in held):
+            on_each(slot.value, lambda cell: cell.items.__setitem__(0, value))
+        elif (
+            (self.is_copy or any(isinstance(x, Cell) for x in held))
+            and sites
+            and slot.value is not MISSING
+        ):
+            share(sites, item_form(Items([value])))
+        else:
+            self.refuse_if_copy()
+            site = next((x for x in sites if x in stager().lessons.shared), None)
+            slot.set(value if site is None else Cell(List.of([value], site)))
         write_through(self, object.__setattr__, name, value)
 
     def required(self, name: str, *args: Any) -> Any:
@@ -60,6 +85,27 @@ class Instance(Mutable):
     def __iter__(self) -> Iterator[Any]:
         items = special(self, "__iter__")
         return self._unsupported() if items is NotImplemented else iter(items)
+
+
+class Cell(Compound):
+    """An attribute that several names may change, as in an instance in a growing list."""
+
+    def __init__(self, items: List) -> None:
+        self.items = items
+
+    def parts(self) -> tuple[Any, ...]:
+        return (self.items,)
+
+    @staticmethod
+    def realise(*parts: Any) -> Any:
+        return parts[0][0]
+
+
+def opened(x: Any) -> Any:
+    """The value of an attribute, from what its slot holds."""
+    if isinstance(x, Either) and any(isinstance(choice, Cell) for choice in x.choices):
+        return x.split(opened)
+    return x.items.item(0) if isinstance(x, Cell) else x
 
 
 def special(x: Any, name: str, *args: Any) -> Any:
@@ -124,15 +170,28 @@ class Text(Compound):
 
 
 def text(function: Callable[..., str], *args: Any) -> Text:
-    """What can change has to be formatted now, and not when the string is used."""
-    if _may_change(args):
+    """What can change or fail has to be formatted now, and not when the string is used."""
+    if _may_change(args) or _fails(function, args):
         return Text(str, callbacks.handle_of(function, args, is_kept=False))
     return Text(function, *args)
 
 
 def _may_change(x: Any) -> bool:
     if isinstance(x, (tuple, Either)):
-        return any(map(_may_change, x.choices if isinstance(x, Either) else x))
+        return any(map(_may_change, held_by(x)))
     if isinstance(x, Traced):
         return x.kind is Kind.ARRAY
-    return isinstance(x, (Mutable, dict))
+    return isinstance(x, StandIn) and not isinstance(x, Text)
+
+
+def _fails(function: Callable[..., str], args: tuple[Any, ...]) -> bool:
+    def example(x: Any) -> Any:
+        if isinstance(x, tuple):
+            return tuple.__new__(type(x), map(example, x))
+        return type_of(x)(1) if isinstance(x, (Traced, Text)) else x
+
+    try:
+        function(*example(args))
+    except Exception:
+        return True
+    return False

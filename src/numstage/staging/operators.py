@@ -41,13 +41,20 @@ def operate(function: Operator, *operands: Any) -> Any:
             return result
     if any(isinstance(x, Traced) for x in operands):
         operands = tuple(_beside_traced(x, name, operands) for x in operands)
-    if np.ndarray in map(type_of, operands) and any(isinstance(x, Series) for x in operands):
+    if _makes_array(name, operands):
         if isinstance(operands[0], Series) and name not in (*ARITHMETIC, *COMPARISONS):
             function = getattr(operator, f"__{name[1:]}__")  # `items += array` makes a new array
         return function(*map(library.trace, operands))
     if name in COMPARISONS:
         return _compare(function, *operands)
     return _built_in(function, name, *operands)
+
+
+def _makes_array(name: str, operands: tuple[Any, ...]) -> bool:
+    """Whether NumPy takes a list or range for an array here. A scalar times a list repeats it."""
+    kinds = np.ndarray if name in ("mul", "imul") else (np.ndarray, np.generic)
+    has_numpy = any(issubclass(type_of(x), kinds) for x in operands)
+    return has_numpy and any(isinstance(x, Series) for x in operands)
 
 
 def _by_methods(name: str, left: Any, *rest: Any) -> Any:

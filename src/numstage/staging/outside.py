@@ -23,9 +23,8 @@ from ..graph.interface import MISSING, SMALL, Guard, Input, Path
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, is_implemented
 from ..library.operands import DTYPES, LONGEST, checked_dtype
 from .containers import MOST_UNROLLED, Dict, Set
-from .draws import RandomSource
+from .draws import LEGACY, RandomSource
 from .forms import Scalar
-from .leases import LEGACY
 from .lists import List, Unopened
 from .markers import Intrinsic, Wrapper
 from .objects import Bound, Instance, Partial
@@ -258,7 +257,7 @@ class Outside:
         self._input(Input(path, param, lengths))
         return Traced(param, Kind.ARRAY, Layout.C_ORDER if flags.c_contiguous else Layout.PERMUTED)
 
-    def _handle(self, path: Path) -> Lazy:
+    def handle(self, path: Path) -> Lazy:
         def read() -> Traced:
             param = Param(Type(OBJECT), _label(path))
             self._input(Input(path, param))
@@ -271,7 +270,7 @@ class Outside:
             _, first_path, found = self._mutables[id(obj)]
             self.guard(path, "same", first_path)
             return found
-        cls, handle = type(obj), self._handle(path)
+        cls, handle = type(obj), self.handle(path)
         self.guard(path, "type", cls)
         if cls is list:
             found = List(Unopened(path, lambda: self._list_contents(obj, path)), handle)

@@ -206,3 +206,10 @@ def _copy(x: Any) -> Any:
     if not (x is None or isinstance(x, tuple) or np.isscalar(x)):
         unsupported("copying this object", "make a new one from its attributes")
     return x
+
+
+@_defines(copy.deepcopy)
+def _deepcopy(x: Any) -> Any:
+    if not (isinstance(x, np.ndarray) or np.isscalar(x)):
+        unsupported("`deepcopy` of anything but an array", "copy each part")
+    return copy.copy(x)

@@ -23,6 +23,7 @@ from . import (
     calls,
     contexts,
     data,
+    draws,
     exceptions,
     logic,
     operators,
@@ -32,13 +33,12 @@ from . import (
 )
 from .attributes import Attributes
 from .control import Control
-from .draws import Leases
 from .forms import Form
 from .outside import History, Outside
 from .state import Scope, Slot, StartOver, stager, staging
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), "<frozen")
-_MOST_STARTS = 32  # Each list that is shared or read late asks for one or two.
+_MOST_STARTS = 64  # Each list that is shared or read late asks for one or two.
 
 
 @dataclass
@@ -107,7 +107,7 @@ def _stage(
         except RecursionError as error:
             reason, hint = "this code is nested too deeply to compile", "split it into functions"
             raise StagingError(reason, hint, active.locate(error)) from None
-        active.leases.take_on_entry(builder.region)
+        draws.lease_on_entry(builder.region, active.locks)
     outside.finish()
     interface = Interface(len(args) + len(keywords), tuple(keywords), outside.steps, result)
     graph = Graph(builder.region, builder.facts, frozenset(packing.arrays))
@@ -135,7 +135,8 @@ class Stager:
     """The state of one staging, and the overloads that its converted code runs under."""
 
     def __init__(self, history: History, lessons: Lessons, definition: Source | None) -> None:
-        self.lessons, self.leases, self.definition = lessons, Leases(), definition
+        self.lessons, self.definition = lessons, definition
+        self.locks: list[Value] = []  # of the generators that it draws from natively
         self.builder = Builder(Facts(), self.locate)
         self.outside = Outside(self.builder, history)
         self.control = Control()
@@ -155,7 +156,7 @@ class Stager:
         if not (is_library or filename == prelude.__file__):
             self.sources.add(filename)
 
-    def _running(self) -> FrameType | None:
+    def running(self) -> FrameType | None:
         frame: FrameType | None = sys._getframe(2)
         while frame and frame.f_code.co_filename not in self.sources:
             frame = frame.f_back if frame.f_code is not stage.__code__ else None
@@ -163,7 +164,7 @@ class Stager:
 
     def site(self) -> Hashable:
         """The user's instruction that is running."""
-        frame = self._running()
+        frame = self.running()
         return frame and (frame.f_code, frame.f_lasti)
 
     def locate(self, error: BaseException | None = None) -> Source | None:
@@ -174,7 +175,7 @@ class Stager:
         ]
         if lines:
             frame, line = lines[-1]
-        elif running := self._running():
+        elif running := self.running():
             frame, line = running, running.f_lineno
         else:
             return self.definition

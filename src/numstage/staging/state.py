@@ -8,11 +8,14 @@ change, and a failed attempt is undone. The user's real objects are never touche
 from __future__ import annotations
 
 import inspect
+import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..conversion import is_converted
+from ..conversion.runtime import Box
 from ..errors import StagingError
 from ..graph import Size, Value, sizes
 from ..graph.interface import MISSING
@@ -22,6 +25,7 @@ if TYPE_CHECKING:
     from .stager import Stager
 
 ALWAYS = -1  # the birth of whatever was there before the call
+_EMPTY_CELL = types.CellType()
 _current: ContextVar[Stager] = ContextVar("stager")
 
 
@@ -185,6 +189,10 @@ class Either(StandIn):
         return self._unsupported() if isinstance(items, Either) else iter(items)
 
 
+def on_each(x: Any, use: Callable[[Any], Any]) -> Any:
+    return x.split(use) if isinstance(x, Either) else use(x)
+
+
 class Compound(StandIn):
     """An immutable stand-in that is nothing but its parts."""
 
@@ -228,3 +236,30 @@ class Mutable(StandIn):
     @classmethod
     def from_contents(cls, python_type: type, contents: Any) -> Mutable:
         raise NotImplementedError
+
+
+def held_by(x: Any) -> Iterable[Any]:
+    """The staged values and slots that can be reached through `x`."""
+    match x:
+        case Mutable():
+            return [x.contents()]
+        case Compound():
+            return x.parts()
+        case Either():
+            return x.choices
+        case tuple():
+            return x
+        case dict():
+            return x.values()
+        case Slot():
+            return [x.value]
+        case types.MethodType():
+            return [x.__self__]
+        case types.FunctionType() if is_converted(x):
+            cells = (cell.cell_contents for cell in x.__closure__ or () if cell != _EMPTY_CELL)
+            return [
+                *(box.variable if isinstance(box, Box) else box for box in cells),
+                x.__defaults__,
+                x.__kwdefaults__,
+            ]
+    return ()
