@@ -135,6 +135,44 @@ def test_list_that_widens_in_a_loop(x):
     return parts, totals
 
 
+@same((Particle(0.0), X))
+def test_finished_table_is_stored(owner, x):
+    table = [[0.0] * 2 for _ in x]
+    table[1][0] = 4.0
+    owner.x = table
+
+
+@same_or_refused((Particle(0.0), X))
+def test_table_changes_after_it_is_stored(owner, x):
+    owner.x = table = [[0.0] * 2 for _ in x]
+    table[1][0] = 4.0
+
+
+@same_or_refused((Particle(0.0), X))
+def test_repeated_row_changes_after_it_is_stored(owner, x):
+    row = [0.0]
+    owner.x = [row] * len(x)
+    row[0] = 4.0
+
+
+@same_or_refused((Particle(0.0), X))
+def test_instance_changes_after_its_list_is_stored(owner, x):
+    owner.x = particles = [Particle(v) for v in x]
+    particles[0].hits += 1
+
+
+@same(X)
+def test_groups(x):
+    groups, group = [], []
+    for v in x:
+        if v < 0:
+            groups.append(group)
+            group = []
+        else:
+            group.append(v)
+    return groups
+
+
 # Containers that leave a branch under two names
 
 

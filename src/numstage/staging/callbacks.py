@@ -15,11 +15,13 @@ from ..errors import Source, StagingError
 from ..graph import OBJECT, Param, Type, Value, current, emit
 from ..graph.interface import MISSING, Applied, Boxed, Literally, Recipe, make_tuple
 from ..library import Kind, Traced
-from .forms import Scalar
+from .forms import Form, Fresh, Growing, InMemory, OneOf, Parts, Same, Scalar
 from .leases import lease_suspended
 from .markers import Intrinsic
-from .state import Compound, Either, Mutable, StandIn, forced, refuse, type_of
+from .state import Compound, Either, Mutable, StandIn, forced, held_by, refuse, stager, type_of
 from .storage import Items, Shared, Storage
+
+_STORE_A_COPY = "store an array, or a copy"
 
 
 class Packing:
@@ -169,18 +171,35 @@ def handle_of(function: Callable[..., Any], args: Sequence[Any], is_kept: bool =
 
 def share(x: Any) -> None:
     """Make the containers in `x` real, because Python is about to hold them while we still do."""
-    x = x.choices if isinstance(x, Either) else x.parts() if isinstance(x, Compound) else x
     if isinstance(x, Mutable):
         if x.real.value is None:
             if x.is_copy:
-                refuse(
-                    f"storing this {x.python_type.__name__} outside the function", "store a copy"
-                )
+                refuse(f"storing this {x.python_type.__name__} outside the function", _STORE_A_COPY)
             share(x.contents())
             x.real.set(handle_of(lambda real: real, (x,)))
-    elif isinstance(x, (tuple, list, dict)):
-        for part in x.values() if isinstance(x, dict) else x:
+    elif isinstance(x, (Storage, Shared)):
+        _share_items(x.form)
+    elif isinstance(x, (tuple, dict, Compound, Either)):
+        for part in held_by(x):
             share(part)
+
+
+def _share_items(form: Form | None) -> None:
+    """Python gets a copy of each container in a growing list, which must not change from now on."""
+    active = stager()
+    match form:
+        case Same(obj):
+            share(forced(obj))
+        case Parts(forms=forms) | OneOf(forms=forms):
+            for part in forms:
+                _share_items(part)
+        case Growing(item) | InMemory(item):
+            _share_items(item)
+        case Fresh(contents=contents, origins=origins):
+            if active.control.outermost_loop and not origins.isdisjoint(active.lessons.shared):
+                refuse("storing a table outside the function from within a loop", _STORE_A_COPY)
+            active.handed_over |= origins
+            _share_items(contents)
 
 
 def throw(

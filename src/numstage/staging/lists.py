@@ -97,6 +97,8 @@ class List(Container, Series):
     def _change(self, state: Any, method: str = "", *args: Any) -> None:
         held = self.state.value
         if isinstance(held, Shared):
+            if method:
+                self._refuse_if_handed_over()
             if item_form(held.read(), state) != held.form:
                 share(self.origins, item_form(state))
             held.assign(state)
@@ -107,6 +109,10 @@ class List(Container, Series):
             self.state.set(state)
         if method:
             write_through(self, getattr(list, method), *args)
+
+    def _refuse_if_handed_over(self) -> None:
+        if self.real.value is None and not self.origins.isdisjoint(stager().handed_over):
+            refuse("changing an item of a list that was stored outside", "store it when it is done")
 
     def __len__(self) -> int:
         return concrete(self.length, "the length of this list")
@@ -140,6 +146,7 @@ class List(Container, Series):
         stored = self._stored(item)
         stored.put(at, item)
         if isinstance(self.state.value, Shared):  # whose length need not be written again
+            self._refuse_if_handed_over()
             write_through(self, list.__setitem__, index, item)
         else:
             self._change(stored, "__setitem__", index, item)

@@ -134,7 +134,7 @@ def _compare(test: Operator, a: Any, b: Any) -> Any:
 
 def _is_plain(x: Any) -> bool:
     """Whether, by this point, `x` is equal only to itself."""
-    return isinstance(x, (Instance, List, Dict)) or not isinstance(x, StandIn)
+    return isinstance(x, (Instance, List, Dict)) or not isinstance(x, (StandIn, slice))
 
 
 def _built_in(function: Operator, name: str, left: Any, *rest: Any) -> Any:

@@ -133,7 +133,7 @@ def _compensated_sum(items: Any, /, start: Any = 0) -> Any:
             total = following
         else:
             total = total + item
-    if type(total) is float and lost != 0 and math.isfinite(lost):
+    if lost != 0 and math.isfinite(lost):
         return total + lost
     return total
 

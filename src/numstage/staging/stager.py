@@ -138,6 +138,7 @@ class Stager:
         self.lessons, self.definition = lessons, definition
         self.locks: list[Value] = []  # of the generators that it draws from natively
         self.builder = Builder(Facts(), self.locate)
+        self.handed_over: set[Hashable] = set()  # the origins of lists that Python has copies of
         self.outside = Outside(self.builder, history)
         self.control = Control()
         self.scope = Scope()
