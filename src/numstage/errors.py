@@ -15,6 +15,7 @@ class Source(NamedTuple):
     filename: str
     line: int
     function: str
+    scope: str = ""  # the `name_scope` blocks around it, each with a dot after it
 
     def __str__(self) -> str:
         text = linecache.getline(self.filename, self.line).strip()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ import numpy as np
 from .. import ops
 from ..errors import Failure, Source
 from ..graph import Constant, Graph, Node, Region, Size, Value, sizes
+from ..loops.kernels import shared_structures
 from ..loops.lanes import Lanes
 from ..rewrite import Aliases
 from ..rewrite.aliasing import c_strides, view_strides
@@ -31,6 +32,8 @@ class Program:
         self.aliases = Aliases(graph)
         self.ownership = Ownership(graph, self.aliases)
         self.recursive_names: dict[Value, str] = {}
+        self.shared = shared_structures(graph, self.aliases)
+        self.shared_names: dict[Hashable, str] = {}
 
 
 @dataclass

@@ -295,7 +295,7 @@ class FlowEmitter(Emitter):
             # The last vector steps back to end on the last element, so a long loop has no tail.
             is_long = stop - start >= width
             sweep(start, where(is_long, stop, start), lambda i: intrinsic("smin", i, stop - width))
-            if not sizes.nonnegative((loop.trips or 0) - width) or loop.work is not None:
+            if sizes.interval(loop.trips or 0)[0] < width or loop.work is not None:
                 self._plain(loop, start, where(is_long, start, stop), totals)
         else:
             middle = stop - intrinsic("smax", stop - start, 0) % width

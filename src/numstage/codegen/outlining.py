@@ -1,4 +1,4 @@
-"""Regions that become functions of their own: loops on threads, and recursion.
+"""Regions that become functions of their own: loops on threads, twins, and recursion.
 
 Such a function finds the values that it needs from outside in an environment on its maker's stack.
 """
@@ -6,17 +6,20 @@ Such a function finds the values that it needs from outside in an environment on
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from .. import ops
 from ..errors import Failure
-from ..graph import Node, Value
+from ..graph import Node, Value, walk
+from ..loops.kernels import Structure
 from .flow import FlowEmitter
 from .llvm import BOOL, I64, PTR, DType, Reg, intrinsic
 from .records import WORD, offsets
 from .registers import Memory
 
 _CELL = 2 * WORD
-_TICKS, _STACK_FLOOR = 0, WORD  # in the first cell of a recursive function's environment
+_TICKS, _STACK_FLOOR = 0, WORD  # in the first cell of an environment
 _USUAL_STACK = 8 << 20
 
 
@@ -25,7 +28,9 @@ class FunctionEmitter(FlowEmitter):
         if isinstance(node, ops.Recursive):
             self._start_recursion(node)
         elif isinstance(node, ops.Recurse):
-            self._call(node, node.target, self.registers.value(node.target))
+            self._recurse(node, node.target, self.registers.value(node.target))
+        elif node in self.program.shared and not self.vector:
+            self._call_shared(self.program.shared[node])
         else:
             return super().compound(node, dying)
         return dying
@@ -54,18 +59,31 @@ class FunctionEmitter(FlowEmitter):
         environment.store(
             environment.offset(-(threading.stack_size() or _USUAL_STACK) // 2), _STACK_FLOOR
         )
-        self._call(node, node.itself, environment)
+        self._recurse(node, node.itself, environment)
 
-    def _call(self, node: ops.Recursive | ops.Recurse, target: Value, environment: Reg) -> None:
-        places = offsets([*node.inputs, *node.given])
+    def _recurse(self, node: ops.Recursive | ops.Recurse, target: Value, environment: Reg) -> None:
+        self._call(self.program.recursive_names[target], environment, node.inputs, node.given)
+
+    def _call_shared(self, twin: Structure) -> None:
+        names, owned = self.program.shared_names, self.program.ownership.owned
+        key = twin.key, tuple(x in owned for node in walk([twin.node]) for x in node.outputs)
+        if key not in names:
+            callee = _Outlined(self, "shared", PTR)
+            callee.run_shared(twin)
+            names[key] = callee.code.name
+        self._call(names[key], self.code.stack(_CELL), twin.operands, twin.node.outputs)
+
+    def _call(
+        self, name: str, environment: Reg, inputs: Sequence[Value], outputs: Sequence[Value]
+    ) -> None:
+        places = offsets([*inputs, *outputs])
         frame = self.code.stack(places[-1])
-        for x, place in zip(node.inputs, places):
+        for x, place in zip(inputs, places):
             self.write_record(frame.offset(place), x)
         environment.store(self.ticks.get(), _TICKS)
-        name = self.program.recursive_names[target]
         self.fail_if(self.code.call(name, BOOL, self.context, environment, frame))
         self.ticks.set(environment.load(I64, _TICKS))
-        for x, place in zip(node.given, places[len(node.inputs) :]):
+        for x, place in zip(outputs, places[len(inputs) :]):
             self.read_record(frame.offset(place), x)
 
 
@@ -104,21 +122,31 @@ class _Outlined(FunctionEmitter):
             cells.store(reg, _CELL * k)
         return cells
 
-    def run_recursive(self, node: ops.Recursive) -> None:
+    @contextmanager
+    def _called(self, inputs: Sequence[Value], results: Sequence[Value]) -> Iterator[None]:
         _, environment, frame = self.code.parameters
-        body, inputs = node.body, node.body.params[1:]
-        too_deep = Failure(RecursionError, "maximum recursion depth exceeded")
-        self.raise_if(frame < environment.load(PTR, _STACK_FLOOR), too_deep, node.source)
         self.ticks.set(environment.load(I64, _TICKS))
-        self.charge(len(body.nodes) + 20)
-        self.registers.define(node.itself, environment)
-        places = offsets([*inputs, *body.results])
+        places = offsets([*inputs, *results])
         for x, place in zip(inputs, places):
             self.read_record(frame.offset(place), x)
-        self.nodes(body)
-        for result, place in zip(body.results, places[len(inputs) :]):
+        yield
+        for result, place in zip(results, places[len(inputs) :]):
             self.write_record(frame.offset(place), result)
+        environment.store(self.ticks.get(), _TICKS)
+
+    def run_shared(self, twin: Structure) -> None:
+        with self._called(twin.operands, twin.node.outputs):
+            FlowEmitter.compound(self, twin.node, [])
+        self.code.ret(False)
+
+    def run_recursive(self, node: ops.Recursive) -> None:
+        _, environment, frame = self.code.parameters
+        body, too_deep = node.body, Failure(RecursionError, "maximum recursion depth exceeded")
+        self.raise_if(frame < environment.load(PTR, _STACK_FLOOR), too_deep, node.source)
+        self.registers.define(node.itself, environment)
+        with self._called(body.params[1:], body.results):
+            self.charge(len(body.nodes) + 20)
+            self.nodes(body)
         dying = self.program.ownership.dying.get(body, [])
         self.release(self.hand_over(body.results, node.given, dying))
-        environment.store(self.ticks.get(), _TICKS)
         self.code.ret(False)

@@ -8,11 +8,14 @@ from ..graph import Graph
 from ..rewrite import MergeOptimizer, Rewrite, canonicalize, hoist_invariants, remove_dead_code
 from .collapse import collapse_nests
 from .fuse import fuse_loops
+from .kernels import Kernel, kernels
 from .lower import lower_arrays
 from .products import expand_products
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .unroll import unroll_short_loops
+
+__all__ = ["PASSES", "Kernel", "kernels"]
 
 _simplify = canonicalize.query("+fast_run")
 _merge = MergeOptimizer()

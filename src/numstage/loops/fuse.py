@@ -92,9 +92,9 @@ class _Fuser:
             return False
         if any(map(sums.needs_lanes, (a, b))) and not all(map(self._suits_lanes, (a, b))):
             return False
-        if first.accesses.keys().isdisjoint(second.accesses) and (
-            first.has_inner_loop or second.has_inner_loop
-        ):
+        # Loops with no array in common gain little, and apart they may have twins to share with.
+        is_short = isinstance(a.trips, int) and not (first.has_inner_loop or second.has_inner_loop)
+        if first.accesses.keys().isdisjoint(second.accesses) and not (is_short and is_nested):
             return False
         renaming, defined = Substitution([(b.index, a.index)]), first.defined | second.defined
 

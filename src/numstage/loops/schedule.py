@@ -7,6 +7,8 @@ with neighbouring pixels or points side by side.
 
 from __future__ import annotations
 
+import functools
+
 from .. import ops
 from ..graph import Argument, Editor, Graph, Node, Size, Value, emit, sizes, walk
 from ..rewrite.aliasing import ARGUMENTS
@@ -58,26 +60,25 @@ class _Scheduler(Editor):
         arguments = (x for x in graph.body.params if isinstance(x, Argument))
         self.visible = frozenset([ARGUMENTS, *arguments]).union(*shared)
         self.in_threads = self.in_lanes = False
-        self._independent: dict[ops.Loop, bool] = {}
+        self.obstacle = functools.cache(self._obstacle)
         self._plans: dict[ops.Loop, tuple[float, int]] = {}
         self._plan(graph.body.nodes)
 
-    def is_independent(self, loop: ops.Loop) -> bool:
-        if loop not in self._independent:
-            self._independent[loop] = None not in loop.folds and self._is_independent(loop)
-        return self._independent[loop]
-
-    def _is_independent(self, loop: ops.Loop) -> bool:
-        if any(
-            isinstance(node, ops.Callback | ops.Routine | ops.Recurse) and node.is_ordered
-            for node in walk([loop])
-        ):
-            return False
+    def _obstacle(self, loop: ops.Loop) -> str:
+        """Why the trips must run in order, or nothing if they need not."""
+        if loop.trips is None:
+            return "it may stop early"
+        if None in loop.folds:
+            return "each trip needs a value from the one before"
+        calls = ops.Callback | ops.Routine | ops.Recurse
+        if any(isinstance(node, calls) and node.is_ordered for node in walk([loop])):
+            return "it makes calls that must stay in order"
         footprint = Footprint([loop])
-        # If a trip fails, later trips must not have written anything that the caller can see.
         if footprint.is_ordered and not self.visible.isdisjoint(self.aliases.written([loop])):
-            return False
-        return self.dependence.has_independent_trips(loop, footprint)
+            return "a trip may raise, and the caller would see what later trips had written"
+        if not self.dependence.has_independent_trips(loop, footprint):
+            return "one trip may write what another uses"
+        return ""
 
     # Lanes
 
@@ -96,7 +97,7 @@ class _Scheduler(Editor):
 
     def _in_lanes(self, loop: ops.Loop) -> list[tuple[float, int]]:
         required = sums.required_lanes(loop)
-        if required == 1 or not (can_use_lanes(loop) and (required or self.is_independent(loop))):
+        if required == 1 or not (can_use_lanes(loop) and (required or not self.obstacle(loop))):
             return []
         lanes, trips = Lanes(loop), _trips(loop)
         is_exact = trips <= _EXACT_LANES and not loop.state
@@ -148,7 +149,8 @@ class _Scheduler(Editor):
             self.keep(node)
             return
         work = None if self.in_threads or self.in_lanes else self._threaded_work(node)
-        node.update(lanes=1 if self.in_lanes else self._plans[node][1])
+        lanes = 1 if self.in_lanes else self._plans[node][1]
+        node.update(lanes=lanes, obstacle=self.obstacle(node))
         outer = self.in_threads, self.in_lanes
         self.in_threads, self.in_lanes = (
             self.in_threads or work is not None,
@@ -174,4 +176,4 @@ class _Scheduler(Editor):
             return None
         work = work_of([loop], set())
         is_worthwhile = not isinstance(work, int) or work >= _LEAST_THREADED_WORK
-        return work if is_worthwhile and self.is_independent(loop) else None
+        return work if is_worthwhile and not self.obstacle(loop) else None

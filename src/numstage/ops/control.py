@@ -96,6 +96,7 @@ class Loop(Control):
     is_library: bool = False  # made from an operation on whole arrays, not by the user
     lanes: int = 1  # how many trips run at once in vector registers
     work: Size | None = None  # for a loop that may run on threads, what it costs in all
+    obstacle: str = ""  # why its trips must run in order, for the report
 
     def result_type(self) -> Type:
         states = (self.initial, self.state, self.following)

@@ -35,11 +35,11 @@ def context(manager: Any) -> Any:
 @contextmanager
 def _named(name: str) -> Iterator[None]:
     active = stager()
-    outer, active.name_prefix = active.name_prefix, f"{active.name_prefix}{name}."
+    outer, active.name_scope = active.name_scope, f"{active.name_scope}{name}."
     try:
         yield
     finally:
-        active.name_prefix = outer
+        active.name_scope = outer
 
 
 @contextmanager

@@ -111,7 +111,7 @@ class Control:
         # What the arguments decide can be left to a guard, if both sides will not go in one graph.
         if taken is not None and (len(sides) == 1 or _are_unlike(scope, *sides.values())):
             facts.specialise(test)
-            return _adopt(sides[taken])
+            return adopt(sides[taken])
         if all(side.returns for side in sides.values()):
             return self._merge(test, scope, list(sides.values()))
         # Past the side that raises there is only one path, so the other needs no region.
@@ -119,7 +119,7 @@ class Control:
         emit(ops.Cond(test, *raising, given=[]))
         for side in sides.values():
             if side.returns:
-                return _adopt(side)
+                return adopt(side)
         raise Unreachable
 
     def _merge(self, test: Size, scope: Scope, sides: list[Attempt]) -> Any:
@@ -246,7 +246,7 @@ class Control:
         return {slot: _counted(loop, value) for slot, value in final.items()}
 
 
-def _adopt(side: Attempt) -> Any:
+def adopt(side: Attempt) -> Any:
     """Go on as if the side of a branch had been staged in line."""
     current().region.nodes += side.region.nodes
     if not side.returns:

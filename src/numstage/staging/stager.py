@@ -146,7 +146,7 @@ class Stager:
         self.outside_variables: dict[Hashable, Slot] = {}
         self.sources: set[str] = set()  # the user's files
         self.is_plain = False
-        self.name_prefix = ""
+        self.name_scope = ""
         self.unrollable: set[Value] = set()  # the indices of loops whose length can be known
         self.unrolled = 0
 
@@ -180,7 +180,7 @@ class Stager:
             frame, line = running, running.f_lineno
         else:
             return self.definition
-        return Source(frame.f_code.co_filename, line, frame.f_code.co_name)
+        return Source(frame.f_code.co_filename, line, frame.f_code.co_name, self.name_scope)
 
     def can_unroll(self, size: Size) -> bool:
         """Whether unrolling the loops around this point would make a size concrete."""

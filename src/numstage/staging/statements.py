@@ -12,7 +12,7 @@ from ..errors import StagingError
 from ..graph import BOOL, Size, Value, current, sizes
 from ..library import NeedsConcrete, Series, number
 from ..library.operands import concrete, refuse_unless
-from . import iterators
+from . import iterators, rolling
 from .containers import MOST_UNROLLED, Dict, DictView
 from .exceptions import Raised
 from .lists import List
@@ -96,7 +96,13 @@ def _for_series(series: Series, body: Body, proceed: Closure | None, writes: Seq
     site = getattr(body, "__code__", None)
     if iterators.is_fixed(series):
         count = concrete(series.length, "the length of this sequence")
-        _unroll(iter(range(count)), lambda i: trip(series.item(i)), proceed)
+        done = 0
+        if proceed is None and count >= rolling.FEWEST:
+            nodes = current().region.nodes
+            before = len(nodes)
+            trip(series.item(0))
+            done = count if rolling.roll(series, count, trip, site, nodes[before:]) else 1
+        _unroll(iter(range(done, count)), lambda i: trip(series.item(i)), proceed)
     elif isinstance(series, iterators.Range) and type(series.step) is int and series.step == 1:
         start, stop = library.size(series.start), library.size(series.stop)
         each(start, stop, lambda i: trip(number(i)), site, proceed, writes)

@@ -94,7 +94,7 @@ def assign(slot: Slot, value: Any) -> None:
         value = Dict(value)  # Python itself makes the dict of a `**keywords` parameter.
     if not isinstance(slot, OutsideVariable):
         if isinstance(value, Traced) and not value.value.name:
-            value.value.name = stager().name_prefix + slot.name
+            value.value.name = stager().name_scope + slot.name
     elif stager().is_plain:
         slot.real.assign(value)
         return
