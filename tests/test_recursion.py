@@ -134,3 +134,23 @@ def test_deep_recursion_is_an_error_and_not_a_crash(limit):
             fast(limit + 1)
     finally:
         sys.setrecursionlimit(usual)
+
+
+def test_backtracking():
+    def permutations(n):
+        found = []
+
+        def extend(path):
+            if len(path) == n:
+                found.append(path[:])
+                return
+            for i in range(n):
+                if i not in path:
+                    path.append(i)
+                    extend(path)
+                    path.pop()
+
+        extend([])
+        return found
+
+    assert ns.jit(permutations)(4) == permutations(4)

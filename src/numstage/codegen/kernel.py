@@ -29,6 +29,12 @@ class Kernel:
         self.address = self._library.addresses["kernel"]
 
 
+def emit_kernel(graph: Graph) -> Program:
+    program = Program(graph, [])
+    _Body(program, program.module.function("kernel", BOOL, PTR, PTR)).emit()
+    return program
+
+
 class _Body(FunctionEmitter):
     def emit(self) -> None:
         graph, frame = self.program.graph, self.code.parameters[1]

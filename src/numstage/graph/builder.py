@@ -22,6 +22,7 @@ class Builder:
         self.region = Region()
         self.source: Source | None = None
         self.derivative_depth = 0  # how many derivatives will be taken of the new nodes
+        self.is_abstract = False  # whether only types are wanted, of arrays that may be huge
         self.locate = locate or (lambda: self.source)
 
     @contextmanager

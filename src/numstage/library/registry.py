@@ -158,7 +158,10 @@ def example(x: Any) -> Any:
 
     match x:
         case Traced(kind=Kind.ARRAY):
-            return np.ones([max(0, instance(n, 2)) for n in x.sizes], x.dtype)
+            shape = [max(0, instance(n, 2)) for n in x.sizes]
+            while current().is_abstract and np.prod(shape, dtype=float) > 2**20:
+                shape = [min(n, max(shape) // 2) for n in shape]
+            return np.ones(shape, x.dtype)
         case Traced():
             is_size = x.dtype.kind == "i" and sizes.symbols(as_size(x.value))
             return x.python_type(instance(as_size(x.value), 1) if is_size else 1)

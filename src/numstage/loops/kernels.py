@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import ops
 from ..errors import Source
-from ..graph import Computed, Constant, Graph, Node, Param, Region, Type, Value, sizes, walk
+from ..graph import Computed, Constant, Graph, Node, Region, Value, sizes, walk
 from ..rewrite import Aliases
 
 _SHORT = 16  # trips
@@ -56,7 +56,11 @@ class Structure:
             case sizes.Derived():
                 return type(thing), self._of(thing.args)
             case Region(params, nodes, results):
-                return tuple(map(self._define, params)), tuple(map(self._node, nodes)), self._of(results)
+                return (
+                    tuple(map(self._define, params)),
+                    tuple(map(self._node, nodes)),
+                    self._of(results),
+                )
             case tuple() | list():
                 return tuple(map(self._of, thing))
         return thing  # type: ignore[no-any-return]
@@ -85,7 +89,8 @@ def _is_nest(node: Node) -> bool:
     if not isinstance(node, ops.Loop):
         return False
     is_sequence = any(
-        isinstance(x, ops.Gemm | ops.CallLoop) or (isinstance(x, ops.Loop) and (x.is_library or x.work is not None))
+        isinstance(x, ops.Gemm | ops.CallLoop)
+        or (isinstance(x, ops.Loop) and (x.is_library or x.work is not None))
         for x in walk(node.body.nodes)
     )
     return node.is_library or node.work is not None or node.lanes > 1 or not is_sequence
@@ -106,7 +111,9 @@ def shared_structures(graph: Graph, aliases: Aliases) -> dict[Node, Structure]:
     for node in _outermost(graph.body.nodes):
         by_outline[tuple(map(type, walk([node])))].append(node)
     candidates = (node for group in by_outline.values() if group[1:] for node in group)
-    structures = [Structure(node, aliases) for node in candidates if _is_worth_a_call(node, aliases)]
+    structures = [
+        Structure(node, aliases) for node in candidates if _is_worth_a_call(node, aliases)
+    ]
     counts = Counter(x.key for x in structures)
     return {x.node: x for x in structures if counts[x.key] > 1}
 

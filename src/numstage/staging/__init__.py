@@ -15,11 +15,12 @@ In reading order:
     variables, attributes, data, operators, logic, statements, contexts     the hooks
 """
 
-from .markers import Intrinsic, Wrapper, compile_time, name_scope
+from .markers import Abstract, Intrinsic, Wrapper, compile_time, name_scope
 from .outside import History
 from .stager import Staged, definition, stage
 
 __all__ = [
+    "Abstract",
     "History",
     "Intrinsic",
     "Staged",

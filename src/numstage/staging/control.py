@@ -83,7 +83,8 @@ class Control:
     def attempt(self, scope: Scope, region: Region, block: Callable[[], Any]) -> Attempt:
         """Stage a block into a region, and undo its changes. What it raises, the region raises."""
         active = stager()
-        outer, active.scope = active.scope, scope
+        scope.outer = outer = active.scope
+        active.scope = scope
         try:
             with current().inside(region):
                 try:

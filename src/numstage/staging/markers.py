@@ -32,6 +32,13 @@ class Wrapper:
     __wrapped__: Callable[..., Any]
 
 
+class Abstract:
+    """An array that does not exist, for a staging that will never run. None is an unknown size."""
+
+    shape: tuple[int | None, ...] | None
+    dtype: Any
+
+
 class Intrinsic:
     """A callable of ours that says itself what a call of it stages."""
 

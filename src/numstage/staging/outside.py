@@ -26,7 +26,7 @@ from .containers import MOST_UNROLLED, Dict, Set
 from .draws import LEGACY, RandomSource
 from .forms import Scalar
 from .lists import List, Unopened
-from .markers import Intrinsic, Wrapper
+from .markers import Abstract, Intrinsic, Wrapper
 from .objects import Bound, Instance, Partial
 from .state import Lazy, Mutable
 from .storage import Items, Storage
@@ -135,6 +135,8 @@ class Outside:
             return self._number(obj, path)
         if isinstance(obj, np.ndarray):
             return self._array(obj, path)
+        if isinstance(obj, Abstract) and self.builder.is_abstract:
+            return self._abstract(obj, path)
         if cls is types.FunctionType and path.is_from_argument and "<" in obj.__qualname__:
             return self._mutable(obj, path)  # It may be made anew for each call.
         if cls is types.MethodType and obj.__self__ is LEGACY and not path.is_from_argument:
@@ -264,6 +266,16 @@ class Outside:
             return Traced(param, Kind.SCALAR)
 
         return Unread(read)
+
+    def _abstract(self, array: Abstract, path: Path) -> Traced:
+        if array.shape is None:
+            raise StagingError("this array's rank is unknown", hint="pass it as an argument")
+        axes = list(enumerate(array.shape))
+        unknown = {k: Param(Type(INT), "n", 0, LONGEST) for k, n in axes if n is None}
+        shape = tuple(as_size(unknown[k]) if n is None else n for k, n in axes)
+        param = Argument(Type(checked_dtype(array.dtype), shape), _label(path), True, True)
+        self._input(Input(path, param, list(unknown.values())))
+        return Traced(param)
 
     def _mutable(self, obj: Any, path: Path) -> Mutable:
         if id(obj) in self._mutables:

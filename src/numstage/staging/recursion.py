@@ -115,11 +115,13 @@ class _Recursion:
         for _ in range(2 * MOST_ATTEMPTS):
             self.going_in = self.going_in or describe(self._bundle(arguments))
             self.scope, self.is_settled = Scope(is_loop=True), True
+            self.passed_down: list[Slot] = []
             self.itself = Param(Type(OBJECT), self.function.__name__)
             bundle, params = self.going_in.params("")
             region = Region([self.itself, *params])
             attempt = stager().control.attempt(self.scope, region, lambda x=bundle: self._body(x))  # type: ignore[misc]
             changed = [slot for slot, value in attempt.changes.items() if value is not slot.value]
+            changed = list(dict.fromkeys(changed + self.passed_down))
             if not set(changed) <= set(self.slots):
                 self.slots += [slot for slot in changed if slot not in self.slots]
                 self.going_in = self.coming_out = None
@@ -146,6 +148,8 @@ class _Recursion:
         current().region.results = flatten(self.coming_out, result)
 
     def call_again(self, call: Call) -> Any:
+        # Backtracking undoes its changes before it returns, but the callee must see them.
+        self.passed_down += self.scope.changed_so_far()
         bundle = self._bundle((self.depth + 1, tuple(call[0]), dict(call[1])))
         # The callee gets a copy of a container that this depth made, so it must not change it.
         self.going_in = frozen(self._widened(self.going_in and frozen(self.going_in), bundle))

@@ -99,6 +99,7 @@ class Scope:
 
     def __init__(self, is_loop: bool = False) -> None:
         self.start, self.is_loop = now(), is_loop
+        self.outer: Scope | None = None  # while it is being staged
         self.before: dict[Slot, Any] = {}  # the older slots that it changed, and what they held
         self.visiting: set[int] = set()  # the containers being described, to notice a cycle
 
@@ -106,6 +107,15 @@ class Scope:
         """Whether any of these values is defined inside the region."""
         top_level = stager().outside.values
         return any(x.number > self.start and x not in top_level for x in values)
+
+    def changed_so_far(self) -> list[Slot]:
+        """The older slots that differ at this moment, which may be within inner regions."""
+        slots: list[Slot] = []
+        scope: Scope | None = stager().scope
+        while scope and scope is not self.outer:
+            slots += (slot for slot in scope.before if slot.born < self.start)
+            scope = scope.outer
+        return slots
 
     def undo(self) -> dict[Slot, Any]:
         """Put the older slots back, and return what the attempt had left in them."""
