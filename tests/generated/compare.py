@@ -13,6 +13,7 @@ from unittest import mock
 import numpy as np
 
 import numstage as ns
+from differences import check_gradient, direction_for, slope
 from numstage import pipeline
 from numstage.graph import evaluate, verify
 from numstage.rewrite import specialise
@@ -22,6 +23,7 @@ from .arguments import calls
 from .programs import generate
 
 _MOST_EVALUATED = 1500  # elements; the evaluator takes scheduled loops one scalar at a time
+_STEEPEST = 1000
 _FAIR_REFUSALS = ("a Python int does not fit", "whether this is a view", "NumPy gives a view here")
 
 
@@ -171,7 +173,27 @@ def check(program, smooth=False):
                 require_same(f"{name} at {call}", got, expected, same, is_boxed=False)
     if program.seed % 4 == 0:
         _compare_variants(program, native, planned)
+    if smooth:
+        tally[_compare_gradients(program, function, planned[0])] += 1
     return tally
+
+
+def _compare_gradients(program, function, call):
+    """Against finite differences, on copies, since the program writes to its arguments."""
+
+    def loss(*args):
+        return function(*[x.copy() for x in args[:-2]], *args[-2:])
+
+    args, _ = replace(call, is_rough=True, overlaps=False).build(program)
+    positions = tuple(range(len(program.arrays)))
+    try:
+        slopes = [slope(loss, args, k, direction_for(args[k])) for k in positions]
+    except (IndexError, ValueError, ZeroDivisionError):
+        return "had no gradient"
+    if not np.all(np.abs(slopes) < _STEEPEST):
+        return "were too steep for finite differences"
+    check_gradient(loss, *args, argnums=positions)
+    return "differentiated"
 
 
 def _compare_variants(program, specialised, planned):
