@@ -2,6 +2,8 @@
 
 from .compiled import Compiled, jit
 from .errors import StagingError
+from .modes import Mode
+from .settings import config
 from .staging import compile_time, name_scope
 from .transformed import (
     checkpoint,
@@ -18,9 +20,11 @@ from .transformed import (
 
 __all__ = [
     "Compiled",
+    "Mode",
     "StagingError",
     "checkpoint",
     "compile_time",
+    "config",
     "custom_vjp",
     "grad",
     "hessian",

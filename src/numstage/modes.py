@@ -2,35 +2,114 @@
 
 from __future__ import annotations
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 from . import rewrite
 from .autodiff import differentiate
 from .graph import Graph
-from .rewrite import optdb
+from .rewrite import Rewrite, SequenceDB, optdb, rules
+from .rewrite.database import Query
+from .rewrite.drivers import InOrder
+from .rewrite.observers import Entry
+from .settings import suggestion
+
+PRESETS = ("fast_run", "fast_compile")
 
 
-def _simplify(graph: Graph) -> None:
-    optdb.query("+simplify")(graph)
+class _Differentiation(SequenceDB):
+    """Takes derivatives whatever the query. Its entries tidy up after each backward sweep."""
+
+    def _combine(self, chosen: list[Entry]) -> Rewrite:
+        return _Differentiate(chosen)
 
 
-_PIPELINE: list[tuple[Any, ...]] = [
-    ("useless", rewrite.remove_dead_code),  # first: every temporary in a loop is staged as state
-    ("references", rewrite.find_references),  # before anything takes two equal arrays for one
-    ("control", rewrite.simplify_control),
-    ("counters", rewrite.bound_counters),
-    ("canonicalize", rewrite.canonicalize, "simplify"),
-    ("selects", rewrite.simplify_control, "simplify"),  # for branches that have lost their checks
-    ("merge", rewrite.MergeOptimizer(), "simplify"),
-    ("differentiate", lambda graph: differentiate(graph, _simplify)),  # of the simplest forms
-    ("hoist", rewrite.hoist_invariants),  # before fusion buries them in larger loops
-    ("cleanup", rewrite.remove_dead_code, "simplify"),
+class _Differentiate(InOrder):
+    def __call__(self, graph: Graph) -> bool:
+        differentiate(graph, super().__call__)
+        return False
+
+
+_differentiation = _Differentiation()
+_STAGES: list[tuple[Any, ...]] = [
+    ("useless", rules.useless),
+    ("control", rewrite.simplify_control, *PRESETS),
+    ("counters", rewrite.bound_counters, *PRESETS),
+    ("canonicalize", rules.canonicalize),
+    ("selects", rewrite.simplify_control, "fast_run"),  # for branches that have lost their checks
+    ("merge", rewrite.MergeOptimizer(), *PRESETS),
+    ("stabilize", rules.stabilize),  # after merging, which shows that two terms are the same
+    ("differentiate", _differentiation),  # of the simplest and most stable forms
+    ("fast_math", rules.fast_math),
+    ("specialize", rules.specialize),
+    ("hoist", rewrite.hoist_invariants, "fast_run"),  # before fusion buries them in larger loops
+    ("cleanup", rewrite.remove_dead_code, *PRESETS),
 ]
-for _name, _rewrite, *_tags in _PIPELINE:
-    optdb.register(_name, _rewrite, "fast_run", *_tags)
+for _stage in _STAGES:
+    optdb.register(*_stage)
+    if _stage[0] in ("useless", "canonicalize", "selects", "merge", "cleanup"):
+        _differentiation.register(*_stage)
 
 
 class Mode:
+    """Which rewrites a function gets: a preset from `optdb`, or one rewrite in their place."""
+
+    def __init__(self, optimizer: str | Rewrite = "fast_run") -> None:
+        if isinstance(optimizer, str) and optimizer not in PRESETS:
+            raise ValueError(f"unknown preset {optimizer!r}{suggestion(optimizer, PRESETS)}")
+        if not (isinstance(optimizer, str) or callable(optimizer)):
+            raise TypeError("the optimizer is a preset's name, or the result of a `query`")
+        self.optimizer = None if isinstance(optimizer, str) else optimizer
+        self.terms: tuple[str, ...] = (f"+{optimizer}",) if isinstance(optimizer, str) else ()
+
+    def including(self, *tags: str) -> Self:
+        return self._with("+", tags)
+
+    def excluding(self, *tags: str) -> Self:
+        return self._with("-", tags)
+
+    def requiring(self, *tags: str) -> Self:
+        return self._with("&", tags)
+
+    def _with(self, sign: str, tags: tuple[str, ...]) -> Self:
+        terms = [sign + tag for tag in tags]
+        optdb.check_terms(terms)
+        undone = [f"-{tag}" for tag in tags] if sign == "+" else []
+        mode = copy.copy(self)
+        mode.terms = (*(term for term in self.terms if term not in undone), *terms)
+        return mode
+
+    @property
+    def cache_key(self) -> str | None:
+        """Names the rewrites that would run now. None if any is the user's, and so may change."""
+        query = Query(self.terms)
+        chosen = [entry for entry in optdb.leaves() if query.matches(entry.tags)]
+        if self.optimizer or not all(entry.is_builtin for entry in chosen):
+            return None
+        return " ".join(entry.name for entry in chosen)
+
     def rewrite(self, graph: Graph) -> None:
         """Take a specialised graph to where it can be lowered to loops."""
-        optdb.query("+fast_run")(graph)
+        prepare(graph)
+        self.optimise(graph)
+
+    def optimise(self, graph: Graph) -> None:
+        if self.optimizer:
+            chosen = InOrder([Entry(_name(self.optimizer), self.optimizer, frozenset())])
+            chosen(graph)
+            differentiate(graph, chosen)
+        optdb.select(Query(self.terms))(graph)
+
+    def __repr__(self) -> str:
+        parts = [*([_name(self.optimizer)] if self.optimizer else []), *self.terms]
+        return f"<{type(self).__name__} {' '.join(parts)}>"
+
+
+def prepare(graph: Graph) -> None:
+    """What every mode does first. No rewrite is sound before this."""
+    rewrite.remove_dead_code(graph)  # Every temporary in a loop is staged as state.
+    rewrite.find_references(graph)  # before anything takes two equal arrays for one
+
+
+def _name(optimizer: Rewrite) -> str:
+    return getattr(optimizer, "__name__", type(optimizer).__name__)

@@ -1,22 +1,37 @@
-"""Graph to graph. `optdb` holds every rewrite, in the order that `pipeline` gives them."""
+"""Graph to graph. `optdb` holds the stages, in the order that `modes` gives them.
 
-from . import rules
+local, database, drivers, observers         rules, how they are chosen, run and watched
+rules                                       the stages that hold the built-in rules
+structure, algebra, stability, fast_math    those rules
+the rest                                    passes over a whole graph
+"""
+
+from . import structure  # noqa: F401  # isort: skip  # first: folding comes before algebra
+from . import algebra, fast_math, stability  # noqa: F401
 from .aliasing import Aliases
 from .branches import simplify_control
 from .counters import bound_counters
-from .database import EquilibriumDB, Rewrite, SequenceDB, local_optimizer
+from .database import EquilibriumDB, LocalGroupDB, SequenceDB, TopoDB
 from .dead_code import remove_dead_code
+from .drivers import Rewrite, RewriteWarning
 from .hoist import hoist_invariants
+from .local import local_optimizer
 from .merge import MergeOptimizer
+from .observers import Profile
 from .references import find_references
+from .rules import canonicalize
 from .specialise import specialise
 
 __all__ = [
     "Aliases",
     "EquilibriumDB",
+    "LocalGroupDB",
     "MergeOptimizer",
+    "Profile",
     "Rewrite",
+    "RewriteWarning",
     "SequenceDB",
+    "TopoDB",
     "bound_counters",
     "canonicalize",
     "find_references",
@@ -27,9 +42,5 @@ __all__ = [
     "simplify_control",
     "specialise",
 ]
-
-canonicalize = EquilibriumDB()
-for _rule in rules.RULES:
-    canonicalize.register(_rule.__name__, _rule, "fast_run", "simplify")
 
 optdb = SequenceDB()

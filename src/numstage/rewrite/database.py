@@ -1,130 +1,182 @@
-"""Named, tagged rewrites, and the two ways to run a set of them."""
+"""Named, tagged rewrites. A query picks some, and each kind of database says how they run."""
 
 from __future__ import annotations
 
-import difflib
-import functools
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any
 
-from .. import ops
-from ..graph import Editor, Graph, Node, Region, Value
-
-Rewrite: TypeAlias = Callable[[Graph], object]  # changes a graph in place
-Replacement: TypeAlias = Sequence[Value] | None
+from ..settings import suggestion
+from .drivers import Equilibrium, FailureCallback, InOrder, Rewrite, Walk, report_failure
+from .local import LocalRule
+from .observers import APPROXIMATE, Entry, Profile
 
 
-class LocalRule:
-    """`function(graph, node)` emits nodes and gives the values to stand for `node`, or None."""
+class Query:
+    """Matches what has some `+tag`, every `&tag` and no `-tag`."""
 
-    __name__: str
+    def __init__(self, terms: Iterable[str]) -> None:
+        terms = list(terms)
+        self.some, self.every, self.none = (
+            {term[1:] for term in terms if term[0] == sign} for sign in "+&-"
+        )
 
-    def __init__(
-        self, function: Callable[[Graph, Any], Replacement], tracks: Iterable[Any]
-    ) -> None:
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
-        self.function = function
-        self.tracks = [op if isinstance(op, (type, str)) else op.__name__ for op in tracks]
-
-
-def local_optimizer(
-    tracks: Iterable[Any],
-) -> Callable[[Callable[[Graph, Any], Replacement]], LocalRule]:
-    """Make a rule for the nodes of these classes, or for the maps of these NumPy functions."""
-    return lambda function: LocalRule(function, tracks)
+    def matches(self, tags: frozenset[str]) -> bool:
+        return not self.some.isdisjoint(tags) and self.every <= tags and self.none.isdisjoint(tags)
 
 
 class Database:
+    """An entry's tags are its own, its name, and those of the databases around it."""
+
     def __init__(self) -> None:
-        self.entries: dict[str, tuple[Any, frozenset[str]]] = {}
+        self.entries: dict[str, Entry] = {}
 
     def register(self, name: str, rewrite: Any, *tags: str) -> None:
         if name in self.entries:
-            raise ValueError(f"a rewrite named {name!r} is already registered")
-        self.entries[name] = (rewrite, frozenset((name, *tags)))
+            raise ValueError(f"a rewrite named {name!r} is already registered: `remove` it first")
+        if not (callable(rewrite) or isinstance(rewrite, Database)):
+            raise TypeError(f"a {type(rewrite).__name__} is neither a rewrite nor a database")
+        self.entries[name] = Entry(name, rewrite, frozenset((name, *tags)))
+
+    def remove(self, name: str) -> None:
+        del self.entries[self._entry(name).name]
 
     def __getitem__(self, name: str) -> Any:
-        return self.entries[name][0]
+        return self._entry(name).rewrite
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def _entry(self, name: str) -> Entry:
+        if name not in self.entries:
+            raise KeyError(f"no rewrite is named {name!r}{suggestion(name, self.entries)}")
+        return self.entries[name]
+
+    def _within(self, around: frozenset[str]) -> Iterator[Entry]:
+        return (
+            Entry(name, rewrite, tags | around) for name, rewrite, tags in self.entries.values()
+        )
+
+    def leaves(self, around: frozenset[str] = frozenset()) -> Iterator[Entry]:
+        """The rewrites of this database and of those inside it."""
+        for entry in self._within(around):
+            is_nested = isinstance(entry.rewrite, Database)
+            yield from entry.rewrite.leaves(entry.tags) if is_nested else [entry]
 
     def tags(self) -> set[str]:
-        inner = (x.tags() for x, _ in self.entries.values() if isinstance(x, Database))
-        return set().union(*(tags for _, tags in self.entries.values()), *inner)
+        entries = self.entries.values()
+        inner = (x.rewrite.tags() for x in entries if isinstance(x.rewrite, Database))
+        return set().union(*(x.tags for x in entries), *inner)
 
-    def query(self, *terms: str) -> Rewrite:
-        """The entries that have some `+tag`, every `&tag` and no `-tag`, as one rewrite."""
+    def check_terms(self, terms: Iterable[str]) -> None:
         known = self.tags()
         for term in terms:
-            if term[:1] not in ("+", "-", "&") or term[1:] not in known:
-                near = difflib.get_close_matches(term.lstrip("+-&"), known, n=1)
-                raise ValueError(
-                    f"unknown term {term!r}" + ((near and f": is '+{near[0]}' meant?") or "")
-                )
-        return self._select(*({term[1:] for term in terms if term[0] == sign} for sign in "+&-"))
+            if term[:1] not in ("+", "-", "&"):
+                raise ValueError(f"a term starts with +, - or &: is '+{term}' meant?")
+            if term[1:] not in known | APPROXIMATE:
+                raise ValueError(f"unknown tag {term[1:]!r}{suggestion(term[1:], known)}")
 
-    def _select(self, some: set[str], every: set[str], none: set[str]) -> Rewrite:
+    def query(self, *terms: str) -> Rewrite:
+        """The entries that now have some `+tag`, every `&tag` and no `-tag`, as one rewrite."""
+        self.check_terms(terms)
+        return self.select(Query(terms))
+
+    def select(self, query: Query, around: frozenset[str] = frozenset()) -> Rewrite:
         chosen = []
-        for rewrite, tags in self.entries.values():
-            if isinstance(rewrite, Database):
-                if not tags & none:
-                    chosen.append(rewrite._select(some, every, none))
-            elif tags & some and tags >= every and not tags & none:
-                chosen.append(rewrite)
+        for entry in self._within(around):
+            if isinstance(entry.rewrite, Database):
+                chosen.append(entry._replace(rewrite=entry.rewrite.select(query, entry.tags)))
+            elif query.matches(entry.tags):
+                chosen.append(entry)
         return self._combine(chosen)
 
-    def _combine(self, rewrites: list[Any]) -> Rewrite:
+    def _combine(self, chosen: list[Entry]) -> Rewrite:
         raise NotImplementedError
 
 
 class SequenceDB(Database):
-    """Runs its rewrites once each, in the order that they were registered."""
+    """Runs its rewrites once each, by position. One that is given none goes last."""
 
-    def _combine(self, rewrites: list[Rewrite]) -> Rewrite:
-        return lambda graph: [rewrite(graph) for rewrite in rewrites]
+    def __init__(self) -> None:
+        super().__init__()
+        self.positions: dict[str, float] = {}
+
+    def register(self, name: str, rewrite: Any, *tags: str, position: float | None = None) -> None:
+        last = max((self.positions[other] for other in self), default=-1)
+        place = last + 1 if position is None else float(position)
+        super().register(name, rewrite, *tags)
+        self.positions[name] = place
+        self.entries = dict(sorted(self.entries.items(), key=lambda item: self.positions[item[0]]))
+
+    def _combine(self, chosen: list[Entry]) -> Rewrite:
+        return InOrder(chosen)
 
 
 class EquilibriumDB(Database):
-    """Runs its local rules until none of them applies."""
+    """Runs its rewrites until none applies.
 
-    def _combine(self, rewrites: list[LocalRule]) -> Rewrite:
-        by_op: dict[Any, list[LocalRule]] = {}
-        for rule in rewrites:
-            for op in rule.tracks:
-                by_op.setdefault(op, []).append(rule)
-        return lambda graph: _Equilibrium(graph, by_op).run()
+    With `ignore_newtrees`, the nodes that a rule makes wait for the next round. A `cleanup`
+    rewrite runs after every round, and a `final_opt` once, after the last.
+    """
+
+    def __init__(self, ignore_newtrees: bool = False) -> None:
+        super().__init__()
+        self.ignore_newtrees = ignore_newtrees
+        self._roles: dict[str, str] = {}
+
+    def register(
+        self, name: str, rewrite: Any, *tags: str, final_opt: bool = False, cleanup: bool = False
+    ) -> None:
+        if final_opt and cleanup:
+            raise ValueError("`final_opt` and `cleanup` cannot both be true")
+        super().register(name, rewrite, *tags)
+        usual = "rule" if isinstance(rewrite, LocalRule) else "other"
+        self._roles[name] = "final" if final_opt else "cleanup" if cleanup else usual
+
+    def _combine(self, chosen: list[Entry]) -> Rewrite:
+        rules, *others = (
+            [entry for entry in chosen if self._roles[entry.name] == role]
+            for role in ("rule", "other", "cleanup", "final")
+        )
+        return Equilibrium(Walk(rules, not self.ignore_newtrees), *map(InOrder, others))
 
 
-class _Equilibrium(Editor):
-    """One pass is enough: rules look at operands, which are settled, and new nodes get a turn."""
+class LocalGroupDB(Database):
+    """Gives each node to the first of its local rules that applies.
 
-    DEEPEST = 50
+    With `apply_all_opts` the rules go on to the nodes that they make. With `profile`, the
+    attribute of that name counts their work.
+    """
 
-    def __init__(self, graph: Graph, by_op: dict[Any, list[LocalRule]]) -> None:
-        super().__init__(graph)
-        self.by_op = by_op
-        self.under_way: list[str] = []
+    def __init__(self, apply_all_opts: bool = False, profile: bool = False) -> None:
+        super().__init__()
+        self.apply_all_opts, self.profile = apply_all_opts, Profile() if profile else None
 
-    def visit(self, node: Node) -> None:
-        rules = self.by_op.get(type(node), [])
-        if isinstance(node, ops.Map):
-            rules = rules + self.by_op.get(node.function, [])
-        for rule in rules:
-            with self.builder.inside(Region()) as made:
-                values = rule.function(self.graph, node)
-            if values is not None:
-                self._apply(rule, node, made, values)
-                return
-        self.keep(node)
+    def register(self, name: str, rewrite: Any, *tags: str) -> None:
+        if not isinstance(rewrite, LocalRule):
+            raise TypeError(f"{name} is not a local rule: make it with `local_optimizer`")
+        super().register(name, rewrite, *tags)
 
-    def _apply(self, rule: LocalRule, node: Node, made: Region, values: Sequence[Value]) -> None:
-        if any(
-            (new.dtype, new.ndim) != (old.dtype, old.ndim) for new, old in zip(values, node.outputs)
-        ):
-            raise TypeError(f"the rewrite {rule.__name__} changed a dtype or a rank")
-        self.under_way.append(rule.__name__)
-        if len(self.under_way) > self.DEEPEST:
-            cycle = [name for name, count in Counter(self.under_way).items() if count > 2]
-            raise RuntimeError(f"these rewrites undo one another: {', '.join(cycle)}")
-        self.nodes(made.nodes)
-        self.under_way.pop()
-        self.replace(node, self.change(list(values)))
+    def _combine(self, chosen: list[Entry]) -> Rewrite:
+        return Walk(chosen, self.apply_all_opts, profile=self.profile)
+
+
+class TopoDB(Database):
+    """One walk with the rules of a group, which it shares.
+
+    `failure_callback(error, name, node)` takes the place of `config.on_opt_error`.
+    """
+
+    def __init__(self, db: LocalGroupDB, failure_callback: FailureCallback | None = None) -> None:
+        if not isinstance(db, LocalGroupDB):
+            raise TypeError(f"TopoDB needs a LocalGroupDB, not a {type(db).__name__}")
+        self.db, self.entries = db, db.entries
+        self.failure_callback = failure_callback or report_failure
+
+    def register(self, name: str, rewrite: Any, *tags: str) -> None:
+        self.db.register(name, rewrite, *tags)
+
+    def _combine(self, chosen: list[Entry]) -> Rewrite:
+        return Walk(chosen, self.db.apply_all_opts, self.failure_callback, self.db.profile)
