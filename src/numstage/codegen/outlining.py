@@ -6,6 +6,7 @@ Such a function finds the values that it needs from outside in an environment on
 from __future__ import annotations
 
 import threading
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,8 +14,9 @@ from .. import ops
 from ..errors import Failure
 from ..graph import Node, Value, walk
 from ..loops.kernels import Structure
+from .emitter import Program
 from .flow import FlowEmitter
-from .llvm import BOOL, I64, PTR, DType, Reg, intrinsic
+from .llvm import BOOL, I64, PTR, Code, DType, Reg, intrinsic
 from .records import WORD, offsets
 from .registers import Memory
 
@@ -24,6 +26,11 @@ _USUAL_STACK = 8 << 20
 
 
 class FunctionEmitter(FlowEmitter):
+    def __init__(self, program: Program, code: Code) -> None:
+        super().__init__(program, code)
+        # Stack that is in use only during a call serves every call of its size.
+        self._scratch = functools.cache(lambda size, purpose="frame": code.stack(size))
+
     def compound(self, node: Node, dying: list[Value]) -> list[Value]:
         if isinstance(node, ops.Recursive):
             self._start_recursion(node)
@@ -71,13 +78,13 @@ class FunctionEmitter(FlowEmitter):
             callee = _Outlined(self, "shared", PTR)
             callee.run_shared(twin)
             names[key] = callee.code.name
-        self._call(names[key], self.code.stack(_CELL), twin.operands, twin.node.outputs)
+        self._call(names[key], self._scratch(_CELL, "ticks"), twin.operands, twin.node.outputs)
 
     def _call(
         self, name: str, environment: Reg, inputs: Sequence[Value], outputs: Sequence[Value]
     ) -> None:
         places = offsets([*inputs, *outputs])
-        frame = self.code.stack(places[-1])
+        frame = self._scratch(places[-1])
         for x, place in zip(inputs, places):
             self.write_record(frame.offset(place), x)
         environment.store(self.ticks.get(), _TICKS)

@@ -9,6 +9,7 @@ from ..rewrite import MergeOptimizer, Rewrite, canonicalize, hoist_invariants, r
 from .collapse import collapse_nests
 from .fuse import fuse_loops
 from .kernels import Kernel, kernels
+from .last_uses import spare_last_uses
 from .lower import lower_arrays
 from .products import expand_products
 from .recurrences import carry_recurrences
@@ -37,6 +38,7 @@ def unroll_and_fuse(graph: Graph) -> None:
 
 PASSES: list[Rewrite] = [
     expand_products,
+    spare_last_uses,
     lower_arrays,
     fuse_loops,
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect

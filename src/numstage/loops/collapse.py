@@ -20,6 +20,7 @@ class _Collapser(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.aliases = Aliases(graph)
+        self.merged: dict[Value, Value] = {}  # each reshape made here, and its base
 
     def visit(self, node: Node) -> None:
         while isinstance(node, ops.Loop) and (inner := self._collapsible(node)):
@@ -64,7 +65,9 @@ class _Collapser(Editor):
                 if (array, axis) not in flat:
                     shape = array.shape
                     merged = (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
-                    flat[array, axis] = emit(ops.Reshape(array, merged))
+                    whole = self.merged.get(array, array)
+                    flat[array, axis] = emit(ops.Reshape(whole, merged))
+                    self.merged[flat[array, axis]] = whole
                 position = (*node.index[:axis], index.as_polynomial, *node.index[axis + 2 :])
                 node.update(**{node.__match_args__[0]: flat[array, axis]}, index=position)
         inner.body.params[0] = index

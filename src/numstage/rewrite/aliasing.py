@@ -55,11 +55,19 @@ class Aliases:
         self.arguments_overlap = graph.may_overlap
         self.flows: dict[Value, Flow] = {}
         self.order: dict[Value, int] = {}  # of definition
-        self.listed: dict[tuple[object, ...], list[Value]] = defaultdict(list)
+        self.listed: dict[object, list[Value]] = defaultdict(list)  # by family of lists
+        self._families: dict[object, object] = {}
+        self._puts: list[ops.Put] = []
         self._origins: dict[Value, frozenset[object]] = {}
+        self._first_taken: dict[object, Value] = {}
         self._overlaps: dict[tuple[Value, Value], bool] = {}
         self._contiguous: dict[Value, bool] = {}
         self._survey(graph.body)
+        for x, flow in self.flows.items():
+            for source in flow.sources if x.type.nesting else ():
+                self._relate(x, source)
+        for put in self._puts:
+            self.listed[self._family(put.items)].append(put.item)
 
     def _survey(self, region: Region) -> None:
         self._define(region.params)
@@ -70,9 +78,29 @@ class Aliases:
                 self.flows.update(flows(node))
                 self._define(node.outputs)
             elif isinstance(node, ops.Put):
-                self.listed[_kind(node.item)].append(node.item)
+                self._puts.append(node)
+                self._note_item(node.item)
             elif not node.type.is_scalar:
                 self._define([node])
+                if isinstance(node, ops.Get):
+                    self._note_item(node)
+
+    def _note_item(self, x: Value) -> None:
+        """A list that has been in another may be any such list of its type."""
+        if x.type.nesting:
+            self._relate(x, (x.dtype, x.ndim, x.type.nesting))
+
+    def _relate(self, a: object, b: object) -> None:
+        a, b = self._family(a), self._family(b)
+        if a != b:
+            self._families[a] = b
+
+    def _family(self, items: object) -> object:
+        """One name for all the values that may be the same list."""
+        while items in self._families:
+            parent = self._families[items]
+            self._families[items] = items = self._families.get(parent, parent)
+        return items
 
     def _define(self, values: Iterable[Value]) -> None:
         self.order.update(dict.fromkeys(values, len(self.order)))
@@ -80,12 +108,14 @@ class Aliases:
     def sources(self, x: Value) -> list[Value]:
         """The values that `x` is one of, if it is only passed along."""
         if isinstance(x, ops.Get):
-            return self.listed[_kind(x)]
+            return self.listed[self._family(x.items)]
         return list(self.flows[x].sources) if x in self.flows else []
 
     def origins(self, x: Value) -> frozenset[object]:
         """The buffers, arguments and lists that `x` may lie in, on any trip of any loop."""
         x = root(x)
+        if isinstance(x, ops.Get):  # Any one item of a list stands for the rest.
+            x = self._first_taken.setdefault(self._family(x.items), x)
         if x not in self._origins:
             found: set[object] = set()
             reached, pending = {x}, [x]
@@ -109,6 +139,14 @@ class Aliases:
     def written(self, nodes: Iterable[Node]) -> frozenset[object]:
         """The origins of all that these nodes write."""
         return frozenset().union(*(self.origins(x) for node in walk(nodes) for x in node.writes()))
+
+    def escaping(self, graph: Graph) -> frozenset[object]:
+        """The origins of all that Python may hold during or after the call."""
+        calls = [node for node in walk(graph.body.nodes) if isinstance(node, ops.Callback)]
+        handed = [*graph.body.results, *(x.inputs[k] for x in calls for k in x.shares)]
+        if any(x.type.nesting for x in (*handed, *(x for call in calls for x in call.inputs))):
+            handed += (x for items in self.listed.values() for x in items)
+        return frozenset().union(*(self.origins(x) for x in handed if not x.type.is_scalar))
 
     def may_overlap(self, a: Value, b: Value) -> bool:
         """Whether two references that are both in scope may share memory at one moment.
@@ -170,10 +208,6 @@ class Aliases:
             base = self.strides(x.base)
             return None if base is None else view_strides(x, base)
         return c_strides(x.shape) if self.is_contiguous(x) else None
-
-
-def _kind(x: Value) -> tuple[object, ...]:
-    return x.dtype, x.ndim, x.type.nesting
 
 
 def _keeps_contiguity(x: Value) -> bool:
