@@ -5,8 +5,8 @@ Such a function finds the values that it needs from outside in an environment on
 
 from __future__ import annotations
 
-import threading
 import functools
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
