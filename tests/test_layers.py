@@ -8,7 +8,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "numstage"
 LAYERS = [
-    {"errors", "settings"},
+    {"errors", "settings", "disk"},
     {"conversion", "graph"},
     {"ops"},
     {"library"},

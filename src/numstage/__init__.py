@@ -4,6 +4,8 @@ from .compiled import Compiled, jit
 from .errors import StagingError
 from .modes import Mode
 from .settings import config
+from .shapes import eval_on_shapes
+from .signatures import TensorSpec
 from .staging import compile_time, name_scope
 from .transformed import (
     checkpoint,
@@ -22,10 +24,12 @@ __all__ = [
     "Compiled",
     "Mode",
     "StagingError",
+    "TensorSpec",
     "checkpoint",
     "compile_time",
     "config",
     "custom_vjp",
+    "eval_on_shapes",
     "grad",
     "hessian",
     "jacobian",

@@ -5,16 +5,19 @@ from __future__ import annotations
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
 from .codegen.dispatch import Chain, new_callable
+from .conversion import room_to_recurse
 from .errors import StagingError
 from .modes import Mode
 from .pipeline import Stats, Variants, compiling
-from .staging import History, Wrapper, definition, stage
+from .signatures import Signature
+from .staging import History, Intrinsic, Staged, Wrapper, definition, stage
+from .staging.state import stager
 
 MOST_STAGINGS = 256
 _MOST_MISSES = 8  # by one call, which means that its own guards fail as soon as they are made
@@ -23,6 +26,7 @@ _MOST_MISSES = 8  # by one call, which means that its own guards fail as soon as
 class Options(NamedTuple):
     static: frozenset[int | str]  # positions and names
     mode: Mode | None
+    signature: Signature | None
 
 
 class Compiled(Wrapper):
@@ -38,28 +42,33 @@ class Compiled(Wrapper):
 
     def _extend(
         self, tried: int, misses: int, values: tuple[Any, ...], names: tuple[str, ...]
-    ) -> None:
+    ) -> Any:
         """Stage for a call that no earlier staging takes, unless another thread just has."""
-        with compiling:
+        count = len(values) - len(names)
+        args, keywords = values[:count], dict(zip(names, values[count:]))
+        for x in values:
+            if defer := getattr(type(x), "__compiled_call__", None):  # a symbolic variable
+                return defer(self, args, keywords)
+        with compiling, room_to_recurse():
             if len(self._stagings.items) > tried:
-                return
+                return None
             if tried >= MOST_STAGINGS or misses >= _MOST_MISSES:
                 raise StagingError(
                     f"this function has been staged {tried} times, and would need staging again",
                     hint="pass what keeps changing as an array or a number, and not as static",
                     at=definition(self.__wrapped__),
                 )
-            count = len(values) - len(names)
-            keywords = dict(zip(names, values[count:]))
-            staged = stage(
-                self.__wrapped__,
-                values[:count],
-                keywords,
-                self._options.static.__contains__,
-                self._history,
-            )
+            staged = self._stage(args, keywords, self._history)
             self._stagings.append(Variants(staged, self.stats, self._options.mode or Mode()))
             self.stats.stagings += 1
+        return None
+
+    def _stage(self, args: Sequence[Any], keywords: Mapping[str, Any], history: History) -> Staged:
+        static, _, signature = self._options
+        if signature:
+            signature.check(args, keywords)
+        function = self if signature else self.__wrapped__
+        return stage(function, args, keywords, static.__contains__, history)
 
     def _check_errstate(self) -> None:
         if {"raise", "call"} & set(np.geterr().values()):
@@ -84,10 +93,19 @@ class Compiled(Wrapper):
         def __call__(self, *args: Any, **keywords: Any) -> Any: ...
 
 
+class Declared(Compiled, Intrinsic):
+    """One with a signature, which holds also where other compiled code calls it."""
+
+    def stage(self, *args: Any, **keywords: Any) -> Any:
+        assert self._options.signature
+        self._options.signature.check(args, keywords)
+        return stager().call(stager().outside.constant(self.__wrapped__), args, keywords)
+
+
 def _compile(function: Callable[..., Any], options: Options) -> Compiled:
     stagings = Chain()
     with compiling:
-        compiled: Compiled = new_callable(Compiled, stagings)
+        compiled: Compiled = new_callable(Declared if options.signature else Compiled, stagings)
     compiled._set_up(function, options, stagings)
     return compiled
 
@@ -98,6 +116,7 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    input_signature: Sequence[Any] | None = None,
     mode: Mode | None = None,
 ) -> Compiled: ...
 @overload
@@ -105,6 +124,7 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    input_signature: Sequence[Any] | None = None,
     mode: Mode | None = None,
 ) -> Callable[[Callable[..., Any]], Compiled]: ...
 def jit(
@@ -112,28 +132,37 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    input_signature: Sequence[Any] | None = None,
     mode: Mode | None = None,
 ) -> Any:
     """Compile `fn`. The result does what `fn` does, or raises `StagingError` at the user's line.
 
     A static argument is a constant of the compiled code, and each new value compiles again.
+    `input_signature` has a nest of `TensorSpec`s for each of the others, and refuses a mismatch.
     """
     if fn is None:
         return functools.partial(
-            jit, static_argnums=static_argnums, static_argnames=static_argnames, mode=mode
+            jit,
+            static_argnums=static_argnums,
+            static_argnames=static_argnames,
+            input_signature=input_signature,
+            mode=mode,
         )
     if not callable(fn):
         raise TypeError(f"jit needs a function, not a {type(fn).__name__}")
-    numbers = [static_argnums] if isinstance(static_argnums, int) else list(static_argnums)
-    names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
-    static = _static_keys(fn, numbers, names) if numbers or names else frozenset()
-    return _compile(fn, Options(static, mode))
+    static = static_keys(fn, static_argnums, static_argnames)
+    signature = None if input_signature is None else Signature(fn, input_signature, static)
+    return _compile(fn, Options(static, mode, signature))
 
 
-def _static_keys(
-    fn: Callable[..., Any], numbers: list[int], names: list[str]
+def static_keys(
+    fn: Callable[..., Any], argnums: int | Iterable[int], argnames: str | Iterable[str]
 ) -> frozenset[int | str]:
     """The positions and the names of the static arguments, since a call may use either."""
+    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+    names = [argnames] if isinstance(argnames, str) else list(argnames)
+    if not (numbers or names):
+        return frozenset()
     parameters = inspect.signature(fn).parameters.values()
     kinds = {parameter.kind for parameter in parameters}
     positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]

@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from . import loops
+from . import cache, loops
 from .codegen.dispatch import Chain
 from .codegen.entry import Entry
-from .codegen.kernel import Kernel
-from .errors import Failure, Source
+from .codegen.variant import Variant
+from .conversion import room_to_recurse
 from .graph import Graph, Value
 from .modes import Mode
 from .rewrite import specialise
@@ -52,26 +52,32 @@ class Variants:
     """The machine code of one staging."""
 
     def __init__(self, staged: Staged, stats: Stats, mode: Mode) -> None:
-        self.graph, self.stats, self.mode = staged.graph, stats, mode
-        self.kernels = Chain()
-        self.failures: list[tuple[Failure, Source | None]] = []
+        self.staged, self.graph, self.stats, self.mode = staged, staged.graph, stats, mode
+        self.variants = Chain()
         example = self.graph.facts.example
         self.axes = [size for x in staged.interface.inputs for size in x.sizes]
         self.first_example, self.steady = dict(example), set(self.axes)
         self.extend(0, self.first_example, overlaps=False)
-        self.entry = Entry(self.graph, staged.interface, self.kernels, self.failures, self.extend)
+        self.entry = Entry(self.graph, staged.interface, self.variants, self.extend)
         self.address = self.entry.address
 
     def extend(self, tried: int, example: Mapping[Value, int], overlaps: bool) -> None:
-        with compiling:
-            if len(self.kernels.items) == tried:
-                graph = self.specialised(example, overlaps)
-                optimise(graph, mode=self.mode)
-                self.kernels.append(Kernel(graph, self.failures))
-                self.stats.compilations += 1
+        with compiling, room_to_recurse():
+            if len(self.variants.items) == tried:
+                variant = self.variant_for(self.specialised(example, overlaps))
+                self.variants.append(variant)
+                self.stats.disk_hits += variant.image.is_from_disk
+                self.stats.compilations += not variant.image.is_from_disk
+
+    def variant_for(self, graph: Graph) -> Variant:
+        return cache.variant_for(graph, self.mode.cache_key, self._compile)
+
+    def _compile(self, graph: Graph) -> Variant:
+        optimise(graph, mode=self.mode)
+        return Variant.of(graph)
 
     def specialised(self, example: Mapping[Value, int], overlaps: bool) -> Graph:
-        count = len(self.kernels.items)
+        count = len(self.variants.items)
         self.steady = {x for x in self.steady if example[x] == self.first_example[x]}
         may_guess = count < MOST_GUESSED and not overlaps
         candidates = [x for x in self.axes if count < MOST_SPECIALISED or x in self.steady]

@@ -5,7 +5,6 @@ They run once per call or less, so they are compiled once, without optimisation,
 
 from __future__ import annotations
 
-import ctypes
 from functools import cache
 from typing import Any
 
@@ -15,6 +14,7 @@ from .. import ops
 from ..graph import OBJECT, DType, Value
 from ..graph.interface import MISSING
 from . import runtime
+from .imports import Objects
 from .llvm import BOOL, F64, I32, I64, PTR, Code, Module, Reg, where
 from .machine import Library
 from .records import DATA, OWNER, SHAPE, WORD
@@ -26,40 +26,10 @@ ARRAY_DATA, _NDIM, _SHAPE, _STRIDES, _DESCRIPTOR, _FLAGS = 16, 24, 32, 40, 56, 6
 C_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x100, 0x400
 PY_EQUAL = 2
 _MOST_AXES = 64
-_API_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
 
-class Objects:
-    """The Python objects and other addresses that a module names. It keeps them alive."""
-
-    def __init__(self) -> None:
-        self._alive: list[Any] = []
-        self._names: dict[int, str] = {}
-
-    def address(self, code: Code, address: int) -> Reg:
-        if not address:
-            return code.constant(0, PTR)
-        return code.symbol(self._names.setdefault(address, f"outside{len(self._names)}"), address)
-
-    def of(self, code: Code, obj: Any) -> Reg:
-        self._alive.append(obj)
-        return self.address(code, id(obj))
-
-    def data(self, code: Code, array: np.ndarray) -> Reg:
-        self._alive.append(array)
-        return self.address(code, array.ctypes.data)
-
-
-def _numpy(code: Code, name: str, result: DType, *args: Any) -> Reg:
-    return code.call(code.symbol(name, _array_api()[_API_SLOTS[name]]), result, *args)
-
-
-@cache
-def _array_api() -> Any:
-    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    table = get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
-    return ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
+def _numpy(code: Code, objects: Objects, name: str, result: DType, *args: Any) -> Reg:
+    return code.call(objects.find(code, "numpy", name), result, *args)
 
 
 def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_python: bool) -> Reg:
@@ -68,9 +38,8 @@ def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_pytho
         code.call("Py_IncRef", None, obj := record.load(PTR))
         return obj
     if not is_python:
-        return _numpy(
-            code, "PyArray_Scalar", PTR, record, objects.of(code, dtype), code.constant(0, PTR)
-        )
+        descriptor, base = objects.of(code, dtype), code.constant(0, PTR)
+        return _numpy(code, objects, "PyArray_Scalar", PTR, record, descriptor, base)
     if dtype.kind == "c":
         return code.call("PyComplex_FromDoubles", PTR, record.load(F64), record.load(F64, WORD))
     maker = {"b": "PyBool_FromLong", "i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble"}
@@ -134,17 +103,8 @@ def _array(module: Module, objects: Objects) -> None:
     descriptor, ndim, shape, strides, data, flags = code.parameters
     code.call("Py_IncRef", None, descriptor)
     described = (objects.of(code, np.ndarray), descriptor, ndim.to(I32), shape, strides)
-    code.ret(
-        _numpy(
-            code,
-            "PyArray_NewFromDescr",
-            PTR,
-            *described,
-            data,
-            flags.to(I32),
-            code.constant(0, PTR),
-        )
-    )
+    placed = (data, flags.to(I32), code.constant(0, PTR))
+    code.ret(_numpy(code, objects, "PyArray_NewFromDescr", PTR, *described, *placed))
 
 
 def _byte_strides(code: Code, record: Reg, ndim: Reg, itemsize: Reg) -> Reg:
@@ -214,7 +174,7 @@ def _box(module: Module, objects: Objects) -> None:
         give(flat := new_array(1, count, null, owner, WRITEABLE))
         base.set(flat)
     view = new_array(ndim, shape, strides, data, flags & base.get().load(I32, _FLAGS).to(I64))
-    _numpy(code, "PyArray_SetBaseObject", I32, view, base.get())
+    _numpy(code, objects, "PyArray_SetBaseObject", I32, view, base.get())
     code.ret(view)
 
 

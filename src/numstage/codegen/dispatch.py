@@ -2,6 +2,7 @@
 
 A call goes down the instance's chain of entries until one takes it. If none does, it calls the
 instance's `_extend(tried, misses, arguments, keywords)`, which adds an entry, and goes on.
+If that gives anything but None, it is the call's result instead.
 First, if NumPy's error state is not the one last seen, it calls the instance's `_check_errstate()`.
 """
 
@@ -14,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from .cpython import Objects
+from .imports import Objects
 from .llvm import I32, I64, PTR, Code, Module, Reg, where
 from .machine import Library
 from .records import WORD
@@ -134,10 +135,11 @@ def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
                 vector.store(obj, WORD * position)
             name, null = objects.of(code, "_extend"), code.constant(0, PTR)
             done = code.call("PyObject_VectorcallMethod", PTR, name, vector, len(passed), null)
-            for obj in (*numbers, values, done):
+            for obj in (*numbers, values):
                 code.call("Py_DecRef", None, obj)
-            with code.when(done == 0):
-                code.ret(0)
+            with code.when(done != objects.of(code, None)):  # or null, for an exception
+                code.ret(done)
+            code.call("Py_DecRef", None, done)
             misses.set(misses.get() + 1)
         link.set(link.get().load(PTR))
         result = code.call(link.get().load(PTR, WORD), PTR, instance, arguments, count, keywords)

@@ -16,7 +16,7 @@ from ..loops.lanes import Lanes
 from ..rewrite import Aliases
 from ..rewrite.aliasing import c_strides, view_strides
 from . import access, lists, math, runtime
-from .cpython import Objects
+from .imports import Objects
 from .llvm import BOOL, I64, PTR, U64, Block, Code, Module, Reg, intrinsic, where
 from .ownership import Ownership
 from .records import DATA, OWNER, SHAPE, WORD
@@ -26,8 +26,9 @@ from .registers import Memory, Registers
 class Program:
     """What the functions of one variant share."""
 
-    def __init__(self, graph: Graph, failures: list[tuple[Failure, Source | None]]) -> None:
-        self.graph, self.failures = graph, failures
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.failures: list[tuple[Failure, Source | None]] = []
         self.module, self.objects = Module(), Objects()
         self.aliases = Aliases(graph)
         self.ownership = Ownership(graph, self.aliases)

@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ..errors import Failure, Source
 from ..graph import INT, OBJECT, Argument, Graph, Param, Value
 from ..graph.interface import (
     MISSING,
@@ -29,8 +28,9 @@ from ..graph.interface import (
 )
 from ..rewrite import Aliases
 from . import cpython, runtime
-from .cpython import ALIGNED, C_CONTIGUOUS, OBJECT_TYPE, PY_EQUAL, SCALAR_VALUE, WRITEABLE, Objects
+from .cpython import ALIGNED, C_CONTIGUOUS, OBJECT_TYPE, PY_EQUAL, SCALAR_VALUE, WRITEABLE
 from .dispatch import DECLINED, Chain
+from .imports import Objects
 from .llvm import BOOL, I32, I64, PTR, Module, Reg, where
 from .machine import Library
 from .records import CALL_BYTES, KEPT_OBJECTS, OTHER_SIZES, OVERLAPPING, OWNER, SHAPE, WORD, offsets
@@ -47,7 +47,6 @@ class Entry:
         graph: Graph,
         interface: Interface,
         variants: Chain,
-        failures: list[tuple[Failure, Source | None]],
         extend: Callable[[int, dict[Value, int], bool], None],
     ) -> None:
         places = dict(zip(graph.body.params, offsets(graph.body.params)))
@@ -60,7 +59,7 @@ class Entry:
             extend(tried, example, bool(overlaps))
 
         writer = _Writer(graph, interface, variants)
-        writer.write(on_decline, partial(_raise, failures))
+        writer.write(on_decline, partial(_raise, variants))
         self._objects = writer.objects
         module = writer.code.module
         self._library = Library(
@@ -69,10 +68,10 @@ class Entry:
         self.address = self._library.addresses["entry"]
 
 
-def _raise(failures: Sequence[tuple[Failure, Source | None]], number: int, *details: int) -> None:
+def _raise(variants: Chain, position: int, number: int, *details: int) -> None:
     if number == runtime.OUT_OF_MEMORY:
         raise MemoryError(f"unable to allocate {details[0]} bytes")
-    failure, at = failures[number - 1]
+    failure, at = variants.items[position].failures[number - 1]
     raise failure.exception(at, *details)
 
 
@@ -244,7 +243,7 @@ class _Writer:
             error = [context.load(I64, runtime.ERROR_OFFSET + WORD * k) for k in range(3)]
             with code.when((error[0] != OTHER_SIZES) & (error[0] != OVERLAPPING)):
                 with code.when(error[0] != runtime.PYTHON_ERROR):
-                    self._call_python(on_failure, error)
+                    self._call_python(on_failure, [tried.get(), *error])
                 code.jump(leave)
             context.store(0, runtime.ERROR_OFFSET)
             tried.set(tried.get() + 1)

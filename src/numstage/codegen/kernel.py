@@ -8,29 +8,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ..errors import Failure, Source
 from ..graph import Argument, Graph, Value
-from . import cpython, runtime
+from . import runtime
 from .emitter import Program
 from .llvm import BOOL, I64, PTR, Reg, intrinsic
-from .machine import Library
 from .outlining import FunctionEmitter
 from .records import OTHER_SIZES, OVERLAPPING, offsets
 
 
-class Kernel:
-    def __init__(self, graph: Graph, failures: list[tuple[Failure, Source | None]]) -> None:
-        program = Program(graph, failures)
-        _Body(program, program.module.function("kernel", BOOL, PTR, PTR)).emit()
-        self._objects = program.objects
-        self._library = Library(
-            program.module, cpython.library(), *runtime.libraries(program.module)
-        )
-        self.address = self._library.addresses["kernel"]
-
-
 def emit_kernel(graph: Graph) -> Program:
-    program = Program(graph, [])
+    program = Program(graph)
     _Body(program, program.module.function("kernel", BOOL, PTR, PTR)).emit()
     return program
 

@@ -6,10 +6,11 @@ import itertools
 import os
 import threading
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+from .. import disk
 from .llvm import Module
 
 # LLVM's context and options belong to the process. A fork waits, so no child inherits the lock.
@@ -27,6 +28,13 @@ _SKIPPED_PASSES = ("-disable-lsr",)
 def features() -> frozenset[str]:
     """The instruction sets of this processor, by LLVM's names."""
     return frozenset(name for name, present in llvm.get_host_cpu_features().items() if present)
+
+
+@cache
+def target() -> tuple[object, ...]:
+    """What decides the machine code for a text."""
+    processor = (llvm.get_process_triple(), llvm.get_host_cpu_name(), sorted(features()))
+    return (llvm.llvm_version_info, *processor)
 
 
 @cache
@@ -56,9 +64,9 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(_target_machine(0), suppress_errors=True)
 
 
-def _object_code(text: str, optimise: bool) -> bytes:
-    machine = _target_machine(2 if optimise else 0)
-    with llvm.parse_assembly(text) as parsed:
+def _emit(text: str, optimise: bool, form: str) -> Any:
+    with _lock, llvm.parse_assembly(text) as parsed:
+        machine = _target_machine(2 if optimise else 0)
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         parsed.verify()
         if optimise:
@@ -68,32 +76,56 @@ def _object_code(text: str, optimise: bool) -> bytes:
         for option in _SKIPPED_PASSES:
             llvm.set_option("numstage", f"{option}=true")
         try:
-            return bytes(machine.emit_object(parsed))
+            return getattr(machine, f"emit_{form}")(parsed)
         finally:
             for option in _SKIPPED_PASSES:
                 llvm.set_option("numstage", f"{option}=false")
 
 
+def assembly(module: Module) -> str:
+    return str(_emit(str(module), True, "assembly"))
+
+
+class Image(NamedTuple):
+    """A module as object code, with what it takes to link it."""
+
+    key: str  # of the code, on disk
+    code: bytes
+    declarations: list[str]
+    exports: list[str]
+    addresses: dict[str, int]
+    is_from_disk: bool
+
+
+def assemble(module: Module, optimise: bool = True) -> Image:
+    """Without `optimise` it compiles five times faster, which suits glue run once per call."""
+    text = str(module)
+    key = disk.key(target(), optimise, text)
+    kept = disk.load(key)
+    code = kept or _emit(text, optimise, "object")
+    if not kept:
+        disk.save(key, code)
+    return Image(key, code, list(module.declarations), module.exports, module.addresses, bool(kept))
+
+
 class Library:
-    """A module as machine code, which stays mapped for as long as this object lives.
+    """A module as machine code, which stays mapped for as long as this object lives."""
 
-    Without `optimise` it compiles five times faster, which suits glue that runs once per call.
-    """
-
-    def __init__(self, module: Module, *needs: Library, optimise: bool = True) -> None:
+    def __init__(self, module: Module | Image, *needs: Library, optimise: bool = True) -> None:
+        image = module if isinstance(module, Image) else assemble(module, optimise)
         self._needs = needs
         imports = {
             name: address
             for library in needs
             for name, address in library.addresses.items()
-            if name in module.declarations
+            if name in image.declarations
         }
         with _lock:
-            builder = llvm.JITLibraryBuilder().add_object_img(_object_code(str(module), optimise))
+            builder = llvm.JITLibraryBuilder().add_object_img(image.code)
             builder.add_current_process()
-            for name, address in (imports | module.addresses).items():
+            for name, address in (imports | image.addresses).items():
                 builder.import_symbol(name, address)
-            for name in module.exports:
+            for name in image.exports:
                 builder.export_symbol(name)
             self._tracker = builder.link(_linker(), f"numstage{next(_library_numbers)}")
-        self.addresses: dict[str, int] = {name: self._tracker[name] for name in module.exports}
+        self.addresses: dict[str, int] = {name: self._tracker[name] for name in image.exports}

@@ -6,7 +6,6 @@ Such a function finds the values that it needs from outside in an environment on
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -14,6 +13,7 @@ from .. import ops
 from ..errors import Failure
 from ..graph import Node, Value, walk
 from ..loops.kernels import Structure
+from . import runtime
 from .emitter import Program
 from .flow import FlowEmitter
 from .llvm import BOOL, I64, PTR, Code, DType, Reg, intrinsic
@@ -22,7 +22,6 @@ from .registers import Memory
 
 _CELL = 2 * WORD
 _TICKS, _STACK_FLOOR = 0, WORD  # in the first cell of an environment
-_USUAL_STACK = 8 << 20
 
 
 class FunctionEmitter(FlowEmitter):
@@ -63,9 +62,7 @@ class FunctionEmitter(FlowEmitter):
         callee.run_recursive(node)
         environment = callee.environment()
         # Python's limit on depth may have been raised beyond what the machine's stack holds.
-        environment.store(
-            environment.offset(-(threading.stack_size() or _USUAL_STACK) // 2), _STACK_FLOOR
-        )
+        environment.store(environment.offset(-runtime.stack_bytes() // 2), _STACK_FLOOR)
         self._recurse(node, node.itself, environment)
 
     def _recurse(self, node: ops.Recursive | ops.Recurse, target: Value, environment: Reg) -> None:

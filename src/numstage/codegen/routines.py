@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from .. import ops
 from ..graph import OBJECT, Node, Value, sizes
@@ -55,10 +52,8 @@ def _call_loop(emitter: Emitter, node: ops.CallLoop) -> None:
             block.store(value, WORD * k)
         return block
 
-    dtypes = [x.dtype for x in node.operands]
-    function, data = (
-        emitter.program.objects.address(code, x) for x in runtime.ufunc_loop(ufunc, dtypes)
-    )
+    loop = emitter.program.objects.find(code, "loop", ufunc, *(x.dtype for x in node.operands))
+    function, data = loop.load(PTR), loop.load(PTR, WORD)
     lengths = [node.operands[0].shape[0], *core.values()]
     arrays = (
         words([m.data for m in memories]),
@@ -93,7 +88,7 @@ def _call_python(emitter: Emitter, node: ops.Callback) -> None:
                 "ns_lend", PTR, record, x.ndim, objects.of(code, x.dtype), x.dtype.itemsize
             )
         code.call("PyTuple_SetItem", I32, arguments, k, boxed)
-    function = objects.of(code, partial(_run, node.function, [x.dtype for x in node.given]))
+    function = objects.find(code, "callback", node.function, *(x.dtype for x in node.given))
     results = code.call("ns_call", PTR, function, arguments)
     with emitter.rarely(results == 0):
         context.store(runtime.PYTHON_ERROR, runtime.ERROR_OFFSET)
@@ -103,14 +98,6 @@ def _call_python(emitter: Emitter, node: ops.Callback) -> None:
         _receive(emitter, code.call("PyTuple_GetItem", PTR, results, k), given, out_of_memory)
     code.call("Py_DecRef", None, results)
     emitter.fail_if(out_of_memory.get())
-
-
-def _run(function: Any, dtypes: Sequence[Any], *values: Any) -> tuple[Any, ...]:
-    """Give every number and array in the one form that native code reads."""
-    results = zip(function(*values), dtypes, strict=True)
-    return tuple(
-        x if dtype == OBJECT else np.require(x, dtype, ["C", "A", "E"]) for x, dtype in results
-    )
 
 
 def _receive(emitter: Emitter, obj: Reg, given: Value, out_of_memory: Any) -> None:

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from ..llvm import F32, F64, DType, Module
-from ..machine import Library
+from ..machine import Image, Library
 from . import arena, context, handler, matmul, parallel, pool
 from .arena import HEADER_BYTES, IDLE_BYTES, Block
 from .context import ERROR_WORDS, OUT_OF_MEMORY, POLL_WORK, PYTHON_ERROR, Context
@@ -41,6 +41,7 @@ __all__ = [
     "PYTHON_ERROR",
     "SERIAL_WORK",
     "libraries",
+    "stack_bytes",
     "thread_count",
     "ufunc_loop",
 ]
@@ -50,6 +51,7 @@ ERROR_OFFSET = Context.offset("error")
 COUNT_OFFSET = Block.offset("count")
 OBJECT_OFFSET = Block.offset("object")
 BYTES_OFFSET = Block.offset("bytes")
+_USUAL_STACK = 8 << 20
 
 _lock = threading.RLock()
 os.register_at_fork(
@@ -57,7 +59,14 @@ os.register_at_fork(
 )
 
 
-def libraries(module: Module) -> list[Library]:
+def stack_bytes() -> int:
+    """How much stack a thread of Python's has."""
+    size = threading.stack_size()
+    threading.stack_size(size)  # Asking has reset it.
+    return size or _USUAL_STACK
+
+
+def libraries(module: Module | Image) -> list[Library]:
     """The libraries that define the runtime's symbols which `module` mentions."""
     builders = dict.fromkeys(_BUILDERS[name] for name in module.declarations if name in _BUILDERS)
     with _lock:
