@@ -1,5 +1,6 @@
 """Small programs that the passes once got wrong."""
 
+import itertools
 import linecache
 import sys
 
@@ -128,3 +129,32 @@ def test_an_empty_range_stays_empty_when_its_length_wraps():
         return marks
 
     agree(run, 2**63 - 1, -5)
+
+
+def test_overlapping_lines_are_assigned_in_numpys_order():
+    def run(x, start, step, to, to_step):
+        x[to::to_step][:4] = x[start::step][:4]
+
+    fast, steps = ns.jit(run), (-3, -1, 1, 2, 3)
+    for case in itertools.product((9, 10, 13), steps, (9, 11, 12), steps):
+        for layout in (slice(None, 24), slice(None, None, -2)):
+            ours, theirs = np.arange(48.0)[layout], np.arange(48.0)[layout]
+            fast(ours, *case), run(theirs, *case)
+            np.testing.assert_array_equal(ours, theirs, str(case))
+
+
+def test_a_row_or_diagonal_is_filled_from_its_own_matrix():
+    def run(a):
+        a[2] = a[:, -1]
+        a[:, 3] = a[1]
+        np.fill_diagonal(a, a[::-1, 0])
+
+    agree(run, np.arange(25.0).reshape(5, 5))
+
+
+def test_a_masked_assignment_from_the_same_array_is_refused():
+    def run(x, mask):
+        x[mask] = x[:3]
+
+    with pytest.raises(ns.StagingError, match="take a copy"):
+        ns.jit(run)(np.arange(6.0), np.arange(6) % 2 == 1)

@@ -63,7 +63,7 @@ CASES = [
     Case(SET, lambda x: assign(x, x > 0, 0), m),
     Case(SET, lambda x: assign(x, x > 0, 0), lambda n: (np.array(n - 1200.0),)),
     Case(SET, lambda x: assign(x, x > 0, -x[x > 0]), m),
-    Case(SET, lambda x: assign(x, x > 0, x), v, raises=ValueError),
+    Case(SET, lambda x: assign(x, x > 0, -x), v, raises=ValueError),
     Case(SET, lambda x: assign(x, slice(2), [[1, 2]]), v, raises=ValueError),
     Case([np.nonzero, np.ndarray.nonzero], lambda x: np.nonzero(x > 0) + (x[0] < 0).nonzero(), m),
     Case(np.flatnonzero, lambda x: np.flatnonzero(x > 0), m),

@@ -174,6 +174,8 @@ def _of_reduction(node: ops.Reduce, cotangent: Value) -> Value:
             slope = _products_of_others(x, node.axes)
         case "logaddexp":
             slope = np.exp(x - result)
+        case "logaddexp2":
+            slope = np.exp2(x - result)
         case "hypot":
             slope = x / result
         case _:

@@ -309,7 +309,10 @@ def setitem(x: Traced, index: Any, contents: Any) -> None:
     elif only_mask and parts[0].ndim == x.ndim and value.ndim > 1:
         raise TypeError("boolean array indexing assignment requires a 0 or 1-dimensional input")
     else:
-        _scatter(selection, _without_leading_ones(value, len(selection.shape)))
+        copy = copy_of(_without_leading_ones(value, len(selection.shape)))
+        if only_mask and parts[0].ndim == x.ndim and value.ndim == copy.ndim == 1:
+            copy = emit(ops.Detached(copy, value))  # NumPy reads these as it stores them.
+        _scatter(selection, copy)
 
 
 def _is_whole(part: Any) -> bool:
@@ -322,9 +325,9 @@ def _is_same_view(a: Value, b: Value) -> bool:
 
 
 def _scatter(selection: _Selection, contents: Value) -> None:
-    """Store each element in turn. All operands are read before the first store."""
+    """Store each element in turn. The indices are read before the first store."""
     order = selection.order
-    contents = stretch_into(copy_of(contents), tuple(selection.shape[axis] for axis in order))
+    contents = stretch_into(contents, tuple(selection.shape[axis] for axis in order))
     indices = [copy_of(x) for x in selection.indices]
     count = indices[0].ndim
 

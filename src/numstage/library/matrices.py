@@ -12,7 +12,7 @@ from ..graph import Size, emit, sizes
 from .creation import asarray, count_to, new_shape, zeros
 from .operands import as_dtype, integer, number, same_length, write
 from .registry import implements
-from .selecting import cycled, nonzero
+from .selecting import nonzero
 from .shapes import axis_tuple, flatten
 from .traced import Kind, Layout, Traced
 
@@ -121,4 +121,13 @@ def fill_diagonal(a: Traced, val: Any) -> None:
     for n in a.sizes if a.ndim > 2 else ():
         same_length(n, a.sizes[0], ValueError, "All dimensions of input must be of equal length")
     line = _diagonal(a, dict.fromkeys(range(a.ndim), 0))
-    write(line.value, cycled(Traced(as_dtype(val, a.dtype)), line.sizes[0]).value)
+    values = Traced(as_dtype(val, a.dtype))
+    values = values if values.ndim == 1 else flatten(values)
+    (count,) = values.sizes
+
+    def place(at: ops.Index) -> None:
+        """One at a time, as NumPy does, which shows if the values are a view of `a`."""
+        element = emit(ops.Load(values.value, (sizes.remainder(at[0], sizes.maximum(count, 1)),)))
+        emit(ops.Store(line.value, at, element))
+
+    ops.nest((line.sizes[0] * sizes.less(0, count),), place)

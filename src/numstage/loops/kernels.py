@@ -29,18 +29,18 @@ class Structure:
         overlaps = tuple(itertools.starmap(aliases.may_overlap, itertools.combinations(arrays, 2)))
         self.key = (body, tuple(self._described), overlaps)
 
-    def _define(self, x: Value) -> Hashable:
+    def _define(self, x: Value) -> Any:
         is_integer = x.type.is_scalar and x.dtype.kind == "i"
         described = self._of(x.type), x.interval if is_integer else self._aliases.is_contiguous(x)
         self._numbers[x] = len(self._numbers)
         return described
 
-    def _node(self, node: Node) -> Hashable:
+    def _node(self, node: Node) -> Any:
         # An error names its own line, so checks must come from the same one.
         key = (type(node), self._of(node.fields()), node.is_ordered and _line(node))
         return key, tuple(map(self._define, node.outputs))
 
-    def _of(self, thing: Any) -> Hashable:
+    def _of(self, thing: Any) -> Any:
         match thing:
             case Constant():
                 return thing
@@ -63,10 +63,10 @@ class Structure:
                 )
             case tuple() | list():
                 return tuple(map(self._of, thing))
-        return thing  # type: ignore[no-any-return]
+        return thing
 
 
-def _line(node: Node) -> Hashable:
+def _line(node: Node) -> Any:
     return node.source and (node.source.filename, node.source.line)
 
 

@@ -39,6 +39,7 @@ from ..graph import (
     walk,
 )
 from .aliasing import Aliases, flows
+from .streams import stream_overlaps
 
 _Views = ops.View | ops.Reshape
 
@@ -118,6 +119,7 @@ def _links(node: Node) -> Iterator[tuple[Value, Value]]:
 
 
 def find_references(graph: Graph) -> None:
+    stream_overlaps(graph)
     separate_references(graph)
     reshapes = _Reshapes(graph)
     if reshapes.unsure:
