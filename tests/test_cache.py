@@ -72,7 +72,7 @@ def double(x):
 def foreign(x):
     print("sum", x.sum())
     solved = np.linalg.solve(np.diag(x) + 1, np.sort(x)) * np.array([0.5, 2.0] * 15)
-    return solved + scipy.special.j0(x) + np.polyval(x, 0.5)
+    return solved + scipy.special.j0(x) + np.i0(x)
 
 
 def test_a_hit_runs_no_pass_and_finds_its_routines_constants_and_callbacks(passes, capsys):
@@ -111,7 +111,7 @@ def test_what_cannot_be_found_again_is_found_by_its_text(passes):
         (lambda x: x.astype(np.float32), lambda x: x.astype(np.int32)),
         (lambda x: x[[0, 1, 2]], lambda x: x[[0, 1, 3]]),
         (lambda x: scipy.special.j0(x), lambda x: scipy.special.j1(x)),
-        (lambda x: np.polyval(x, 2.0), lambda x: np.polyval(x, 3.0)),
+        (lambda x: np.kaiser(len(x), 2.0), lambda x: np.kaiser(len(x), 3.0)),
     ],
 )
 def test_functions_that_differ_a_little_get_their_own_answers(pair):

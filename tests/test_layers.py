@@ -17,7 +17,7 @@ LAYERS = [
     {"transforms", "autodiff"},
     {"loops"},
     {"codegen"},
-]  # The other modules at the top of the package come last, and may import anything.
+]  # `report` and the other modules at the top come last, and may import anything.
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 
 
@@ -53,7 +53,7 @@ def may_import(part, other):
 
 
 def test_every_package_has_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= set(RANK)
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= {*RANK, "report"}
 
 
 def test_imports_point_to_earlier_stages(all_imports):

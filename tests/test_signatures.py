@@ -147,10 +147,10 @@ def test_a_gradient_has_the_shape_of_its_argument():
 
 def test_an_interpreted_call_allocates_nothing_of_the_declared_size():
     tracemalloc.start()
-    found = ns.eval_on_shapes(lambda x: np.polyval([1.0, 2.0], x))(TensorSpec([10**6, 10**6]))
+    found = ns.eval_on_shapes(np.i0)(TensorSpec([10**6, 10**6]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (found.dtype, len(found.shape), peak < 10**8) == (float, 2, True)
+    assert (found, peak < 10**8) == (TensorSpec([None, None]), True)
 
 
 @pytest.mark.parametrize(

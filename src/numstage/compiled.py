@@ -19,6 +19,9 @@ from .signatures import Signature
 from .staging import History, Intrinsic, Staged, Wrapper, definition, stage
 from .staging.state import stager
 
+if TYPE_CHECKING:
+    from .report import Report
+
 MOST_STAGINGS = 256
 _MOST_MISSES = 8  # by one call, which means that its own guards fail as soon as they are made
 
@@ -34,6 +37,18 @@ class Compiled(Wrapper):
 
     __slots__ = ("__dict__", "__weakref__")
     stats: Stats
+
+    def report(self, /, *args: Any, **keywords: Any) -> Report:
+        """What a call with these arguments compiles to. The function is not run."""
+        from .report import record
+
+        return record(self, args, keywords, is_profile=False)
+
+    def profile(self, /, *args: Any, **keywords: Any) -> Report:
+        """A report with measured times. It makes the call once, with all of its effects."""
+        from .report import record
+
+        return record(self, args, keywords, is_profile=True)
 
     def _set_up(self, function: Callable[..., Any], options: Options, stagings: Chain) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -86,7 +101,11 @@ class Compiled(Wrapper):
         found: Any = sys.modules.get(getattr(self, "__module__", ""))
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
-        return self.__qualname__ if found is self else (_compile, (self.__wrapped__, self._options))
+        return (
+            self.__qualname__
+            if found is self
+            else (compile_with, (self.__wrapped__, self._options))
+        )
 
     if TYPE_CHECKING:
 
@@ -102,7 +121,7 @@ class Declared(Compiled, Intrinsic):
         return stager().call(stager().outside.constant(self.__wrapped__), args, keywords)
 
 
-def _compile(function: Callable[..., Any], options: Options) -> Compiled:
+def compile_with(function: Callable[..., Any], options: Options) -> Compiled:
     stagings = Chain()
     with compiling:
         compiled: Compiled = new_callable(Declared if options.signature else Compiled, stagings)
@@ -152,7 +171,7 @@ def jit(
         raise TypeError(f"jit needs a function, not a {type(fn).__name__}")
     static = static_keys(fn, static_argnums, static_argnames)
     signature = None if input_signature is None else Signature(fn, input_signature, static)
-    return _compile(fn, Options(static, mode, signature))
+    return compile_with(fn, Options(static, mode, signature))
 
 
 def static_keys(

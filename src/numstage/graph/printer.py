@@ -2,25 +2,48 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import Failure
+from ..errors import Failure, Source
 from . import sizes
 from .nodes import NOTHING, Graph, Node, Region
 from .values import Computed, Constant, Type, Value
 
 
+class Line(NamedTuple):
+    text: str
+    source: Source | None = None
+
+    def indented(self) -> Line:
+        return Line("  " + self.text, self.source)
+
+
 def show(graph: Graph, complaint: tuple[Node | None, str] = (None, "")) -> str:
-    return "\n".join(_Printer(complaint).region("graph", graph.body, "return"))
+    return "\n".join(line.text for line in listing(graph, complaint))
+
+
+def listing(graph: Graph, complaint: tuple[Node | None, str] = (None, "")) -> list[Line]:
+    return list(_Printer(complaint).region("graph", graph.body, "return"))
+
+
+def listing_of(node: Node) -> list[Line]:
+    return list(_Printer().node(node))
+
+
+def show_size(size: sizes.Size, names: Mapping[Value, str]) -> str:
+    printer = _Printer()
+    printer.names.update(names)
+    return printer.text(size)
 
 
 class _Printer:
-    def __init__(self, complaint: tuple[Node | None, str]) -> None:
+    def __init__(self, complaint: tuple[Node | None, str] = (None, "")) -> None:
         self.culprit, self.complaint = complaint
         self.names: dict[Value, str] = {}
         self.taken: Counter[str] = Counter()
@@ -64,22 +87,29 @@ class _Printer:
     def declare(self, values: Sequence[Value]) -> str:
         return ", ".join(f"{self.name(value)}: {self.text(value.type)}" for value in values)
 
-    def region(self, title: str, region: Region, ending: str) -> Iterator[str]:
-        yield f"{title}({self.declare(region.params)}):"
+    def region(self, title: str, region: Region, ending: str) -> Iterator[Line]:
+        yield Line(f"{title}({self.declare(region.params)}):")
         for node in region.nodes:
-            yield from ("  " + line for line in self.node(node))
+            yield from map(Line.indented, self.node(node))
         if region.results:
-            yield f"  {ending} {', '.join(map(self.text, region.results))}"
+            yield Line(f"  {ending} {', '.join(map(self.text, region.results))}")
 
-    def node(self, node: Node) -> Iterator[str]:
+    def node(self, node: Node) -> Iterator[Line]:
         outputs = [value for value in node.outputs if value.type is not NOTHING]
         op = re.sub(r"(?<=.)(?=[A-Z])", "_", type(node).__name__).lower()
-        fields = node.named_fields().items()
-        shown = [
-            self.text(x) for name, x in fields if not isinstance(x, Region) and name != "given"
-        ]
-        yield " ".join([*([self.declare(outputs), "="] if outputs else []), op, *shown])
+        words = [*([self.declare(outputs), "="] if outputs else []), op, *self.operands(node)]
+        yield Line(" ".join(words), node.source)
         if node is self.culprit:
-            yield f"^^^ {self.complaint}"
+            yield Line(f"^^^ {self.complaint}")
         for region in node.regions:
-            yield from ("  " + line for line in self.region("do", region, "yield"))
+            yield from map(Line.indented, self.region("do", region, "yield"))
+
+    def operands(self, node: Any) -> Iterator[str]:
+        """An optional field is shown by its name, and only if it is set."""
+        for field in dataclasses.fields(node):
+            x = getattr(node, field.name)
+            if field.default is not dataclasses.MISSING:
+                if x != field.default:
+                    yield field.name if x is True else f"{field.name}={self.text(x)}"
+            elif not isinstance(x, Region) and field.name != "given":
+                yield self.text(x)

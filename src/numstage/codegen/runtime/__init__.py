@@ -3,7 +3,7 @@
 It is written as LLVM text like everything else, compiled on first need, and never unloaded. Those
 of its functions that return a boolean mean "failed", and leave the reason in the context.
 
-    context.py   ns_enter(ctx), ns_poll(ctx, work), ns_hold_gil(ctx), ns_rest_workers()
+    context.py   ns_enter(ctx), ns_poll(ctx, work), ns_hold_gil(ctx), ns_rest_workers(), ns_clock()
     arena.py     ns_allocate(ctx, bytes), ns_retain(owner), ns_release(ctx, owner), ns_leave(ctx)
     handler.py   ns_give(ctx, owner, array)
     parallel.py  ns_parallel(ctx, task, env, count, work), on the threads of pool.py
@@ -114,6 +114,7 @@ def _products(dtype: DType) -> Library:
 _BUILDERS: dict[str, Callable[[], Library]] = {
     **dict.fromkeys(("ns_enter", "ns_poll", "ns_hold_gil", "ns_rest_workers"), _base),
     **dict.fromkeys(("ns_allocate", "ns_retain", "ns_release", "ns_leave", "ns_give"), _base),
+    "ns_clock": _base,
     "ns_parallel": _threads,
     **{f"ns_matmul_{dtype.name}": partial(_products, dtype) for dtype in (F32, F64)},
 }
