@@ -1,5 +1,8 @@
 """Compile plain NumPy, with its loops, branches and in-place writes, to native code."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from .compiled import Compiled, jit
 from .errors import StagingError
 from .modes import Mode
@@ -20,10 +23,16 @@ from .transformed import (
     vmap,
 )
 
+if TYPE_CHECKING:
+    from .debugging import BadOptimization, DebugMode, StochasticOrder
+
 __all__ = [
+    "BadOptimization",
     "Compiled",
+    "DebugMode",
     "Mode",
     "StagingError",
+    "StochasticOrder",
     "TensorSpec",
     "checkpoint",
     "compile_time",
@@ -41,3 +50,12 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """What most programs never use is loaded when it is asked for."""
+    if name == "symbolic":
+        return importlib.import_module(".symbolic", __name__)
+    if name in ("BadOptimization", "DebugMode", "StochasticOrder"):
+        return getattr(importlib.import_module(".debugging", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
