@@ -41,14 +41,15 @@ class Conditions:
     def in_words(self, more: Sequence[Size]) -> list[str]:
         """`more` has the guards of a variant."""
         inputs = {step.path for step in self.interface.inputs}
-        lines, unchanged = [], {}
+        lines, unchanged = [], []
         for step in self.interface.steps:
             if isinstance(step, Guard) and _is_about_code(step):
-                unchanged[self._path(step.path).removesuffix(".__code__")] = None
+                unchanged.append(self._path(step.path).removesuffix(".__code__"))
             elif isinstance(step, Input) or step.path not in inputs:
                 lines.append(self._step(step))
         lines += map(self._condition, (*self.facts.guards, *more))
-        return lines + [textwrap.fill("unchanged: " + ", ".join(unchanged))] * bool(unchanged)
+        names = ", ".join(dict.fromkeys(unchanged))
+        return lines + [textwrap.fill(f"unchanged: {names}")] * bool(names)
 
     def broken_by(self, later: Conditions) -> str:
         """Which of these conditions the call of a later staging did not meet."""
