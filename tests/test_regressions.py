@@ -158,3 +158,28 @@ def test_a_masked_assignment_from_the_same_array_is_refused():
 
     with pytest.raises(ns.StagingError, match="take a copy"):
         ns.jit(run)(np.arange(6.0), np.arange(6) % 2 == 1)
+
+
+@pytest.mark.parametrize("n", [1, 255, 256, 257, 700, 1024])
+def test_a_long_search_finds_the_first_winner(n):
+    fast, rng = ns.jit(lambda x: (x.argmax(), x.argmin())), np.random.default_rng(n)
+    for x in (*rng.integers(0, n, (8, n)) * 1.0, np.full(n, -np.inf), np.arange(n)):
+        assert fast(x) == (x.argmax(), x.argmin())
+        if x.dtype == float:
+            x[rng.integers(0, n, 2)] = np.nan
+            assert fast(x) == (x.argmax(), x.argmin())
+
+
+def test_a_reshape_through_one_axis_is_a_view_when_numpys_is():
+    def run(a, rows, columns, step):
+        part = a[:rows, :columns:step]
+        part.reshape(-1)[0] += 1
+        part.ravel()[-1] += 10
+        part.T.reshape(-1)[::-1].reshape(1, -1)[0, 0] += 100
+        a[:, 1].reshape(2, 2)[1] += 1000
+
+    fast = ns.jit(run)
+    for case in itertools.product((1, 2, 4), (1, 3, 6), (1, 2, 3)):
+        ours, theirs = np.zeros((2, 4, 6))
+        fast(ours, *case), run(theirs, *case)
+        np.testing.assert_array_equal(ours, theirs, str(case))

@@ -197,11 +197,13 @@ def test_compilations_leak_nothing():
     def compile_some(count):
         for k in range(count):
             assert ns.jit(lambda x, k=k: x + k)(1.0) == k + 1
+            if k % 20 == 19:
+                gc.collect()
         return resident_bytes(), len(gc.get_objects())
 
-    before = compile_some(50)
+    before = compile_some(100)
     after = compile_some(200)
-    assert after[0] - before[0] < 8 * 2**20 and after[1] - before[1] < 200
+    assert after[0] - before[0] < 2**20 and after[1] - before[1] < 200
 
 
 @pytest.mark.parametrize("n", [2**45, 2**62])

@@ -108,7 +108,10 @@ class Mode:
 def prepare(graph: Graph) -> None:
     """What every mode does first. No rewrite is sound before this."""
     rewrite.remove_dead_code(graph)  # Every temporary in a loop is staged as state.
-    rewrite.find_references(graph)  # before anything takes two equal arrays for one
+    # These come before anything takes two equal arrays for one.
+    rewrite.stream_overlaps(graph)
+    rewrite.separate_references(graph)
+    rewrite.settle_reshapes(graph)
 
 
 def _name(optimizer: Rewrite) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -19,6 +19,7 @@ os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
 _library_numbers = itertools.count()
+_LIBRARIES_PER_LINKER = 16
 
 # Loop strength reduction is 40% of emission, and our addresses are already in the form it seeks.
 _SKIPPED_PASSES = ("-disable-lsr",)
@@ -59,8 +60,9 @@ def _passes() -> tuple[Any, Any]:
     return manager, builder
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """A linker keeps 10 kB for each library that it has ever had, so each serves only a few."""
     return llvm.create_lljit_compiler(_target_machine(0), suppress_errors=True)
 
 
@@ -127,5 +129,7 @@ class Library:
                 builder.import_symbol(name, address)
             for name in image.exports:
                 builder.export_symbol(name)
-            self._tracker = builder.link(_linker(), f"numstage{next(_library_numbers)}")
+            number = next(_library_numbers)
+            linker = _linker(number // _LIBRARIES_PER_LINKER)
+            self._tracker = builder.link(linker, f"numstage{number}")
         self.addresses: dict[str, int] = {name: self._tracker[name] for name in image.exports}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..graph import (
     Size,
     Type,
     Value,
+    as_size,
     constant,
     from_size,
     sizes,
@@ -25,6 +26,7 @@ from .control import loop
 from .elementwise import apply
 
 _COST = 1000  # A loop for each element is never worth repeating.
+_BLOCK = 256
 
 
 def identity(function: str, dtype: DType) -> Constant:
@@ -101,18 +103,43 @@ class ArgReduce(ArrayOp):
         return (np.argmax if self.comparison == "greater" else np.argmin)(run(self.x), self.axis)
 
     def element(self, at: At, index: Index) -> Value:
-        def trip(i: Size, best: Value, position: Value) -> Sequence[Value]:
-            x = at(self.x, (*index[: self.axis], i, *index[self.axis :]))
-            if x.dtype.kind in "fc":
-                opposite = "less_equal" if self.comparison == "greater" else "greater_equal"
-                settled = apply("logical_or", apply(opposite, x, best), apply("isnan", best))
-                wins = apply("logical_not", settled)
-            else:
-                wins = apply(self.comparison, x, best)
-            return [apply("where", wins, x, best), apply("where", wins, from_size(i), position)]
+        n = self.x.shape[self.axis]
+        function = "maximum" if self.comparison == "greater" else "minimum"
+        worst = identity(function, self.x.dtype)
 
-        worst = identity("maximum" if self.comparison == "greater" else "minimum", self.x.dtype)
-        return loop(0, self.x.shape[self.axis], trip, [worst, from_size(0)])[1]
+        def read(i: Size) -> Value:
+            return at(self.x, (*index[: self.axis], i, *index[self.axis :]))
+
+        def winner(count: Size, candidate: Callable[[Size], Value]) -> Value:
+            def trip(i: Size, best: Value, position: Value) -> Sequence[Value]:
+                wins = self._beats(x := candidate(i), best)
+                return [apply("where", wins, x, best), apply("where", wins, from_size(i), position)]
+
+            return loop(0, count, trip, [worst, from_size(0)])[1]
+
+        if index or self.x.dtype.kind == "c" or sizes.interval(n)[1] <= _BLOCK:
+            return winner(n, read)
+
+        # A lone search has no neighbours to fill lanes with, but the best of a block has.
+        def best_of(block: Size) -> Value:
+            first = sizes.minimum(block * _BLOCK, n - _BLOCK)  # The last steps back to be whole.
+
+            def trip(i: Size, best: Value) -> Sequence[Value]:
+                return [apply(function, best, read(first + i))]
+
+            return loop(0, _BLOCK, trip, [worst], (function,))[0]
+
+        blocks = sizes.quotient(n + _BLOCK - 1, _BLOCK) * sizes.less(_BLOCK, n)
+        start = as_size(winner(blocks, best_of)) * _BLOCK
+        found = winner(sizes.minimum(n - start, _BLOCK), lambda i: read(start + i))
+        return apply("add", from_size(start), found)
+
+    def _beats(self, x: Value, best: Value) -> Value:
+        if x.dtype.kind not in "fc":
+            return apply(self.comparison, x, best)
+        opposite = "less_equal" if self.comparison == "greater" else "greater_equal"
+        settled = apply("logical_or", apply(opposite, x, best), apply("isnan", best))
+        return apply("logical_not", settled)
 
     @property
     def cost(self) -> int:

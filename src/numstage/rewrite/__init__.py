@@ -18,9 +18,11 @@ from .hoist import hoist_invariants
 from .local import local_optimizer
 from .merge import MergeOptimizer
 from .observers import Profile
-from .references import find_references
+from .references import separate_references
+from .reshapes import settle_reshapes
 from .rules import canonicalize
 from .specialise import specialise
+from .streams import stream_overlaps
 
 __all__ = [
     "Aliases",
@@ -34,13 +36,15 @@ __all__ = [
     "TopoDB",
     "bound_counters",
     "canonicalize",
-    "find_references",
     "hoist_invariants",
     "local_optimizer",
     "optdb",
     "remove_dead_code",
+    "separate_references",
+    "settle_reshapes",
     "simplify_control",
     "specialise",
+    "stream_overlaps",
 ]
 
 optdb = SequenceDB()

@@ -17,12 +17,9 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from .. import ops
 from ..errors import StagingError
 from ..graph import (
-    INT,
     Argument,
     Computed,
     Constant,
@@ -32,14 +29,11 @@ from ..graph import (
     Param,
     Type,
     Value,
-    as_size,
     emit,
     free_values,
-    from_size,
     walk,
 )
 from .aliasing import Aliases, flows
-from .streams import stream_overlaps
 
 _Views = ops.View | ops.Reshape
 
@@ -118,14 +112,6 @@ def _links(node: Node) -> Iterator[tuple[Value, Value]]:
         yield from ((value, source) for source in flow.sources)
 
 
-def find_references(graph: Graph) -> None:
-    stream_overlaps(graph)
-    separate_references(graph)
-    reshapes = _Reshapes(graph)
-    if reshapes.unsure:
-        reshapes.run()
-
-
 def separate_references(graph: Graph) -> None:
     """This part may run again, on a graph to which the library has added nodes."""
     recursions = [node for node in walk(graph.body.nodes) if isinstance(node, ops.Recursive)]
@@ -194,7 +180,7 @@ class _Finder(Editor):
                 self.change.retyped(x)
 
     def _pass(self, values: Iterable[Value], receivers: Iterable[Value]) -> list[Value]:
-        return [_stored(x) if to.type.is_reference else x for x, to in zip(values, receivers)]
+        return [stored(x) if to.type.is_reference else x for x, to in zip(values, receivers)]
 
     def visit(self, node: Node) -> None:
         if self.problems[node]:
@@ -208,7 +194,7 @@ class _Finder(Editor):
                 node.update(inputs=tuple(self._pass(node.inputs, self.parameters[node.target])))
             case ops.Detached():
                 self.change[node] = (
-                    _stored(node.contents) if node in self.families else node.contents
+                    stored(node.contents) if node in self.families else node.contents
                 )
                 return
             case ops.Get() | ops.NewList() | ops.Undefined() if node in self.families:
@@ -226,19 +212,19 @@ class _Finder(Editor):
             case ops.Callback():
                 shared = (k in node.shares for k in range(len(node.inputs)))
                 node.update(
-                    inputs=tuple(_stored(x) if s else x for x, s in zip(node.inputs, shared))
+                    inputs=tuple(stored(x) if s else x for x, s in zip(node.inputs, shared))
                 )
             case ops.Routine():
                 node.update(inputs=tuple(x if x.shape else _value(x) for x in node.inputs))
             case ops.View() | ops.Reshape() if node in self.families:
-                node.update(base=_stored(node.base))
+                node.update(base=stored(node.base))
                 self.change.retyped(node)
             case ops.ArrayOp() | ops.MatMul() | ops.Foreign() | ops.KnownRule():
                 node.update(**{name: _values(x) for name, x in node.named_fields().items()})
         emit(node)
         for output in node.outputs:
             if output in self.families and not output.type.is_reference:
-                self.change[output] = _stored(output)
+                self.change[output] = stored(output)
 
     def _control(self, node: ops.Control) -> None:
         self._mark([*node.given, *(x for region in node.regions for x in region.params)])
@@ -257,14 +243,14 @@ class _Finder(Editor):
     def results(self, values: list[Value]) -> list[Value]:
         if self.builder.region is not self.graph.body:
             return self._pass(values, self.receivers)
-        return [_stored(x) if k in self.graph.array_results else x for k, x in enumerate(values)]
+        return [stored(x) if k in self.graph.array_results else x for k, x in enumerate(values)]
 
 
 def _reference_type(x: Value) -> Type:
     return x.type._replace(is_reference=True)
 
 
-def _stored(x: Value) -> Value:
+def stored(x: Value) -> Value:
     if x.type.is_reference:
         return x
     buffer = emit(ops.New(x.dtype, x.shape))
@@ -281,45 +267,3 @@ def _values(operand: Any) -> Any:
     if type(operand) is tuple:
         return tuple(map(_values, operand))
     return _value(operand) if isinstance(operand, Value) else operand
-
-
-class _Reshapes(Editor):
-    """Where strides are known only at run time, NumPy itself says if a reshape is a view."""
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
-        self.aliases = Aliases(graph)
-        self.unsure = {
-            node
-            for node in walk(graph.body.nodes)
-            if isinstance(node, ops.Reshape)
-            and node.type.is_reference
-            and not self.aliases.is_contiguous(node.base)
-        }
-
-    def visit(self, node: Node) -> None:
-        # A reshape of one of these may have lost its contiguity too.
-        follows = isinstance(node, ops.Reshape) and node.type.is_reference and self.has_changed
-        if not (isinstance(node, ops.Reshape) and (node in self.unsure or follows)):
-            self.keep(node)
-            return
-        base, shape, copies_gaps = node.base, node.extents, node.always_copies_gaps
-
-        def strides_of_view(x: np.ndarray, *lengths: int) -> list[int]:
-            if not (copies_gaps and not x.flags.c_contiguous):
-                try:
-                    return [1, *(n // x.itemsize for n in x.reshape(lengths, copy=False).strides)]
-                except ValueError:
-                    pass
-            return [0] * (1 + len(lengths))
-
-        given = [Param(Type(INT), "", 0, 1), *(Param(Type(INT)) for _ in shape)]
-        lengths = tuple(map(from_size, shape))
-        emit(ops.Callback(strides_of_view, (base, *lengths), given=given))
-        is_view, *strides = map(as_size, given)
-        reshaped = ops.cond(
-            is_view,
-            lambda: [emit(ops.Reshape(base, shape, None if copies_gaps else tuple(strides)))],
-            lambda: [emit(ops.Reshape(_stored(_value(base)), shape))],
-        )
-        self.replace(node, reshaped)
