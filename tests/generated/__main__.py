@@ -14,22 +14,22 @@ _BATCH = 100  # programs for each process
 _PATIENCE = 60  # seconds
 
 
-def _report(pipe, programs, smooth):
+def _report(pipe, programs, options):
     for program in programs:
         try:
-            pipe.send(check(program, smooth))
+            pipe.send(check(program, options.smooth, options.brief))
         except Exception as error:
             cause = error.__cause__ if isinstance(error, Mismatch) else error
             frames = traceback.format_tb(cause and cause.__traceback__, limit=-3)
             pipe.send(f"{type(error).__name__}: {str(error)[:600]}\n{''.join(frames)}")
 
 
-def verdicts(programs, smooth):
+def verdicts(programs, options):
     """For each program, its tally or the text of its failure."""
     context = multiprocessing.get_context("fork")
     while programs:
         ours, theirs = context.Pipe()
-        child = context.Process(target=_report, args=(theirs, programs, smooth))
+        child = context.Process(target=_report, args=(theirs, programs, options))
         child.start()
         theirs.close()
         is_alive = True
@@ -59,19 +59,20 @@ def main():
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--smooth", action="store_true", help="differentiable programs only")
     parser.add_argument("--shrink", action="store_true", help="make each failing program small")
+    parser.add_argument("--brief", action="store_true", help="two calls of each, and not four")
     options = parser.parse_args()
     os.environ["NUMSTAGE_CACHE"] = "off"
     seeds = options.seeds or range(options.start, options.start + options.count)
     check(generate(1, smooth=True), smooth=True)  # Children then inherit the compiled runtime.
 
     def verdict_on(program):
-        ((_, verdict),) = verdicts([program], options.smooth)
+        ((_, verdict),) = verdicts([program], options)
         return verdict
 
     tally, failed = Counter(), []
     for first in range(0, len(seeds), _BATCH):
         batch = [generate(seed, options.smooth) for seed in seeds[first : first + _BATCH]]
-        for program, verdict in verdicts(batch, options.smooth):
+        for program, verdict in verdicts(batch, options):
             if not (symptom := _symptom(verdict)):
                 tally += verdict
                 continue

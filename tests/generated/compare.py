@@ -149,11 +149,13 @@ def _evaluators(function, program, call):
     return {name: evaluator(graph) for name, graph in stages.items()}
 
 
-def check(program, smooth=False):
+def check(program, smooth=False, brief=False):
     """Raise `Mismatch`, or count what was compared and what could not be."""
     function, tally = program.function(), Counter()
     reference, same = (function, close) if smooth else (program.function(_ExactNumPy()), equal)
     native, planned = ns.jit(function), calls(program)
+    if brief:
+        planned = [planned[0], planned[1 + program.seed % 3]]
     for call in planned:
         try:
             expected = outcome(reference, program, call)
