@@ -57,6 +57,7 @@ def roll(
     try:
         attempt = control.attempt(scope, region, rolled)
         _require(attempt.returns and not _calls_python(region.nodes))
+        _require(_refusals(region.nodes) <= _refusals(first))  # as for `2 ** -index`
         _require(all(_outline(_form(slot.value)) == outlines[slot] for slot in outlines))
     except StagingError:
         return False
@@ -71,6 +72,11 @@ def _require(holds: bool) -> None:
 
 def _calls_python(nodes: list[Node]) -> bool:
     return any(isinstance(node, ops.Callback) and node.is_ordered for node in walk(nodes))
+
+
+def _refusals(nodes: list[Node]) -> set[Hashable]:
+    checks = (node for node in walk(nodes) if isinstance(node, ops.Check))
+    return {(x.source, x.failure) for x in checks if x.failure.kind is StagingError}
 
 
 def _form(x: Any, depth: int = 0) -> Form:
