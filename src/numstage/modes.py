@@ -38,6 +38,7 @@ _STAGES: list[tuple[Any, ...]] = [
     ("canonicalize", rules.canonicalize),
     ("selects", rewrite.simplify_control, "fast_run"),  # for branches that have lost their checks
     ("merge", rewrite.MergeOptimizer(), *PRESETS),
+    ("masks", rewrite.select_under_masks, "fast_run"),
     ("stabilize", rules.stabilize),  # after merging, which shows that two terms are the same
     ("differentiate", _differentiation),  # of the simplest and most stable forms
     ("fast_math", rules.fast_math),

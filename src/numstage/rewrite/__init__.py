@@ -16,6 +16,7 @@ from .dead_code import remove_dead_code
 from .drivers import Rewrite, RewriteWarning
 from .hoist import hoist_invariants
 from .local import local_optimizer
+from .masks import select_under_masks
 from .merge import MergeOptimizer
 from .observers import Profile
 from .references import separate_references
@@ -40,6 +41,7 @@ __all__ = [
     "local_optimizer",
     "optdb",
     "remove_dead_code",
+    "select_under_masks",
     "separate_references",
     "settle_reshapes",
     "simplify_control",

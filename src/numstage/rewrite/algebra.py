@@ -72,9 +72,9 @@ def negated_term(graph: Graph, node: Map) -> Replacement:
 
 @rule(np.multiply, np.divide, np.square, np.absolute)
 def signs_that_cancel(graph: Graph, node: Map) -> Replacement:
-    """-a * -b = a * b, and |-a| = |a|."""
+    """-a * -b = a * b, and |-a| = |a| unless `a` is unsigned."""
     inner = [y for x in node.inputs for y in inputs_of(x, "negative")]
-    if len(inner) < len(node.inputs) or inner[0].dtype.kind == "c":
+    if len(inner) < len(node.inputs) or inner[0].dtype.kind not in "if":
         return None
     return [ops.apply(node.function, *inner)]
 
@@ -206,5 +206,5 @@ def small_power(graph: Graph, node: Map) -> Replacement:
         case 1.5:
             return [apply("multiply", x, root)]
     # Scaling keeps the product in range wherever its reciprocal is.
-    scale = apply("where", apply("greater", x, 1), 2.0**-32, constant(2.0**32, x.dtype))
+    scale = apply("where", apply("greater", x, 1), 2.0**-64, constant(2.0**64, x.dtype))
     return [apply("divide", scale, apply("multiply", apply("multiply", x, scale), root))]

@@ -36,12 +36,14 @@ def no_copy_of_a_value(graph: Graph, node: Map) -> Replacement:
 @removal(View, ops.Reshape)
 def whole_view(graph: Graph, node: View | ops.Reshape) -> Replacement:
     """A reference keeps its view, which to Python is another object."""
-    if node.type.is_reference or node.shape != node.base.shape:
-        return None
-    if isinstance(node, View):
-        unit = tuple(tuple(int(i == j) for j in range(node.ndim)) for i in range(node.ndim))
-        return [node.base] if node.steps == unit and not any(node.start) else None
-    return [node.base]
+    return [node.base] if not node.type.is_reference and is_whole(node) else None
+
+
+def is_whole(view: View | ops.Reshape) -> bool:
+    if view.shape != view.base.shape or isinstance(view, ops.Reshape):
+        return view.shape == view.base.shape
+    unit = tuple(tuple(int(i == j) for j in range(view.ndim)) for i in range(view.ndim))
+    return view.steps == unit and not any(view.start)
 
 
 @removal(ops.Load)

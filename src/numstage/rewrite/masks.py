@@ -1,0 +1,157 @@
+"""Turn a masked read and write into a select.
+
+    x[m] = np.exp(x[m]) + y[m]      =>      x[...] = np.where(m, np.exp(x) + y, x)
+
+As written, that finds the mask's positions three times, gathers twice and scatters. The select
+is one vector loop. A map cannot fail, so it may as well run on the elements that are left out.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .. import ops
+from ..graph import Editor, Graph, Node, Region, Value, as_size, constant, emit, from_size, walk
+from .aliasing import root
+from .merge import MergeOptimizer
+from .rules import canonicalize
+from .structure import is_whole
+
+_tidy = canonicalize.query("+useless")
+
+
+def select_under_masks(graph: Graph) -> bool:
+    # Where elements may share memory, writing back one that is left out could undo another.
+    if graph.may_overlap or sum(map(bool, map(_search_of, walk(graph.body.nodes)))) < 2:
+        return False
+    if not _SharedSearches(graph).run():
+        return False
+    # The selections now have one length, so the checks and broadcasts between them go.
+    MergeOptimizer()(graph)
+    _tidy(graph)
+    _Selects(graph).run()
+    return True
+
+
+class _Search(NamedTuple):
+    """What `library.indexing.positions` emits: loops that list where a mask is true."""
+
+    mask: Value
+    buffers: tuple[Value, ...]  # one for each axis
+    found: Value  # how many
+
+
+def _search_of(node: Node) -> _Search | None:
+    loops: list[ops.Loop] = []
+    buffers: list[Value] = []
+    inner: Node | None = node
+    while isinstance(inner, ops.Loop) and inner.is_library and len(inner.state) == 1:
+        buffers += [root(x.target) for x in inner.body.nodes if isinstance(x, ops.Write)]
+        loops.append(inner)
+        inner = next(iter(inner.body.nodes), None)
+    if not loops or loops[0].initial != (constant(0),):
+        return None
+    last, indices = loops[-1], tuple(as_size(loop.index) for loop in loops)
+    match last.body.nodes:
+        case [ops.Store(ops.New() as buffer, (at,), position), ops.Load(mask, index) as is_true]:
+            count = as_size(last.state[0])
+            if (
+                (at, position, index) == (count, last.index, indices)
+                and last.following == [from_size(count + as_size(is_true))]
+                and tuple(loop.trips for loop in loops) == mask.shape
+                and len(buffers) == len(loops) - 1
+                and not mask.type.is_reference
+            ):
+                return _Search(mask, (*buffers, buffer), loops[0].given[0])
+    return None
+
+
+class _SharedSearches(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.searches: dict[Value, _Search] = {}
+
+    def region(self, region: Region) -> None:
+        outer = self.searches.copy()
+        super().region(region)
+        self.searches = outer
+
+    def visit(self, node: Node) -> None:
+        self.keep(node)
+        search = _search_of(node)
+        if search and (first := self.searches.setdefault(search.mask, search)) is not search:
+            self.builder.region.nodes.pop()
+            self.replace(node, [first.found])
+            for buffer, same in zip(search.buffers, first.buffers):
+                self.change[buffer] = same
+
+
+def _memory(reference: Value) -> Value:
+    while isinstance(reference, ops.View) and is_whole(reference):
+        reference = reference.base
+    return reference
+
+
+class _Selects(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.masks: dict[tuple[Value | None, ...], Value] = {}  # by the buffers of their positions
+        # `x[m] += y` puts its selection in memory, and reads it back.
+        self.written: dict[Value, Value] = {}  # by the last write, if nothing has happened since
+        self.read: dict[Value, Value] = {}
+
+    def visit(self, node: Node) -> None:
+        if isinstance(node, ops.Read) and _memory(node.reference) in self.written:
+            self.read[node] = self.written[_memory(node.reference)]
+        elif node.regions or node.writes():
+            self.written = {}
+        self.keep(node)
+        if isinstance(node, ops.Write):
+            self.written = {_memory(node.target): node.contents}
+        elif isinstance(node, ops.Loop):
+            if search := _search_of(node):
+                self.masks[search.buffers] = search.mask
+            self._select(node)
+        if node.regions:
+            self.written = {}
+
+    def _mask_of(self, positions: tuple[Value, ...], array: Value) -> Value | None:
+        """The mask that these index arrays came from, if it has the shape of `array`."""
+        views = (x.reference if isinstance(x, ops.Read) else None for x in positions)
+        mask = self.masks.get(tuple(x.base if isinstance(x, ops.View) else None for x in views))
+        return mask if mask and mask.shape == array.shape else None
+
+    def _select(self, loop: ops.Loop) -> None:
+        """In place of a loop that scatters, which has just been emitted."""
+        match loop.body.nodes:
+            case [*picks, ops.Load(contents) as element, ops.Store(target, index, stored)]:
+                loads = [x for x in (*picks, element) if isinstance(x, ops.Load)]
+            case _:
+                return
+        is_scatter = (
+            loop.is_library
+            and not loop.state
+            and [x.index for x in loads] == [(as_size(loop.index),)] * (len(picks) + 1)
+            and (index, stored) == (tuple(map(as_size, picks)), element)
+        )
+        mask = self._mask_of(tuple(x.array for x in loads[:-1]), target) if is_scatter else None
+        if mask is None:
+            return
+        with self.builder.inside(Region()) as select:
+            if dense := self._dense(contents, mask, {}):
+                emit(ops.Write(target, ops.apply("where", mask, dense, emit(ops.Read(target)))))
+        if dense:
+            self.builder.region.nodes[-1:] = select.nodes
+
+    def _dense(self, x: Value, mask: Value, made: dict[Value, Value | None]) -> Value | None:
+        """An array of which `x` is the part that a mask selects."""
+        x = self.read.get(x, x)
+        if x.type.is_scalar:
+            return x
+        if isinstance(x, ops.Gather) and self._mask_of(x.indices, x.base) is mask:
+            return x.base
+        if isinstance(x, ops.Map) and x not in made:
+            inputs = [dense for y in x.inputs if (dense := self._dense(y, mask, made))]
+            is_dense = len(inputs) == len(x.inputs)
+            made[x] = ops.apply(x.function, *inputs, result=x.dtype) if is_dense else None
+        return made.get(x)
