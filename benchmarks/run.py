@@ -148,8 +148,6 @@ def build(workload: ModuleType, engine: str) -> dict[str, Function]:
     elif engine == "numstage":
         ns = sys.modules["numstage"]
         argnums = getattr(workload, "GRAD", None)
-        if argnums and not hasattr(ns, "grad"):
-            return {}
         port = ns.jit(ns.grad(workload.run, argnums=argnums) if argnums else workload.run)
     else:
         port = getattr(workload, f"{engine}_version")()
