@@ -110,6 +110,7 @@ def prepare(graph: Graph) -> None:
     """What every mode does first. No rewrite is sound before this."""
     rewrite.remove_dead_code(graph)  # Every temporary in a loop is staged as state.
     # These come before anything takes two equal arrays for one.
+    rewrite.follow_columns(graph)
     rewrite.stream_overlaps(graph)
     rewrite.separate_references(graph)
     rewrite.settle_reshapes(graph)

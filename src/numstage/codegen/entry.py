@@ -28,7 +28,15 @@ from ..graph.interface import (
 )
 from ..rewrite import Aliases
 from . import cpython, runtime
-from .cpython import ALIGNED, C_CONTIGUOUS, OBJECT_TYPE, PY_EQUAL, SCALAR_VALUE, WRITEABLE
+from .cpython import (
+    ALIGNED,
+    C_CONTIGUOUS,
+    F_CONTIGUOUS,
+    OBJECT_TYPE,
+    PY_EQUAL,
+    SCALAR_VALUE,
+    WRITEABLE,
+)
 from .dispatch import DECLINED, Chain
 from .imports import Objects
 from .llvm import BOOL, I32, I64, PTR, Module, Reg, where
@@ -185,6 +193,8 @@ class _Writer:
         if isinstance(param, Argument):
             mask = ALIGNED | C_CONTIGUOUS | WRITEABLE * (param in self.written)
             flags = ALIGNED | C_CONTIGUOUS * param.is_contiguous | WRITEABLE * param.is_writeable
+            if not param.is_contiguous:
+                mask, flags = mask | F_CONTIGUOUS, flags | F_CONTIGUOUS * param.is_by_columns
             described = (self.of(param.dtype), param.dtype.itemsize, param.ndim)
             self.need(code.call("ns_unbox", BOOL, obj, record, *described, mask, flags & mask))
             owner = code.stack(runtime.HEADER_BYTES).offset(runtime.HEADER_BYTES)

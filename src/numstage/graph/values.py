@@ -96,6 +96,7 @@ class Argument(Param):
     def __init__(self, type: Type, name: str, is_contiguous: bool, is_writeable: bool) -> None:
         super().__init__(type, name)
         self.is_contiguous, self.is_writeable = is_contiguous, is_writeable
+        self.is_by_columns = False  # contiguous in Fortran order, and only so
 
 
 class Constant(Value):

@@ -59,8 +59,10 @@ def _ordered(value: Value, order: Any, *like: Traced) -> Traced:
     """A new array that NumPy lays out in `order`, which may be that of the arrays it is `like`."""
     if order not in ("C", "F", None, *(("A", "K") if like else ())):
         raise ValueError(f"order {order!r} is not permitted")
-    if order == "C" or value.ndim < 2:
+    if value.ndim < 2:
         return Traced(value)
+    if order == "C":  # A cast would pass on the order of its operand, and a copy does not.
+        return Traced(copy_of(value) if isinstance(value, ops.Map) else value)
     if order == "F":
         return Traced(_reversed_axes(copy_of(_reversed_axes(value))), layout=Layout.PERMUTED)
     return Traced(value, layout=layout_after(*like))

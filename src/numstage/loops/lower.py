@@ -19,6 +19,7 @@ from .. import ops
 from ..graph import Editor, Graph, Node, Region, Value, emit, values_in
 from ..ops import Index
 from ..rewrite import Aliases
+from ..rewrite.columns import BY_COLUMNS, BY_ROWS, Grains, reverse_axes
 
 _CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
 _LARGEST_KERNEL = 300  # operations; compile time and register pressure grow past it
@@ -78,6 +79,7 @@ class _Lowering(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.uses, self.aliases = _Uses(graph), Aliases(graph)
+        self.grains = Grains()
         self.unstored: dict[Value, _Unstored] = {}
         self.stored: dict[Value, Value] = {}
         self.at_risk: list[Value] = []  # the unstored arrays that read references
@@ -96,10 +98,14 @@ class _Lowering(Editor):
         return x if x.type.is_scalar else emit(ops.Load(x, index))
 
     def _assign(self, target: Value, contents: Value) -> None:
-        def assign(index: Index) -> None:
-            self._store(target, index, self.at(contents, index if contents.shape else ()))
+        is_turned = self.grains[target] == BY_COLUMNS and self.grains[contents] != BY_ROWS
+        order = slice(None, None, -1 if is_turned else 1)
 
-        ops.nest(target.shape, assign)
+        def assign(index: Index) -> None:
+            element = self.at(contents, index[order] if contents.shape else ())
+            self._store(target, index[order], element)
+
+        ops.nest(target.shape[order], assign)
 
     def _store(self, target: Value, index: Index, element: Value) -> None:
         while isinstance(target, ops.View):
@@ -108,9 +114,11 @@ class _Lowering(Editor):
 
     # Memory
 
-    def store(self, x: Value) -> Value:
-        buffer = emit(ops.New(x.dtype, x.shape))
+    def store(self, x: Value, any_layout: bool = True) -> Value:
+        is_turned = any_layout and self.grains[x] == BY_COLUMNS
+        buffer: Value = emit(ops.New(x.dtype, x.shape[::-1] if is_turned else x.shape))
         buffer.name = x.name
+        buffer = reverse_axes(buffer) if is_turned else buffer
         self._assign(buffer, x)
         if x.shape:
             self.stored.setdefault(x, buffer)
@@ -122,7 +130,7 @@ class _Lowering(Editor):
             return x
         found = self.stored.get(x, x)
         is_ready = found not in self.unstored and self.aliases.is_contiguous(found)
-        return found if is_ready else self.store(x)
+        return found if is_ready else self.store(x, any_layout=False)
 
     def borrow(self, x: Value) -> Value:
         """A value in memory of any layout, for use at once."""
@@ -177,6 +185,7 @@ class _Lowering(Editor):
 
     def visit(self, node: Node) -> None:
         self.elements.clear()
+        self.grains.note(node)
         if isinstance(node, ops.Loop):
             node.update(initial=tuple(map(self.own, node.initial)))
         elif isinstance(node, ops.Callback):

@@ -6,6 +6,7 @@ import numpy as np
 
 from .. import ops
 from ..graph import BOOL, Editor, Graph, Node, Param, Value, emit, walk
+from ..rewrite.columns import BY_COLUMNS, Grains
 
 
 def expand_products(graph: Graph) -> None:
@@ -14,29 +15,34 @@ def expand_products(graph: Graph) -> None:
 
 
 class _Expander(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.grains = Grains()
+
     def visit(self, node: Node) -> None:
-        product = _expanded(node) if isinstance(node, ops.MatMul) else None
+        self.grains.note(node)
+        product = self._expanded(node) if isinstance(node, ops.MatMul) else None
         if product is None:
             self.keep(node)
         else:
             self.replace(node, [product])
 
+    def _expanded(self, node: ops.MatMul) -> Value | None:
+        a, b = node.a, node.b
+        rows, columns = node.shape[-2:]
+        if columns == 1 and rows != 1 and self._is_transposed(a) and a.dtype.kind == "f":
+            return _flipped(emit(ops.MatMul(_flipped(b), _flipped(a))))
+        if columns == 1 or (rows == 1 and self._is_transposed(b)):
+            return _sum_of_products(a, b, inner_last=True)
+        if a.dtype.kind == "c":
+            return emit(ops.Foreign(np.matmul, (a, b), given=[Param(node.type)])).given[0]
+        return None if a.dtype.kind == "f" else _sum_of_products(a, b, inner_last=False)
 
-def _expanded(node: ops.MatMul) -> Value | None:
-    a, b = node.a, node.b
-    rows, columns = node.shape[-2:]
-    if columns == 1 and rows != 1 and _is_transposed(a) and a.dtype.kind == "f":
-        return _flipped(emit(ops.MatMul(_flipped(b), _flipped(a))))
-    if columns == 1 or (rows == 1 and _is_transposed(b)):
-        return _sum_of_products(a, b, inner_last=True)
-    if a.dtype.kind == "c":
-        return emit(ops.Foreign(np.matmul, (a, b), given=[Param(node.type)])).given[0]
-    return None if a.dtype.kind == "f" else _sum_of_products(a, b, inner_last=False)
-
-
-def _is_transposed(x: Value) -> bool:
-    x = x.reference if isinstance(x, ops.Read) else x
-    return isinstance(x, ops.View) and x.steps[-2][-1:] == (1,) and x.shape[-1] != 1
+    def _is_transposed(self, x: Value) -> bool:
+        if x.ndim == 2:
+            return self.grains[x] == BY_COLUMNS
+        x = x.reference if isinstance(x, ops.Read) else x
+        return isinstance(x, ops.View) and x.steps[-2][-1:] == (1,) and x.shape[-1] != 1
 
 
 def _flipped(x: Value) -> Value:

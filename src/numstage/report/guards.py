@@ -78,7 +78,8 @@ class Conditions:
         subject = self._path(step.path)
         match step:
             case Input(param=Argument() as x):
-                kind = ("contiguous" if x.is_contiguous else "strided") + (
+                strided = "column-major" if x.is_by_columns else "strided"
+                kind = ("contiguous" if x.is_contiguous else strided) + (
                     "" if x.is_writeable else ", read-only"
                 )
                 return f"{subject} is a {kind} {x.ndim}-d array of {x.dtype}"
@@ -128,7 +129,8 @@ def _demand(step: Guard | Input) -> object:
         case Guard():
             return type(step.expected), step.expected
         case Input(param=Argument() as x):
-            return x.dtype, x.ndim, x.is_contiguous, x.is_writeable, [n.high for n in step.sizes]
+            flags = x.is_contiguous, x.is_by_columns, x.is_writeable
+            return x.dtype, x.ndim, flags, [n.high for n in step.sizes]
     return step.param.dtype, step.param.high
 
 

@@ -10,6 +10,7 @@ from . import structure  # noqa: F401  # isort: skip  # first: folding comes bef
 from . import algebra, fast_math, stability  # noqa: F401
 from .aliasing import Aliases
 from .branches import simplify_control
+from .columns import follow_columns
 from .counters import bound_counters
 from .database import EquilibriumDB, LocalGroupDB, SequenceDB, TopoDB
 from .dead_code import remove_dead_code
@@ -37,6 +38,7 @@ __all__ = [
     "TopoDB",
     "bound_counters",
     "canonicalize",
+    "follow_columns",
     "hoist_invariants",
     "local_optimizer",
     "optdb",

@@ -256,6 +256,7 @@ class Outside:
         lengths = [self._integer(n, "n", 0, LONGEST) for n in array.shape]
         shape, flags = tuple(map(as_size, lengths)), array.flags
         param = Argument(Type(dtype, shape), _label(path), flags.c_contiguous, flags.writeable)
+        param.is_by_columns = flags.fnc
         self._input(Input(path, param, lengths))
         return Traced(param, Kind.ARRAY, Layout.C_ORDER if flags.c_contiguous else Layout.PERMUTED)
 
