@@ -35,7 +35,17 @@ class Options(NamedTuple):
 class Compiled(Wrapper):
     """A function that runs as native code. It is staged and compiled when a call needs it."""
 
-    __slots__ = ("__dict__", "__weakref__")
+    # `functools.wraps` replaces `__wrapped__` and the whole `__dict__`, so nothing relies on them.
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_function",
+        "_history",
+        "_options",
+        "_stagings",
+        "stats",
+    )
+    __wrapped__: Callable[..., Any]
     stats: Stats
 
     def report(self, /, *args: Any, **keywords: Any) -> Report:
@@ -53,7 +63,7 @@ class Compiled(Wrapper):
     def _set_up(self, function: Callable[..., Any], options: Options, stagings: Chain) -> None:
         functools.update_wrapper(self, function, updated=())
         self.stats, self._history = Stats(), History()
-        self._options, self._stagings = options, stagings
+        self._function, self._options, self._stagings = function, options, stagings
 
     def _extend(
         self, tried: int, misses: int, values: tuple[Any, ...], names: tuple[str, ...]
@@ -71,7 +81,7 @@ class Compiled(Wrapper):
                 raise StagingError(
                     f"this function has been staged {tried} times, and would need staging again",
                     hint="pass what keeps changing as an array or a number, and not as static",
-                    at=definition(self.__wrapped__),
+                    at=definition(self._function),
                 )
             staged = self._stage(args, keywords, self._history)
             self._stagings.append(Variants(staged, self.stats, self._options.mode or Mode()))
@@ -82,7 +92,7 @@ class Compiled(Wrapper):
         static, _, signature = self._options
         if signature:
             signature.check(args, keywords)
-        function = self if signature else self.__wrapped__
+        function = self if signature else self._function
         return stage(function, args, keywords, static.__contains__, history)
 
     def _check_errstate(self) -> None:
@@ -90,11 +100,11 @@ class Compiled(Wrapper):
             raise StagingError(
                 "NumPy is set to act on floating-point errors, which compiled code does not report",
                 hint="call it under np.errstate(all='ignore'), and test with np.isfinite",
-                at=definition(self.__wrapped__),
+                at=definition(self._function),
             )
 
     def __repr__(self) -> str:
-        return f"<compiled {self.__wrapped__!r}>"
+        return f"<compiled {self._function!r}>"
 
     def __reduce__(self) -> Any:
         # A decorated function has lost its name to this object, so only this one can be looked up.
@@ -102,9 +112,7 @@ class Compiled(Wrapper):
         for name in getattr(self, "__qualname__", "").split("."):
             found = getattr(found, name, None)
         return (
-            self.__qualname__
-            if found is self
-            else (compile_with, (self.__wrapped__, self._options))
+            self.__qualname__ if found is self else (compile_with, (self._function, self._options))
         )
 
     if TYPE_CHECKING:
@@ -118,7 +126,7 @@ class Declared(Compiled, Intrinsic):
     def stage(self, *args: Any, **keywords: Any) -> Any:
         assert self._options.signature
         self._options.signature.check(args, keywords)
-        return stager().call(stager().outside.constant(self.__wrapped__), args, keywords)
+        return stager().call(stager().outside.constant(self._function), args, keywords)
 
 
 def compile_with(function: Callable[..., Any], options: Options) -> Compiled:

@@ -31,7 +31,7 @@ def record(
     function: Compiled, args: Sequence[Any], keywords: Mapping[str, Any], is_profile: bool
 ) -> Report:
     """A profile makes the call, once."""
-    twin = compile_with(function.__wrapped__, function._options)
+    twin = compile_with(function._function, function._options)
     with compiling, room_to_recurse():
         start = perf_counter()
         staged = twin._stage(args, keywords, History(copy.copy(function._history.numbers)))
@@ -84,7 +84,7 @@ class _Recording(Variants):
         return Variant(image, program.objects.imports, program.failures)
 
     def report(self, function: Compiled, seconds: float | None) -> Report:
-        original, calls = function.__wrapped__, self.calls
+        original, calls = function._function, self.calls
         kernels = list(map(self._kernel, self.nests))
         if self.watches:
             for node in calls.keys() & self.watches.timed:

@@ -80,7 +80,7 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         case Intrinsic():
             return function.stage(*args, **keywords)
         case Wrapper():
-            return call(stager().outside.constant(function.__wrapped__), args, keywords)
+            return call(stager().outside.constant(function._function), args, keywords)
         case Opaque(obj=types.FunctionType()):
             return _inline(function.obj, function.path, args, keywords)
         case Opaque() if hasattr(function.obj, "cache_info"):

@@ -26,10 +26,10 @@ class name_scope(nullcontext[None]):
 
 
 class Wrapper:
-    """A callable that means the same as `__wrapped__`, so that staging looks through it."""
+    """A callable that means the same as `_function`, so that staging looks through it."""
 
     __slots__ = ()
-    __wrapped__: Callable[..., Any]
+    _function: Callable[..., Any]
 
 
 class Abstract:
