@@ -162,3 +162,21 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert all(text in page.text for text in (markup, "+ 1  # é", "loop", "kernel:"))
     frame = Page(report._repr_html_())
     assert (frame.tags, frame.attributes["srcdoc"]) == (["iframe"], report.to_html())
+
+
+@pytest.mark.parametrize(
+    ("name", "encode"),
+    [
+        ("windows", lambda text: b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()),
+        ("tabs 日本", lambda text: ("\f" + text.replace("    ", "\t").rstrip()).encode()),
+        ("latin\udce9", lambda text: b"# coding: latin-1\n" + text.encode("latin-1")),
+    ],
+)
+def test_source_as_people_save_it(tmp_path, name, encode):
+    path = tmp_path / f"{name}.py"
+    try:
+        path.write_bytes(encode("def f(x):\n    größe = x * 2  # é\n    return größe\n"))
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    ns.jit(runpy.run_path(str(path))["f"]).report(X).save(tmp_path / "page.html")
+    assert "größe = x * 2  # é" in (tmp_path / "page.html").read_text(encoding="utf-8")

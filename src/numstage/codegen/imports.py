@@ -6,8 +6,11 @@ Another process can then find its own, and link the same machine code against th
 from __future__ import annotations
 
 import ctypes
+import sys
+import traceback
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,10 +77,28 @@ def _callback(function: Callable[..., Any], *dtypes: DType) -> tuple[int, object
 
 def _run(function: Callable[..., Any], dtypes: Sequence[DType], *values: Any) -> tuple[Any, ...]:
     """Give every number and array in the one form that native code reads."""
-    results = zip(function(*values), dtypes, strict=True)
+    try:
+        results = zip(function(*values), dtypes, strict=True)
+    except BaseException as error:
+        if any(type(x) is np.ndarray and x.base is None and not x.flags.owndata for x in values):
+            _forget_variables(error)
+        del values
+        raise
     return tuple(
         x if dtype == OBJECT else np.require(x, dtype, ["C", "A", "E"]) for x, dtype in results
     )
+
+
+def _forget_variables(error: BaseException | None) -> None:
+    """A traceback outlives the memory of lent arrays, and debuggers print its frames' variables."""
+    while error and error.__traceback__:
+        frame: FrameType | None = error.__traceback__.tb_frame
+        while frame and frame is not sys._getframe(1):
+            frame = frame.f_back
+        if not frame:
+            return  # The caller was already handling this one.
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 @cache

@@ -120,7 +120,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one HTML page that needs no other file."""
-        Path(path).write_text(self.to_html(), encoding="utf-8")
+        Path(path).write_text(self.to_html(), encoding="utf-8", errors="backslashreplace")
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's style and script apart from the notebook's.
