@@ -6,6 +6,7 @@ import itertools
 import operator
 
 import numpy as np
+import pytest
 
 import numstage as ns
 from numstage.staging import prelude
@@ -479,3 +480,60 @@ def test_sum_of_floats(items):
 def test_closure_kept_in_a_list(x):
     kept = [(lambda: v) for v in x]  # noqa: B023
     return kept[0] is None, bool(kept[0])
+
+
+# One object in several places
+
+
+class _Node:
+    def __init__(self, value):
+        self.value = value
+
+
+def _repeated_row(k):
+    return [[0] * len(k)] * len(k)
+
+
+def _picked_rows(k):
+    rows = [[i, 1] for i in range(len(k))]
+    picked = [rows[i] for i in k]
+    picked[0].append(7)
+    return rows, picked
+
+
+def _picked_records(k):
+    first = {"value": 0}
+    records = [first] + [{"value": 0} for _ in range(len(k))]
+    nodes = [_Node(i) for i in range(len(k))]
+    nodes[k[0]].value += 1
+    return first, [(records[i], nodes[i]) for i in k]
+
+
+def _two_names(k):
+    a = b = [0]
+    if k[0] > 0:
+        a = b = [k[0]]
+    return a, b
+
+
+def _made_by_recursion(k, at=0):
+    if at == len(k):
+        return []
+    pair = (at, [at])
+    return [pair, pair] + _made_by_recursion(k, at + 1)
+
+
+def _sharing(x, seen):
+    """A nest, with each mutable object numbered by when it was first met."""
+    if not isinstance(x, tuple | list | dict | _Node):
+        return x
+    number = None if type(x) is tuple else seen.setdefault(id(x), len(seen))
+    parts = [x.value] if type(x) is _Node else x.values() if type(x) is dict else x
+    return number, [_sharing(part, seen) for part in parts]
+
+
+@pytest.mark.parametrize(
+    "function", [_repeated_row, _picked_rows, _picked_records, _two_names, _made_by_recursion]
+)
+def test_an_object_held_twice_comes_back_as_one(function):
+    assert _sharing(ns.jit(function)(K), {}) == _sharing(function(K), {})

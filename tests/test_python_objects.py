@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.special
 from scipy.cluster.vq import kmeans2
 
 import numstage as ns
@@ -341,6 +342,47 @@ def test_warning():
     with pytest.warns(RuntimeWarning, match="3.0 is large") as caught:
         check(-X), check(X)
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def _warn(level):
+    warnings.warn("old", DeprecationWarning, stacklevel=level)
+
+
+@pytest.mark.parametrize("level", [0, 1, 2, 3, 4])
+def test_a_warning_is_placed_by_its_stacklevel(level):
+    def inner(x, level):
+        for item in x[:2]:
+            if item > 0:
+                _warn(level)
+
+    def places(function):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            function(X, level)
+        return [(x.filename, x.lineno) for x in caught]
+
+    plain, compiled = map(places, (inner, ns.jit(inner)))
+    assert compiled == plain
+
+
+@same((X,), (X * np.nan,))
+def test_a_string_that_is_never_used_can_still_fail(x):
+    label = "%d" % x[0] if x[1] != 0 else ""  # noqa: UP031
+    return label if x[0] > 0 else None
+
+
+@scenario
+def test_scipy_is_told_to_raise(jit):
+    seen = []
+    for function in (lambda x: scipy.special.gammaln(x), lambda x: scipy.special.logit(x - 2)):
+        fast = jit(function)
+        for action in ("ignore", "raise", "ignore"):
+            with scipy.special.errstate(singular=action):
+                for x in (X * 0, X * 0 + 2.5):
+                    try:
+                        seen.append(fast(x))
+                    except scipy.special.SpecialFunctionError:
+                        seen.append("raised")
+    return seen
 
 
 # Branches that the arguments decide

@@ -34,6 +34,7 @@ from .operands import (
     integer,
     length,
     require,
+    require_writeable,
     same_length,
     size,
     stretch,
@@ -300,6 +301,8 @@ def setitem(x: Traced, index: Any, contents: Any) -> None:
         write(x.value, ops.apply("where", mask, as_dtype(contents, x.dtype), x.value))
         return
     selection = _select(x, parts)
+    if selection.indices:
+        require_writeable(x.value)
     value = as_dtype(contents, x.dtype, checked=not selection.indices)
     if not selection.indices:
         if is_sequence and value.ndim > selection.view.ndim:

@@ -10,7 +10,7 @@ import numpy as np
 from .. import ops
 from ..graph import Size, emit, sizes
 from .creation import asarray, count_to, new_shape, zeros
-from .operands import as_dtype, integer, number, same_length, write
+from .operands import as_dtype, integer, number, require_writeable, same_length, write
 from .registry import implements
 from .selecting import nonzero
 from .shapes import axis_tuple, flatten
@@ -120,6 +120,7 @@ def fill_diagonal(a: Traced, val: Any) -> None:
         raise ValueError("array must be at least 2-d")
     for n in a.sizes if a.ndim > 2 else ():
         same_length(n, a.sizes[0], ValueError, "All dimensions of input must be of equal length")
+    require_writeable(a.value)
     line = _diagonal(a, dict.fromkeys(range(a.ndim), 0))
     values = Traced(as_dtype(val, a.dtype))
     values = values if values.ndim == 1 else flatten(values)

@@ -13,8 +13,10 @@ from ..errors import Failure, StagingError
 from ..graph import (
     BOOL,
     INT,
+    Argument,
     Constant,
     DType,
+    Param,
     Shape,
     Size,
     Value,
@@ -381,6 +383,16 @@ def stretch_into(x: Value, shape: Shape, is_read_only: bool = False) -> Value:
 
 def write(target: Value, contents: Value) -> None:
     emit(ops.Write(target, stretch_into(contents, target.shape) if contents.shape else contents))
+
+
+def require_writeable(target: Value) -> None:
+    """NumPy objects to a read-only array even if no element gets stored, so write to none of it."""
+    base = target
+    while isinstance(base, ops.Reshape) or (isinstance(base, ops.View) and not base.is_read_only):
+        base = base.base
+    is_unknown = isinstance(base, (ops.View, ops.Get, Param))
+    if not base.is_writeable if isinstance(base, Argument) else is_unknown:
+        write(ops.view(target, [(0, None, 0)]), constant(0, target.dtype))
 
 
 def delivered(result: Traced, out: Any) -> Traced:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import builtins
 import functools
+import itertools
 import math
 import operator
+import sys
+import traceback
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +19,7 @@ from .. import library
 from ..graph.interface import MISSING
 from ..library import Series, Traced, number, numbers
 from ..library.operands import refuse_unless
-from . import callbacks, draws, iterators, prelude
+from . import callbacks, draws, iterators, prelude, recursion
 from .attributes import Super, get_attribute, get_attribute_or, set_attribute, set_own_attribute
 from .constants import is_constant, real
 from .containers import Dict, Set, plain_key
@@ -117,7 +120,7 @@ def to_tuple(items: Any = ()) -> tuple[Any, ...]:
 
 @builtin(dict)
 def to_dict(entries: Any = (), /, **more: Any) -> Dict:
-    result = Dict({})
+    result = Dict.of({})
     result.update(entries, **more)
     return result
 
@@ -149,19 +152,23 @@ def print_later(*args: Any, **keywords: Any) -> None:
 
 @builtin(warnings.warn)
 def warn(message: Any, category: Any = None, stacklevel: Any = 1) -> None:
-    """There are no frames at run time, so the warning is always placed at its own line."""
-    frame = stager().running()
-    assert frame
-    module, registry = (
-        frame.f_globals.get("__name__"),
-        frame.f_globals.setdefault("__warningregistry__", {}),
-    )
-    place = (frame.f_code.co_filename, frame.f_lineno, module, registry)
+    """Compiled calls have no frames at run time, so their places are noted now."""
+    level, places = max(operator.index(stacklevel), 1), []
+    for frame in recursion.callers():
+        registry = frame.f_globals.setdefault("__warningregistry__", {})
+        module = frame.f_globals.get("__name__")
+        places.append((frame.f_code.co_filename, frame.f_lineno, module, registry))
 
     def issue(message: Any, category: Any) -> None:
-        warnings.warn_explicit(message, category or UserWarning, *place)
+        if level <= len(places):
+            warnings.warn_explicit(message, category or UserWarning, *places[level - 1])
+            return
+        stack = traceback.walk_stack(sys._getframe())
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
+        ours = itertools.takewhile(lambda name: name.startswith("numstage."), modules)
+        warnings.warn(message, category, stacklevel=len(list(ours)) + level - len(places))
 
-    callbacks.perform(issue, (message, category), is_kept=False)
+    callbacks.perform(issue, (message, category))
 
 
 @builtin(next)

@@ -25,9 +25,13 @@ _STORE_A_COPY = "store an array, or a copy"
 
 
 class Packing:
-    """Takes values apart into what the graph must give, and recipes to put them together."""
+    """Takes values apart into what the graph must give, and recipes to put them together.
 
-    def __init__(self) -> None:
+    `made` is a dict, at run time, of the objects that this hand-over has made, by identity.
+    """
+
+    def __init__(self, is_kept: bool = True, made: Traced | None = None) -> None:
+        self.is_kept, self._made = is_kept, made
         self.values: list[Value] = []
         self.arrays: set[int] = set()
         self._recipes: dict[int, tuple[Any, Recipe]] = {}
@@ -53,7 +57,7 @@ class Packing:
         if isinstance(x, Mutable):
             if x.real.value is not None:
                 return self.pack(x.real.value)
-            return self._contents(x.python_type, x.contents())
+            return self._once(x, self._contents(x.python_type, x.contents()))
         if isinstance(x, Compound):
             return self.apply(x.realise, *x.parts())
         if isinstance(x, tuple):
@@ -73,6 +77,20 @@ class Packing:
                 hint="hand over arrays, numbers and containers of them",
             )
         return Literally(x)
+
+    def _once(self, x: Mutable, recipe: Recipe) -> Recipe:
+        """Make one object of all the copies that have this identity."""
+        if self.is_kept and x.is_copy:
+            stager().lessons.identified |= x.origins
+        if not (self.is_kept and x.identity):
+            return recipe
+        identity = Traced(x.identity, Kind.PYTHON)
+        return Applied(_first_made, [self.pack(self._made_so_far()), self.pack(identity), recipe])
+
+    def _made_so_far(self) -> Traced:
+        if self._made is None:
+            self._made = handle_of(dict, ())
+        return self._made
 
     def _either(self, x: Either) -> Recipe:
         tags = list(x.by_tag)
@@ -98,7 +116,10 @@ class Packing:
             convert = np.ndarray.tolist if stored.form.kind is Kind.PYTHON else list
             return self.apply(convert, Traced(array))
         items = handle_of(list, ())
-        ops.nest((stored.length,), lambda i: perform(list.append, (items, stored.get(i[0]))))
+        made = self._made_so_far() if stager().lessons.identified else None
+        ops.nest(
+            (stored.length,), lambda i: perform(list.append, (items, stored.get(i[0])), made=made)
+        )
         return self.pack(items)
 
 
@@ -107,6 +128,10 @@ def unlike_keys(cls: type) -> StagingError:
         f"this {cls.__name__} has different keys on different paths",
         hint="set every key before the branch or loop",
     )
+
+
+def _first_made(made: dict[int, Any], identity: int, obj: Any) -> Any:
+    return made.setdefault(identity, obj) if identity else obj
 
 
 def _named_tuple(cls: type, *items: Any) -> Any:
@@ -131,9 +156,10 @@ def callback(
     *,
     is_kept: bool = False,
     changes: Sequence[Traced] = (),
+    made: Traced | None = None,
 ) -> None:
     """Call `function` at this point of the run. It returns the contents of `given`."""
-    packing = Packing()
+    packing = Packing(is_kept, made)
     recipe = packing.apply(make_tuple, tuple(args), dict(keywords))
 
     def run(*values: Any) -> Sequence[Any]:
@@ -152,6 +178,7 @@ def perform(
     args: Sequence[Any],
     keywords: Mapping[str, Any] | None = None,
     is_kept: bool = True,
+    made: Traced | None = None,
 ) -> None:
     """Call `function` for its effect."""
 
@@ -159,7 +186,7 @@ def perform(
         function(*args, **keywords)
         return ()
 
-    callback(effect, args, keywords or {}, is_kept=is_kept)
+    callback(effect, args, keywords or {}, is_kept=is_kept, made=made)
 
 
 def handle_of(function: Callable[..., Any], args: Sequence[Any], is_kept: bool = True) -> Traced:

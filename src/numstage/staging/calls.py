@@ -10,6 +10,7 @@ import enum
 import functools
 import inspect
 import operator
+import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -181,7 +182,7 @@ def _construct(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> In
     ):
         refuse(f"making a {cls.__name__}")
     instance = Instance(cls)
-    instance.origins = frozenset([stager().site()])
+    stager().identify(instance, stager().site())
     if cls is types.SimpleNamespace and not args:
         for name, value in keywords.items():
             instance.store(name, value)
@@ -202,6 +203,8 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
         return _split(functools.partial(call_foreign, function), args, keywords, unlike)
     if function in _OF_DTYPES:
         args = tuple(_dtype_example(x) for x in args)
+    if _acts_on_errors(function):
+        return interpret(function, args, keywords)
     if _is_pure(function, args) and is_constant((*args, *keywords.values())):
         return staged(function(*real(args), **{key: real(x) for key, x in keywords.items()}))
     if function in PRELUDE:
@@ -225,6 +228,16 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
         if not (is_interpretable(function) or _is_pure(function, ())):
             raise
     return interpret(function, args, keywords)
+
+
+def _acts_on_errors(function: Any) -> bool:
+    """Whether this is a ufunc of `scipy.special`, whose `errstate` asks it to warn or raise."""
+    package, ufunc = sys.modules.get("scipy.special"), getattr(function, "__self__", function)
+    if not (package and isinstance(ufunc, np.ufunc) and vars(package).get(ufunc.__name__) is ufunc):
+        return False
+    actions = package.geterr()
+    stager().outside.guard(Path.to(package.geterr).apply(operator.call), "equals", actions)
+    return any(action != "ignore" for error, action in actions.items() if error != "memory")
 
 
 def _apply(function: Callable[..., str], args: Sequence[Any], keywords: Any) -> str:

@@ -43,5 +43,5 @@ def staged(x: Any) -> Any:
     if type(x) in (tuple, list):
         return tuple(map(staged, x)) if type(x) is tuple else List.of(map(staged, x))
     if type(x) is dict:
-        return Dict({key: staged(item) for key, item in x.items()})
+        return Dict.of({key: staged(item) for key, item in x.items()})
     return Set(x) if type(x) is set else x

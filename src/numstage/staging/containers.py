@@ -49,6 +49,13 @@ def write_through(x: Mutable, change: Callable[..., Any], *args: Any) -> None:
 class Dict(Container):
     python_type = dict
 
+    @staticmethod
+    def of(entries: dict[Any, Any]) -> Dict:
+        """A dict that is made by the user's instruction that is running."""
+        made = Dict(entries)
+        stager().identify(made, stager().site())
+        return made
+
     @property
     def _entries(self) -> dict[Any, Any]:
         if isinstance(self.state.value, Either):
@@ -111,7 +118,9 @@ class Dict(Container):
         self.pop(key)
 
     def __or__(self, other: Any) -> Any:
-        return Dict(self._entries | other._entries) if isinstance(other, Dict) else NotImplemented
+        return (
+            Dict.of(self._entries | other._entries) if isinstance(other, Dict) else NotImplemented
+        )
 
     def __ior__(self, other: Any) -> Dict:
         self.update(other)
@@ -150,7 +159,7 @@ class Dict(Container):
         self._change({}, "clear")
 
     def copy(self) -> Dict:
-        return Dict(self._entries)
+        return Dict.of(self._entries)
 
 
 def plain_key(key: Any) -> Any:

@@ -55,7 +55,7 @@ def display(value: Any) -> Any:
     if type(value) is list:
         return List.of(value)
     if type(value) is dict:
-        return Dict({plain_key(key): item for key, item in value.items()})
+        return Dict.of({plain_key(key): item for key, item in value.items()})
     return Set(list(map(plain_key, value)))
 
 

@@ -274,23 +274,27 @@ class Fresh(Form):
     contents: Form
     is_copy: bool = False
     origins: frozenset[Hashable] = frozenset()
+    has_identity: bool = False
 
     def join(self, other: Fresh, in_loop: bool) -> Form | None:
         contents = _join_alike(self.contents, other.contents, in_loop)
         if self.python_type is not other.python_type or contents is None:
             return None
         is_copy, origins = self.is_copy or other.is_copy, self.origins | other.origins
-        return replace(self, contents=contents, is_copy=is_copy, origins=origins)
+        has_identity = self.has_identity or other.has_identity
+        return Fresh(self.cls, self.python_type, contents, is_copy, origins, has_identity)
 
     def leaving(self, scope: Scope) -> Form:
         return replace(self, contents=self.contents.leaving(scope))
 
     def flatten(self, x: Mutable) -> list[Value]:
-        return flatten(self.contents, x.contents())
+        identity = [x.identity or constant(0)] if self.has_identity else []
+        return flatten(self.contents, x.contents()) + identity
 
     def make(self, supply: Supply) -> Any:
         made = self.cls.from_contents(self.python_type, self.contents.make(supply))
         made.is_copy, made.origins = self.is_copy, self.origins
+        made.identity = supply(Type(INT), None) if self.has_identity else None
         return made
 
 
@@ -300,7 +304,7 @@ def _fresh(x: Mutable, scope: Scope) -> Form:
     scope.visiting.add(id(x))
     contents = describe(x.contents()).leaving(scope)
     scope.visiting.remove(id(x))
-    return Fresh(type(x), x.python_type, contents, x.is_copy, x.origins)
+    return Fresh(type(x), x.python_type, contents, x.is_copy, x.origins, x.identity is not None)
 
 
 def mark_shared(roots: Iterable[Any], scope: Scope) -> None:

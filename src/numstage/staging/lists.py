@@ -59,7 +59,7 @@ class List(Container, Series):
         """A list that is made at this site, or else by the user's instruction that is running."""
         site, shared = site or stager().site(), stager().lessons.shared
         made = List(Shared.of(shared[site]) if site in shared else Items(items))
-        made.origins = frozenset([site])
+        stager().identify(made, site)
         if site in shared:
             made._change(Items(items))
         return made

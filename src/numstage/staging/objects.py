@@ -9,6 +9,9 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
+from ..graph import DType
 from ..graph.interface import MISSING, Path
 from ..library import Kind, Traced
 from . import callbacks
@@ -171,8 +174,10 @@ class Text(Compound):
 
 def text(function: Callable[..., str], *args: Any) -> Text:
     """What can change or fail has to be formatted now, and not when the string is used."""
-    if _may_change(args) or _fails(function, args):
+    if _may_change(args) or _fails(function, args, lambda dtype: 1):
         return Text(str, callbacks.handle_of(function, args, is_kept=False))
+    if _fails(function, args, _awkward):  # as `%d` does for NaN, and `%c` for -1
+        callbacks.perform(function, args, is_kept=False)
     return Text(function, *args)
 
 
@@ -184,11 +189,19 @@ def _may_change(x: Any) -> bool:
     return isinstance(x, StandIn) and not isinstance(x, Text)
 
 
-def _fails(function: Callable[..., str], args: tuple[Any, ...]) -> bool:
+def _awkward(dtype: DType) -> Any:
+    return np.array(np.nan if dtype.kind in "fc" else -1).astype(dtype).item()
+
+
+def _fails(
+    function: Callable[..., str], args: tuple[Any, ...], number: Callable[[DType], Any]
+) -> bool:
     def example(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple.__new__(type(x), map(example, x))
-        return type_of(x)(1) if isinstance(x, (Traced, Text)) else x
+        if isinstance(x, Traced):
+            return type_of(x)(number(x.dtype))
+        return "1" if isinstance(x, Text) else x
 
     try:
         function(*example(args))

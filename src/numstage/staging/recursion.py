@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 from .. import library, ops
@@ -65,6 +67,18 @@ def enter(
             return _run(own, function, (args, keywords))
         except _TooDeep:
             raise error from None
+
+
+def callers() -> Iterator[FrameType]:
+    """For each of the user's calls under way, innermost first, the frame of its running line."""
+    active, is_found = stager(), False
+    depth = len(active.frames) - 1
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        if frame.f_code is _run.__code__:
+            depth, is_found = depth - 1, False
+        elif depth > 0 and not is_found and frame.f_code.co_filename in active.sources:
+            is_found = True
+            yield frame
 
 
 class _TooDeep(StagingError):

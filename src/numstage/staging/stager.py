@@ -9,14 +9,32 @@ import traceback
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import FrameType, FunctionType
 from typing import Any
 
+from .. import ops
 from ..conversion import defaults, room_to_recurse
 from ..errors import NotDifferentiable, Source, StagingError
-from ..graph import Builder, Facts, Graph, InvalidGraph, Size, Value, building, sizes, verify
+from ..graph import (
+    INT,
+    Builder,
+    Facts,
+    Graph,
+    InvalidGraph,
+    Size,
+    Type,
+    Value,
+    as_size,
+    building,
+    emit,
+    from_size,
+    sizes,
+    verify,
+)
 from ..graph.interface import Interface, Literally, Path, Recipe
 from ..library import Unreachable
+from ..library.operands import LONGEST
 from . import (
     builtins,
     callbacks,
@@ -35,7 +53,8 @@ from .attributes import Attributes
 from .control import Control
 from .forms import Form
 from .outside import History, Outside
-from .state import Scope, Slot, StartOver, stager, staging
+from .state import Mutable, Scope, Slot, StartOver, stager, staging
+from .storage import Shared
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), "<frozen")
 _MOST_STARTS = 64  # Each list that is shared or read late asks for one or two.
@@ -47,6 +66,7 @@ class Lessons:
 
     shared: dict[Hashable, Form | None] = field(default_factory=dict)  # see `storage.Shared`
     opened: set[Path] = field(default_factory=set)  # see `lists.Unopened`
+    identified: set[Hashable] = field(default_factory=set)  # see `Stager.identify`
 
 
 @dataclass
@@ -94,6 +114,7 @@ def _stage(
         builder.region.results = packing.values
         return recipe
 
+    identified = len(active.lessons.identified)
     with building(builder), staging(active), room_to_recurse():
         try:
             result = exceptions.run(run)
@@ -108,6 +129,8 @@ def _stage(
             reason, hint = "this code is nested too deeply to compile", "split it into functions"
             raise StagingError(reason, hint, active.locate(error)) from None
         draws.lease_on_entry(builder.region, active.locks)
+    if len(active.lessons.identified) > identified:
+        raise StartOver
     outside.finish()
     interface = Interface(len(args) + len(keywords), tuple(keywords), outside.steps, result)
     graph = Graph(builder.region, builder.facts, frozenset(packing.arrays))
@@ -167,6 +190,22 @@ class Stager:
         """The user's instruction that is running."""
         frame = self.running()
         return frame and (frame.f_code, frame.f_lasti)
+
+    def identify(self, made: Mutable, site: Hashable) -> None:
+        """Note where an object is made. If copies of it reach Python, they need a number in common
+        by which to become one object again."""
+        made.origins = frozenset([site])
+        if site in self.lessons.identified:
+            count = as_size(emit(ops.Get(self._made, 0, Type(INT), LONGEST)))
+            made.identity = from_size(count + 1)
+            emit(ops.Put(self._made, 0, made.identity))
+
+    @cached_property
+    def _made(self) -> Value:
+        with self.builder.inside(self.outside.top):
+            counter = Shared.of(None).counter
+        self.outside.values.add(counter)
+        return counter
 
     def locate(self, error: BaseException | None = None) -> Source | None:
         """The innermost line of the user's that raised, or else that is running."""

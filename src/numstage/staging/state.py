@@ -225,6 +225,7 @@ class Mutable(StandIn):
     """A stand-in with an identity, whose contents are in slots."""
 
     origins: frozenset[Hashable] = frozenset()  # the places in the code that may have made it
+    identity: Value | None = None  # see `Stager.identify`
 
     def __init__(self, handle: Any = None) -> None:
         self.born = now() if handle is None else ALWAYS

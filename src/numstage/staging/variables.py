@@ -91,7 +91,7 @@ def _as_plain(x: Any) -> Any:
 
 def assign(slot: Slot, value: Any) -> None:
     if type(value) is dict and not stager().is_plain:
-        value = Dict(value)  # Python itself makes the dict of a `**keywords` parameter.
+        value = Dict.of(value)  # Python itself makes the dict of a `**keywords` parameter.
     if not isinstance(slot, OutsideVariable):
         if isinstance(value, Traced) and not value.value.name:
             value.value.name = stager().name_scope + slot.name
