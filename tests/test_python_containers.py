@@ -537,3 +537,21 @@ def _sharing(x, seen):
 )
 def test_an_object_held_twice_comes_back_as_one(function):
     assert _sharing(ns.jit(function)(K), {}) == _sharing(function(K), {})
+
+
+# Arguments that are equal but not the same
+
+
+@same(range(0, 4, 2), range(0, 3, 2))
+def test_end_of_a_range(steps):
+    return steps.stop
+
+
+@same(frozenset([1]), frozenset([1.0]))
+def test_type_of_a_member(members):
+    return [type(x).__name__ for x in members]
+
+
+@same({np.int64(1): 2}, {(1, 2): 2})
+def test_keys_that_cannot_be_compared(entries):
+    return len(entries)

@@ -159,7 +159,11 @@ class Outside:
             self.guard(path, "is" if owner is None or inspect.ismodule(owner) else "equals", obj)
             return obj
         if isinstance(obj, _COMPARABLE):
-            self.guard(path, "equals", obj)
+            # Equal ranges may have other ends, and equal sets 1.0 in the place of 1.
+            is_loose = cls is range or (isinstance(obj, frozenset) and not _are_strings(obj))
+            if is_loose and path.is_from_argument:
+                self.guard(path.apply(repr), "equals", repr(obj))
+            self.guard(path, "is" if is_loose and not path.is_from_argument else "equals", obj)
             return obj
         if isinstance(obj, tuple) and (cls is tuple or hasattr(cls, "_fields")):
             self._sized(obj, path)
@@ -216,9 +220,10 @@ class Outside:
     def _keys(self, keys: Any, path: Path) -> None:
         """Guard the keys of a dict or set, and their order."""
         self._sized(keys, path)
-        self.guard(path.apply(tuple), "equals", tuple(keys))
-        if not all(type(key) is str for key in keys):  # for 1, 1.0 and True are equal
+        # 1, 1.0 and True are equal, and to compare a NumPy integer with a tuple may raise.
+        if not _are_strings(keys):
             self.guard(path.apply(tuple).apply(repr), "equals", repr(tuple(keys)))
+        self.guard(path.apply(tuple), "equals", tuple(keys))
 
     def _input(self, step: Input) -> None:
         self.steps.append(step)
@@ -337,6 +342,10 @@ class Outside:
 def is_subscriptable(obj: Any) -> bool:
     """Whether this is `np.mgrid` or one of its kind."""
     return any(obj is x for x in (np.mgrid, np.ogrid, np.r_, np.c_))
+
+
+def _are_strings(keys: Any) -> bool:
+    return all(type(key) is str for key in keys)
 
 
 def _is_plain_key(key: Any) -> bool:
