@@ -50,12 +50,17 @@ def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_pytho
 
 def box_array(code: Code, objects: Objects, context: Reg, record: Reg, x: Value) -> Reg:
     """A new reference to the array in a record, which Python may keep."""
-    base, flags = x, WRITEABLE
+    base, flags, may_be_copy = x, WRITEABLE, False
     while isinstance(base, (ops.View, ops.Reshape)):
+        may_be_copy |= isinstance(base, ops.Reshape) and bool(flags)
         flags = 0 if isinstance(base, ops.View) and base.is_read_only else flags
         base = base.base
+    # The reshape of a read-only view is writeable if it is a copy, and so fills a block of its own.
+    flags_if_whole = WRITEABLE if may_be_copy else flags
     described = (x.ndim, objects.of(code, x.dtype), x.dtype.itemsize)
-    return code.call("ns_box", PTR, context, record, *described, flags, int(base is not x))
+    return code.call(
+        "ns_box", PTR, context, record, *described, flags, flags_if_whole, int(base is not x)
+    )
 
 
 @cache
@@ -135,8 +140,8 @@ def _lend(module: Module, objects: Objects) -> None:
 
 def _box(module: Module, objects: Objects) -> None:
     """The array that owns a record's block, or a view of it. The block gets one if it has none."""
-    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64, I64)
-    context, record, ndim, descriptor, itemsize, flags, is_view = code.parameters
+    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64, I64, I64)
+    context, record, ndim, descriptor, itemsize, flags, flags_if_whole, is_view = code.parameters
     owner, data, shape = record.load(PTR, OWNER), record.load(PTR, DATA), record.offset(SHAPE)
     null, strides = code.constant(0, PTR), _byte_strides(code, record, ndim, itemsize)
 
@@ -161,14 +166,15 @@ def _box(module: Module, objects: Objects) -> None:
         ):
             code.ret(base.get())
     with code.when(base.get() == 0):
-        size, is_dense = code.variable(itemsize), code.variable((data == owner) & (flags != 0))
+        size = code.variable(itemsize)
+        is_dense = code.variable((data == owner) & (flags_if_whole != 0))
         with code.count(0, ndim) as k:
             extent, stride = (x.offset(ndim - 1 - k, I64).load(I64) for x in (shape, strides))
             is_dense.set(is_dense.get() & (stride == size.get()))
             size.set(size.get() * extent)
         held = owner.load(I64, runtime.BYTES_OFFSET)
         with code.when(is_dense.get() & (size.get() == held)):
-            give(whole := new_array(ndim, shape, null, data, flags))
+            give(whole := new_array(ndim, shape, null, data, flags_if_whole))
             code.ret(whole)
         (count := code.stack(WORD)).store(held / itemsize)
         give(flat := new_array(1, count, null, owner, WRITEABLE))

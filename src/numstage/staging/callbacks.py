@@ -34,6 +34,7 @@ class Packing:
         self.is_kept, self._made = is_kept, made
         self.values: list[Value] = []
         self.arrays: set[int] = set()
+        self.has_instances = False  # whose methods might hold on to an array
         self._recipes: dict[int, tuple[Any, Recipe]] = {}
 
     def pack(self, x: Any) -> Recipe:
@@ -105,6 +106,7 @@ class Packing:
         if cls is list:
             return self.apply(lambda *items: list(items), *contents)
         keys = tuple(contents)
+        self.has_instances |= cls is not dict
         return self.apply(functools.partial(_from_entries, cls, keys), *contents.values())
 
     def _growing(self, stored: Storage) -> Recipe:
@@ -169,7 +171,7 @@ def callback(
     run.__name__ = getattr(function, "__name__", "callback")
     scalars = {k for k in packing.arrays if not packing.values[k].shape}
     written = frozenset(packing.values.index(x.value) for x in changes)
-    shares = frozenset(packing.arrays if is_kept else scalars) | written
+    shares = frozenset(packing.arrays if is_kept or packing.has_instances else scalars) | written
     emit(ops.Callback(run, tuple(packing.values), shares, written, given=list(given)))
 
 
