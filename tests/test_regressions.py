@@ -183,3 +183,34 @@ def test_a_reshape_through_one_axis_is_a_view_when_numpys_is():
         ours, theirs = np.zeros((2, 4, 6))
         fast(ours, *case), run(theirs, *case)
         np.testing.assert_array_equal(ours, theirs, str(case))
+
+
+def test_a_copying_reshape_of_a_read_only_view_may_be_written():
+    def run(a):
+        windows = np.lib.stride_tricks.sliding_window_view(a, (2, 2)).reshape(-1, 4)
+        diagonal = a.diagonal().ravel()
+        windows -= 1
+        diagonal += 1
+        return windows, diagonal
+
+    def still_a_view(a):
+        np.broadcast_to(a, (2, 4, 4)).reshape(2, 16)[0] = 1
+
+    agree(run, np.arange(16.0).reshape(4, 4))
+    with pytest.raises(ns.StagingError, match="read-only"):
+        ns.jit(still_a_view)(np.zeros((4, 4)))
+
+
+def test_an_overlapping_line_is_overwritten_in_numpys_order_wherever_it_lies():
+    def run(a, b, k):
+        grid = a if k < 2 else b.T
+        grid[k] = grid[:, 1]
+        grid[::-1, k] = grid[2, ::-1]
+        grid[k] = grid[::-1, 0]
+        a[:, ::2].reshape(-1)[:4] = a[0]
+
+    fast = ns.jit(run)
+    for k in range(4):
+        ours, theirs = (np.arange(32.0).reshape(2, 4, 4) for _ in range(2))
+        fast(*ours, k), run(*theirs, k)
+        np.testing.assert_array_equal(ours, theirs)

@@ -216,3 +216,64 @@ def decorated(a):
 @pytest.mark.parametrize("gradient", [ns.grad(cube), ns.jit(ns.grad(ns.jit(cube))), decorated])
 def test_a_gradient_pickles(gradient):
     np.testing.assert_allclose(pickle.loads(pickle.dumps(gradient))(x), 3 * x * x)
+
+
+def test_parameters_that_a_loop_replaces():
+    def loss(p):
+        return np.sum(p["w"] ** 2) * p["s"]
+
+    def descend(p, steps):
+        for _ in range(steps):
+            slope = ns.grad(loss)(p)
+            p = {name: p[name] - 0.1 * slope[name] for name in p}
+        return p
+
+    start = {"w": x, "s": 2.0}
+    for steps in (3, 0):
+        ours, theirs = ns.jit(descend)(start, steps), descend(start, steps)
+        for name in start:
+            np.testing.assert_allclose(ours[name], theirs[name])
+
+
+def test_a_result_of_none_is_refused_only_on_its_path():
+    def first_negative_squared(v):
+        for item in v:
+            if item < 0:
+                return item**2
+
+    slope = ns.grad(first_negative_squared)
+    np.testing.assert_allclose(slope(x), [0, -1.4, 0])
+    with pytest.raises(ns.StagingError, match="path taken"):
+        slope(abs(x))
+
+
+@pytest.mark.parametrize("lay_out", [lambda a: a[0, ::2], lambda a: a.T])
+def test_a_watched_array_is_not_taken_for_dense(lay_out):
+    def f(a):
+        a.ravel()[0] = 0  # NumPy writes to a copy
+        return np.sum(a**2)
+
+    with pytest.raises(ns.StagingError, match="whether this is a view"):
+        ns.grad(f)(lay_out(np.ones((2, 6))))
+
+
+def test_no_shadow_gets_the_strides_of_an_outside_array():
+    def f(v, work):
+        work.reshape(3, 2)[:, 0] = v * v
+        return np.sum(work**2)
+
+    check_gradient(f, x, np.zeros((2, 3)))
+    with pytest.raises(ns.StagingError, match="reshaped, strided"):
+        ns.grad(f)(x, np.zeros(12)[::2].reshape(2, 3))
+
+
+def test_the_gradient_of_a_copy_between_lines_that_may_overlap():
+    def f(a):
+        grids = []
+        for k in range(len(a)):
+            grids.append(np.outer(a, a + k))
+        for k in range(len(a)):
+            grids[k][2] = grids[k // 2][:, 0]
+        return np.sum(grids[0] * grids[-1])
+
+    check_gradient(f, x)

@@ -12,11 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from .. import ops
-from ..errors import NotDifferentiable
 from ..graph import Node, Region, Value, constant, current, emit, sizes
 from ..rewrite.aliasing import root
 from .activity import Activity, is_mutable
-from .shadows import Travelling, same_view, zeroed
+from .shadows import Travelling, reshaped_with_gaps, same_view, zeroed
 
 
 @dataclass
@@ -149,11 +148,8 @@ class Cotangents:
         view = x
         while isinstance(view, ops.View):
             view = view.base
-        if view is not base and not self.activity.aliases.is_contiguous(base):
-            raise NotDifferentiable(
-                "the derivative runs through a reshaped, strided array that is written",
-                "copy it first",
-            )
+        if isinstance(view, ops.Reshape) and not self.activity.aliases.is_contiguous(base):
+            raise reshaped_with_gaps(view)
         return same_view(x, self._shadow_of_root)
 
     def _shadow_of_root(self, x: Value) -> Value:

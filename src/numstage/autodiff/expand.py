@@ -25,7 +25,7 @@ from ..rewrite import Aliases, Rewrite
 from ..rewrite.references import separate_references
 from .activity import Activity
 from .checkpoints import find_segments
-from .shadows import clear
+from .shadows import clear, reshaped_with_gaps
 from .sweep import Sweep
 
 _MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Checkpoint)
@@ -76,15 +76,17 @@ def _expand(graph: Graph, path: Path) -> None:
     later = [region.results, [list(free_values(node)) for node in region.nodes[stop:]]]
     segments = find_segments(nodes, later, aliases)
     sweep = Sweep(graph, Activity(aliases, pullback, nodes, holder), pullback.watches)
+    reshapes = [x for x in walk(nodes) if isinstance(x, ops.Reshape) and x.type.is_reference]
     forward = sweep.forward(nodes, segments)
     with current().inside(Region()) as backward, sweep.cotangents.level((), forward):
         for result, cotangent in zip(pullback.results, pullback.cotangents):
             sweep.cotangents.add(result, cotangent)
         taped = sweep.stretch(forward)
         gradients = [with_shape(sweep.whole(x), x.shape) for x in pullback.watches]
-        for shadow in sweep.travelling.of_outside:
-            clear(shadow)  # for the next time that this pullback runs
+        for x in sweep.travelling.outside_roots:
+            clear(sweep.travelling.shadows[x])  # for the next time that this pullback runs
     _refuse_overlap(sweep.cotangents.outside_roots, aliases)
+    _refuse_strided_reshapes(reshapes, sweep.travelling.outside_roots, aliases)
     region.nodes[start:stop] = sweep.travelling.prologue.nodes + taped
     at = site.nodes.index(pullback)
     site.nodes[at : at + 1] = backward.nodes
@@ -99,6 +101,15 @@ def _refuse_overlap(roots: set[Value], aliases: Aliases) -> None:
             "the derivative runs through writes to arrays that may share memory",
             hint="pass separate arrays",
         )
+
+
+def _refuse_strided_reshapes(
+    reshapes: list[ops.Reshape], roots: list[Value], aliases: Aliases
+) -> None:
+    """A reshape has the strides of its memory, but the shadow of an outside array has no gaps."""
+    for x, outside in itertools.product(reshapes, roots):
+        if not aliases.is_contiguous(outside) and aliases.origins(x) & aliases.origins(outside):
+            raise reshaped_with_gaps(x)
 
 
 def _refuse_stale_copies(nodes: list[Node], aliases: Aliases) -> None:

@@ -37,6 +37,11 @@ def same_view(x: Value, of_root: Callable[[Value], Value]) -> Value:
     return of_root(x)
 
 
+def reshaped_with_gaps(at: Node) -> NotDifferentiable:
+    reason = "the derivative runs through a reshaped, strided array that is written"
+    return NotDifferentiable(reason, "copy it first", at.source)
+
+
 class Travelling:
     """Adds the travelling shadows to the forward pass."""
 
@@ -44,7 +49,7 @@ class Travelling:
         self.activity = activity
         self.skipped: set[Node] = set()  # those that will run again, and get their shadows then
         self.shadows: dict[Value, Value] = {}  # of roots, and of the values that lists hold
-        self.of_outside: list[Value] = []
+        self.outside_roots: list[Value] = []
         self.prologue = Region()  # makes the shadows of what is older than the watches
         self._recursions: dict[Value, ops.Recursive] = {}
 
@@ -60,7 +65,7 @@ class Travelling:
                 )
             with current().inside(self.prologue):
                 self.shadows[x] = zeroed(x)
-            self.of_outside.append(self.shadows[x])
+            self.outside_roots.append(x)
         return self.shadows[x]
 
     def _of(self, x: Value) -> Value:

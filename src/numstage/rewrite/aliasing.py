@@ -62,6 +62,7 @@ class Aliases:
         self._first_taken: dict[object, Value] = {}
         self._overlaps: dict[tuple[Value, Value], bool] = {}
         self._contiguous: dict[Value, bool] = {}
+        self._read_only: dict[Value, set[bool]] = {}
         self._survey(graph.body)
         for x, flow in self.flows.items():
             for source in flow.sources if x.type.nesting else ():
@@ -110,6 +111,10 @@ class Aliases:
         if isinstance(x, ops.Get):
             return self.listed[self._family(x.items)]
         return list(self.flows[x].sources) if x in self.flows else []
+
+    def parents(self, x: Value) -> list[Value]:
+        """The values that `x` is one of, or is a view of."""
+        return [x.base] if isinstance(x, ops.View | ops.Reshape) else self.sources(x)
 
     def origins(self, x: Value) -> frozenset[object]:
         """The buffers, arguments and lists that `x` may lie in, on any trip of any loop."""
@@ -195,6 +200,28 @@ class Aliases:
                 pending += new
             self._contiguous.update(dict.fromkeys(reached, True))
         return self._contiguous[x]
+
+    def read_only(self, target: Value) -> set[bool]:
+        """Whether the target is read-only, for each array that it may be.
+
+        A reshape across gaps counts as a copy, which `settle_reshapes` then makes sure of.
+        """
+        kinds: set[bool] = set()
+        reached, pending = {target}, [target]
+        for x in pending:
+            if x in self._read_only:
+                kinds |= self._read_only[x]
+            elif isinstance(x, ops.View) and x.is_read_only:
+                kinds.add(True)
+            elif isinstance(x, ops.Reshape) and not self.is_contiguous(x.base):
+                kinds.add(False)
+            elif sources := self.parents(x):
+                pending += set(sources) - reached
+                reached.update(sources)
+            elif not isinstance(x, ops.Undefined):
+                kinds.add(isinstance(x, Argument) and not x.is_writeable)
+        self._read_only[target] = kinds
+        return kinds
 
     def has_distinct_elements(self, x: Value) -> bool:
         """Whether different indices of a reference that is written mean different memory."""

@@ -133,7 +133,6 @@ class _Finder(Editor):
         self.families, self.aliases = _Families(graph), Aliases(graph)
         self.receivers: list[Value] = []  # of the results of the region at hand
         self.parameters: dict[Value, list[Param]] = {}  # of each recursive region
-        self.read_only: dict[Value, set[bool]] = {}
         self.problems = {node: self._check(node) for node in walk(graph.body.nodes)}
         for k, x in enumerate(graph.body.params):
             if isinstance(x, Argument) and x in self.families:
@@ -150,28 +149,11 @@ class _Finder(Editor):
             reason = "whether this is a view depends on the memory order of a temporary array"
             hint = "call .copy() before reshaping, to put it in C order"
         else:
-            kinds = {kind for x in node.writes() for kind in self._read_only(x)}
+            kinds = {kind for x in node.writes() for kind in self.aliases.read_only(x)}
             if len(kinds) < 2:
                 return True in kinds
             reason, hint = "this may write to a read-only array", "write to a copy"
         raise StagingError(reason, hint, node.source)
-
-    def _read_only(self, target: Value) -> set[bool]:
-        """Whether the target is read-only, for each array that it may be."""
-        kinds: set[bool] = set()
-        reached, pending = {target}, [target]
-        for x in pending:
-            if x in self.read_only:
-                kinds |= self.read_only[x]
-            elif isinstance(x, ops.View) and x.is_read_only:
-                kinds.add(True)
-            elif sources := [x.base] if isinstance(x, _Views) else self.aliases.sources(x):
-                pending += set(sources) - reached
-                reached.update(sources)
-            elif not isinstance(x, ops.Undefined):
-                kinds.add(isinstance(x, Argument) and not x.is_writeable)
-        self.read_only[target] = kinds
-        return kinds
 
     def _mark(self, values: Iterable[Value]) -> None:
         for x in values:

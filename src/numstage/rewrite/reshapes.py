@@ -9,6 +9,7 @@ from typing import TypeGuard
 import numpy as np
 
 from .. import ops
+from ..errors import Failure, StagingError
 from ..graph import (
     INT,
     Argument,
@@ -40,7 +41,20 @@ def settle_reshapes(graph: Graph) -> None:
             break
         bases = {x: aliases.strides(x.base) for x in unsure}
         reshapes = [x for x in reshapes if x not in bases]
-        _Settler(graph, bases).run()
+        read_only = {x for x in unsure if True in aliases.read_only(x.base)}
+        must_copy = read_only and read_only & _written_through(graph, aliases)
+        _Settler(graph, bases, must_copy).run()
+
+
+def _written_through(graph: Graph, aliases: Aliases) -> set[Value]:
+    nodes = (node for node in walk(graph.body.nodes) if not isinstance(node, ops.Recurse))
+    pending = [x for node in nodes for x in node.writes()]
+    reached = set(pending)
+    for x in pending:
+        new = set(aliases.parents(x)) - reached
+        reached |= new
+        pending += new
+    return reached
 
 
 def _is_of_reference(node: Node) -> TypeGuard[ops.Reshape]:
@@ -48,9 +62,11 @@ def _is_of_reference(node: Node) -> TypeGuard[ops.Reshape]:
 
 
 class _Settler(Editor):
-    def __init__(self, graph: Graph, strides: dict[ops.Reshape, Shape | None]) -> None:
+    def __init__(
+        self, graph: Graph, strides: dict[ops.Reshape, Shape | None], must_copy: set[ops.Reshape]
+    ) -> None:
         super().__init__(graph)
-        self.strides = strides
+        self.strides, self.must_copy = strides, must_copy
 
     def visit(self, node: Node) -> None:
         if not (isinstance(node, ops.Reshape) and node in self.strides):
@@ -62,6 +78,10 @@ class _Settler(Editor):
             is_view, strides = _through_a_line(node, known)
         else:
             is_view, strides = _ask_numpy(node)
+        if node in self.must_copy:
+            reason = "this is a view of a read-only array, and a write may follow"
+            emit(ops.Check(1 - is_view, Failure(StagingError, reason, "write to a copy")))
+            is_view = 0
         is_dense = node.always_copies_gaps or strides == c_strides(shape)
         reshaped = ops.cond(
             is_view,

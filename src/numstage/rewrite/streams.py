@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
+from ..graph import INT, Editor, Graph, Node, Param, Size, Type, Value, as_size, emit, sizes, walk
 from .aliasing import Aliases, root
 
 
@@ -41,12 +41,30 @@ class _Streamer(Editor):
             self.keep(node)
             return
         target, source = node.target, node.contents
-        if root(target) is root(source) and self.aliases.is_contiguous(root(target)):
-            self._stream(target, source)
-        else:  # Only NumPy knows where these two lie.
-            emit(
-                ops.Callback(_assign, (target, source), frozenset([0, 1]), frozenset([0]), given=[])
-            )
+        (n,) = target.shape
+        if root(target) is root(source) and self._is_placed(target) and self._is_placed(source):
+            copies_first, is_backwards = _order(n, *self._place(target), *self._place(source))
+        else:  # Only the run knows where these two lie.
+            given = [Param(Type(INT), "", 0, 1) for _ in range(2)]
+            emit(ops.Callback(_order_of_arrays, (target, source), given=given))
+            copies_first, is_backwards = map(as_size, given)
+
+        def move(i: Size) -> None:
+            at = (i + is_backwards * (n - 1 - 2 * i),)
+            emit(ops.Store(target, at, emit(ops.Load(source, at))))
+
+        def copy_first() -> None:
+            emit(ops.Write(target, source))
+
+        ops.cond(copies_first, copy_first, lambda: ops.loop(0, n, move))
+
+    def _is_placed(self, x: Value) -> bool:
+        """Whether sizes can say where it lies. A reshape across gaps is yet to be settled."""
+        while isinstance(x, ops.View | ops.Reshape):
+            if isinstance(x, ops.Reshape) and not self.aliases.is_contiguous(x.base):
+                return False
+            x = x.base
+        return self.aliases.is_contiguous(x)
 
     def _place(self, x: Value) -> tuple[Size, Size]:
         """Where a line of elements starts in its buffer, and its stride."""
@@ -58,24 +76,20 @@ class _Streamer(Editor):
             x = x.base
         return start, stride
 
-    def _stream(self, target: Value, source: Value) -> None:
-        (to, to_step), (start, step) = self._place(target), self._place(source)
-        (n,) = target.shape
-        # NumPy first turns both around if the target runs downwards.
-        is_flipped = sizes.less(to_step, 0)
-        to, start = to + is_flipped * (n - 1) * to_step, start + is_flipped * (n - 1) * step
-        step *= 1 - 2 * is_flipped
-        is_reversed = sizes.less(start, to) * sizes.less(to, start + n * step)
-        is_backwards = 1 - sizes.equal(is_flipped, is_reversed)
 
-        def move(i: Size) -> None:
-            at = (i + is_backwards * (n - 1 - 2 * i),)
-            emit(ops.Store(target, at, emit(ops.Load(source, at))))
+def _order(n: Size, to: Size, to_step: Size, start: Size, step: Size) -> tuple[Size, Size]:
+    """Whether NumPy copies the source first, and if not, whether it starts from the far end."""
+    # NumPy first turns both around if the target runs downwards.
+    is_flipped = sizes.less(to_step, 0)
+    to, start = to + is_flipped * (n - 1) * to_step, start + is_flipped * (n - 1) * step
+    step *= 1 - 2 * is_flipped
+    is_reversed = sizes.less(start, to) * sizes.less(to, start + n * step)
+    return sizes.less(step, 0), 1 - sizes.equal(is_flipped, is_reversed)
 
-        def copy_first() -> None:
-            emit(ops.Write(target, source))
 
-        ops.cond(sizes.less(step, 0), copy_first, lambda: ops.loop(0, n, move))
+def _order_of_arrays(target: np.ndarray, source: np.ndarray) -> tuple[Size, Size]:
+    places = (n for x in (target, source) for n in (x.ctypes.data, *x.strides))
+    return _order(len(target), *places)
 
 
 def _step(x: Value) -> tuple[Size, ...]:
@@ -84,8 +98,3 @@ def _step(x: Value) -> tuple[Size, ...]:
     while isinstance(x, ops.View):
         step, x = x.base_index(step, (0,) * x.base.ndim), x.base
     return step if x is root(x) else (*step, x.number)
-
-
-def _assign(target: np.ndarray, source: np.ndarray) -> tuple[()]:
-    target[...] = source
-    return ()

@@ -25,7 +25,7 @@ from ..graph import (
     sizes,
     walk,
 )
-from ..library import Traced, number, trace
+from ..library import Layout, Traced, number, trace
 from ..library.creation import count_to, empty, zeros
 from ..library.operands import (
     as_dtype,
@@ -38,7 +38,7 @@ from ..library.operands import (
 )
 from ..rewrite import Aliases
 from ..staging.state import type_of
-from .trees import children, freeze, is_leaf, leaves, tree_map, with_leaves
+from .trees import children, freeze, is_leaf, leaves, merged, rebuilt, tree_map, with_leaves
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -77,6 +77,7 @@ class Recording:
     """One run of a function, with its primals watched."""
 
     def __init__(self, function: Function, primals: tuple[Any, ...], has_aux: bool) -> None:
+        primals = rebuilt(primals)
         _require_floats(primals)
         self.primals, self.level = primals, current().derivative_depth + 1
         originals, region = leaves(primals), current().region
@@ -84,24 +85,28 @@ class Recording:
         self.since, first = self.watches[:1], len(region.nodes)
         copies = [Traced(copy_of(w), x.kind, x.layout) for w, x in zip(self.watches, originals)]
         with at_level(self.level):
-            output = function(*freeze(with_leaves(primals, copies)))
+            output = merged(function(*freeze(with_leaves(primals, copies))))
         if has_aux and len(children(output) or ()) != 2:
             raise NotDifferentiable(
                 "with `has_aux`, the function must return a pair", "return value, aux"
             )
-        self.result: Any
         self.aux: Any
-        self.result, self.aux = output if has_aux else (output, None)
+        result, self.aux = output if has_aux else (output, None)
+        self.result = merged(result)
         self.outputs = [x for x in leaves(self.result) if is_inexact(x)]
         self.snapshots = tuple(copy_of(x.value) for x in self.outputs)
-        written = Aliases(Graph(Region(nodes=region.nodes[first:]), current().facts)).written(
-            region.nodes[first:]
-        )
+        nodes = region.nodes[first:]
+        aliases = Aliases(Graph(Region(nodes=nodes), current().facts))
+        written = aliases.written(nodes)
         for watch, copy in zip(self.watches, copies):
             emit(ops.Unwatch(watch, copy.value in written))
         for original, copy in zip(originals, copies):
             if copy.value in written:
                 write(original.value, copy.value)
+                if original.layout is not Layout.C_ORDER or not aliases.is_contiguous(
+                    original.value
+                ):
+                    _doubt_reshapes(nodes, copy.value, aliases)
 
     def pull_back(self, cotangents: Sequence[Value]) -> tuple[Any, ...]:
         """The primals' cotangents, from one for each floating-point leaf of the result."""
@@ -123,6 +128,13 @@ class Recording:
         pairs: list[tuple[Traced, Any]] = []
         tree_map(lambda *pair: pairs.append(pair), self.result, cotangent)
         return self.pull_back([fitted(c, y, "cotangent") for y, c in pairs if is_inexact(y)])
+
+
+def _doubt_reshapes(nodes: list[Node], copy: Value, aliases: Aliases) -> None:
+    """A reshape of a dense copy may be a view where that of the original is not, or the reverse."""
+    for node in walk(nodes):
+        if isinstance(node, ops.Reshape) and copy in aliases.origins(node):
+            node.update(is_exact=False)
 
 
 def _require_floats(tree: Any) -> None:

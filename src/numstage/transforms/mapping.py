@@ -15,7 +15,7 @@ from ..library.joins import rows
 from ..library.operands import same_length, write
 from ..library.shapes import moveaxis
 from ..staging.state import Scope, stager
-from .trees import children, is_leaf, leaves, with_leaves
+from .trees import children, is_leaf, leaves, rebuilt, with_leaves
 
 
 def _axes(spec: Any, tree: Any) -> list[int | None]:
@@ -69,6 +69,7 @@ def vmap(
                 ),
             )
         result = function(*picked[: len(args)], **dict(zip(keywords, picked[len(args) :])))
+        result = rebuilt(result)
         stacked[:] = [
             with_leaves(
                 result,

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import StagingError
 from ..library import PYTHON_NUMBERS, Traced, trace
+from ..library.operands import refuse_unless
 from ..staging.attributes import get_attribute
 from ..staging.containers import Dict
 from ..staging.lists import List
@@ -21,10 +22,29 @@ def is_leaf(x: Any) -> bool:
     return isinstance(x, (Traced, np.generic, *PYTHON_NUMBERS))
 
 
+def rebuilt(tree: Any) -> Any:
+    """The same leaves in new containers, whose identity does not depend on the path taken."""
+    return tree_map(lambda x: x, tree)
+
+
+def merged(x: Any) -> Any:
+    """One tree for a choice of like ones, as the caller's parameters and their update in a loop."""
+    reason, hint = "the type of this value depends on the path taken", "give it one type"
+
+    def chosen(choice: Any) -> Any:
+        # The None of an unset variable or a missing `return` is seldom met, so the run refuses it.
+        refuse_unless(int(choice is not None), reason, hint)
+        return rebuilt(choice)
+
+    x = x.split(chosen) if isinstance(x, Either) else x
+    if isinstance(x, Either):
+        raise StagingError(reason, hint)
+    return x
+
+
 def children(x: Any) -> dict[Any, Any] | None:
     """What a container holds, by position, key or field."""
-    if isinstance(x, Either):
-        raise StagingError("the type of this value depends on the path taken", "give it one type")
+    x = merged(x)
     if isinstance(x, tuple | List):
         return dict(enumerate(x))
     if isinstance(x, Dict):
@@ -49,6 +69,7 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
     Anything that is neither a leaf nor a container, such as None or a string, stays as it is.
     """
+    tree = merged(tree)
     if is_leaf(tree):
         return function(trace(tree), *others)
     parts = children(tree)
