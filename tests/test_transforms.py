@@ -277,3 +277,51 @@ def test_the_gradient_of_a_copy_between_lines_that_may_overlap():
         return np.sum(grids[0] * grids[-1])
 
     check_gradient(f, x)
+
+
+def test_a_custom_rule_gives_no_zero_for_what_it_closes_over():
+    apply = ns.custom_vjp(lambda f, a: f(a), nondiff_argnums=(0,))
+    apply.defvjp(lambda f, a: (f(a), a), lambda f, a, cotangent: ns.vjp(f, a)[1](cotangent))
+
+    check_gradient(lambda a: apply(lambda b: np.sin(b * x), a).sum(), x)
+    with pytest.raises(ns.StagingError, match="closes over"):
+        ns.grad(lambda a: apply(lambda b: np.sin(b * a), a).sum())(x)
+
+
+def test_results_that_only_a_write_could_tell_from_copies():
+    same = ns.custom_vjp(lambda a: a)
+    same.defvjp(lambda a: (a, None), lambda _, cotangent: (cotangent,))
+
+    def through_a_rule(a):
+        same(a)[0] = 0
+        return a.sum()
+
+    def through_a_checkpoint(a):
+        part = ns.checkpoint(lambda b: np.sin(b)[::2])(a)
+        part.ravel()[0] = 0
+        return part.sum()
+
+    def stopped(a):
+        before = ns.stop_gradient(a)
+        a[0] = 0
+        return before
+
+    for f in (through_a_rule, through_a_checkpoint):
+        with pytest.raises(ns.StagingError, match="a view"):
+            ns.grad(f)(x.copy())
+    np.testing.assert_array_equal(ns.jit(stopped)(x.copy()), stopped(x.copy()))
+
+
+def test_two_names_for_one_outside_array_give_no_zero():
+    def run(a):
+        first, second = np.ones(3), np.zeros(3)
+        either = first if a[0] > 0 else second
+
+        def f(b):
+            (either if b[0] > 0 else np.zeros(3))[:] = b
+            return first.sum()
+
+        return ns.grad(f)(a)
+
+    with pytest.raises(ns.StagingError, match="share memory"):
+        ns.jit(run)(x)

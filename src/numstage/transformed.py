@@ -139,8 +139,8 @@ def _when_staged(staged: Function) -> Callable[[Function], Function]:
 
 @_when_staged(transforms.stop_gradient)
 def stop_gradient(x: Any) -> Any:
-    """`x`, as a constant to every derivative."""
-    return x
+    """A copy of `x`, which is a constant to every derivative."""
+    return copy.deepcopy(x)
 
 
 @functools.lru_cache(maxsize=256)

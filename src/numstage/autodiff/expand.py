@@ -85,7 +85,7 @@ def _expand(graph: Graph, path: Path) -> None:
         gradients = [with_shape(sweep.whole(x), x.shape) for x in pullback.watches]
         for x in sweep.travelling.outside_roots:
             clear(sweep.travelling.shadows[x])  # for the next time that this pullback runs
-    _refuse_overlap(sweep.cotangents.outside_roots, aliases)
+    _refuse_overlap({*sweep.cotangents.outside_roots, *sweep.travelling.outside_roots}, aliases)
     _refuse_strided_reshapes(reshapes, sweep.travelling.outside_roots, aliases)
     region.nodes[start:stop] = sweep.travelling.prologue.nodes + taped
     at = site.nodes.index(pullback)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence, Set
 
 from .. import ops
+from ..errors import NotDifferentiable
 from ..graph import (
     INT,
     OBJECT,
@@ -249,6 +250,12 @@ class Sweep:
         if node.level != self.activity.level:
             pairs = zip(node.results, arriving)
         elif any(x is not None for x in arriving):
+            closed_over = node.inputs[len(node.rule.results) :]  # The rule says nothing of these.
+            if any(x in self.activity for x in closed_over):
+                raise NotDifferentiable(
+                    "the derivative runs through a value that a `custom_vjp` function closes over",
+                    hint="pass it as an argument, or apply ns.stop_gradient to it beforehand",
+                )
             cotangents = (
                 zeros(x) if found is None else found for x, found in zip(node.given, arriving)
             )

@@ -25,12 +25,13 @@ from ..graph import (
     sizes,
     walk,
 )
-from ..library import Layout, Traced, number, trace
+from ..library import Kind, Layout, Traced, number, trace
 from ..library.creation import count_to, empty, zeros
 from ..library.operands import (
     as_dtype,
     condition,
     copy_of,
+    layout_after,
     refuse_unless,
     same_length,
     with_shape,
@@ -289,6 +290,9 @@ def jacobian(
 
 
 def stop_gradient(x: Any) -> Any:
-    return tree_map(
-        lambda leaf: like(leaf, emit(ops.Stop(leaf.value))) if is_inexact(leaf) else leaf, x
-    )
+    def stopped(leaf: Traced) -> Traced:
+        value = emit(ops.Stop(leaf.value)) if is_inexact(leaf) else leaf.value
+        value = copy_of(value) if leaf.kind is Kind.ARRAY else value
+        return Traced(value, leaf.kind, layout_after(leaf))
+
+    return tree_map(stopped, x)

@@ -10,13 +10,25 @@ import numpy as np
 
 from .. import ops
 from ..errors import NotDifferentiable
-from ..graph import Graph, Param, Region, Type, Value, current, emit
-from ..library import Kind, Traced
+from ..graph import (
+    Constant,
+    Graph,
+    Node,
+    Param,
+    Region,
+    Type,
+    Value,
+    current,
+    emit,
+    free_values,
+    values_in,
+)
+from ..library import Kind, Layout, Traced
 from ..library.operands import copy_of
 from ..rewrite import Aliases
 from ..staging.state import Scope, stager
 from .derivatives import at_level, fitted, is_inexact, like
-from .trees import children, leaves, tree_map
+from .trees import children, freeze, is_leaf, leaves, merged, tree_map
 
 Function = Callable[..., Any]
 
@@ -29,8 +41,13 @@ def custom_vjp(
     level = current().derivative_depth
     primals = tuple(x for k, x in enumerate(args) if k not in fixed)
     inputs = tuple(copy_of(x.value) for x in leaves(primals) if is_inexact(x))
+    nodes, first = current().region.nodes, len(current().region.nodes)
+    passed = [x if k in fixed and not is_leaf(x) else _renamed(x) for k, x in enumerate(args)]
+    renamed, start = set(nodes[first:]), len(nodes)
     with at_level(level - 1):
-        result, residuals = forward(*args)
+        result, residuals = forward(*passed)
+        result, inside = merged(result), nodes[start:]
+        aliases = Aliases(Graph(Region(nodes=inside), current().facts))
         residuals = tree_map(lambda x: like(x, x.value) if x.kind is Kind.ARRAY else x, residuals)
         outputs = [y for y in leaves(result) if is_inexact(y)]
         rule = Region([Param(Type(y.dtype, y.sizes)) for y in outputs])
@@ -38,11 +55,11 @@ def custom_vjp(
         def in_place_of_outputs(values: Sequence[Value], otherwise: Function) -> Any:
             supply = iter(values)
             return tree_map(
-                lambda y: like(y, next(supply)) if is_inexact(y) else otherwise(y), result
+                lambda y: Traced(next(supply), y.kind) if is_inexact(y) else otherwise(y), result
             )
 
         def run_rule() -> None:
-            cotangent = in_place_of_outputs(rule.params, lambda y: None)
+            cotangent = in_place_of_outputs(list(map(copy_of, rule.params)), lambda y: None)
             given = backward(*(args[k] for k in sorted(fixed)), residuals, cotangent)
             if len(children(given) or ()) != len(primals):
                 raise NotDifferentiable(
@@ -58,8 +75,39 @@ def custom_vjp(
         rule.results = list(inputs)
     given = [Param(x.type) for x in rule.params]
     results = tuple(copy_of(y.value) for y in outputs)
+    closed_over = (x for x in _read_from_outside(inside, outputs, aliases) if x not in renamed)
+    inputs += tuple(x if x.type.nesting else copy_of(x) for x in closed_over)
     emit(ops.CustomRule(inputs, results, rule, level, given=given))
-    return in_place_of_outputs(given, lambda y: y)
+
+    def returned(y: Traced, copy: Value) -> Value:
+        is_older = y.kind is Kind.ARRAY and not aliases.origins(y.value) <= aliases.order.keys()
+        return emit(ops.Detached(copy, y.value)) if is_older else copy_of(copy)
+
+    return in_place_of_outputs(list(map(returned, outputs, given)), lambda y: y)
+
+
+def _read_from_outside(nodes: list[Node], outputs: list[Traced], aliases: Aliases) -> list[Value]:
+    """The floats that these nodes use but do not make. What they write counts as scratch space."""
+    used = values_in(y.value for y in outputs).union(*map(free_values, nodes))
+    older, written = used.difference(*(node.outputs for node in nodes)), aliases.written(nodes)
+    found = (x for x in older if x.dtype.kind in "fc" and written.isdisjoint(aliases.origins(x)))
+    return sorted(found, key=lambda x: x.number)
+
+
+def _renamed(tree: Any) -> Any:
+    """The same numbers and memory as new values, to tell an argument from what is closed over."""
+
+    def rename(x: Traced) -> Traced:
+        if not _may_vary(x):
+            return x
+        same = ops.transpose(x.value, range(x.ndim)) if x.kind is Kind.ARRAY else copy_of(x.value)
+        return Traced(same, x.kind, x.layout)
+
+    return freeze(tree_map(rename, tree)) if any(map(_may_vary, leaves(tree))) else tree
+
+
+def _may_vary(x: Traced) -> bool:
+    return is_inexact(x) and not isinstance(x.value, Constant)
 
 
 def _cotangents(primal: Any, given: Any) -> list[Value]:
@@ -85,7 +133,8 @@ def checkpoint(function: Function, /, *args: Any, **keywords: Any) -> Any:
     def detached(y: Traced) -> Traced:
         origins = aliases.origins(y.value) if y.kind is Kind.ARRAY else {None}
         is_own = all(x in aliases.order and holders[x] == 1 for x in origins)
-        return Traced(copy_of(y.value), y.kind, y.layout) if is_own else y
+        layout = y.layout if aliases.is_contiguous(y.value) else Layout.UNKNOWN
+        return Traced(copy_of(y.value), y.kind, layout) if is_own else y
 
     result = tree_map(detached, result)
     emit(ops.CheckpointEnd(start))
