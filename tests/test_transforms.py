@@ -325,3 +325,25 @@ def test_two_names_for_one_outside_array_give_no_zero():
 
     with pytest.raises(ns.StagingError, match="share memory"):
         ns.jit(run)(x)
+
+
+@dataclass
+class Scaled:
+    weights: np.ndarray
+    scale = 1.0
+
+    def __post_init__(self):
+        self.scale = 3.0
+
+
+def test_a_dataclass_keeps_its_other_attributes():
+    def weigh(model):
+        return np.sum(model.weights * model.scale)
+
+    def inside(a):
+        return ns.grad(weigh)(Scaled(a)).weights, weigh(ns.checkpoint(Scaled)(a))
+
+    np.testing.assert_equal(vars(ns.grad(weigh)(Scaled(x))), {"weights": np.full(3, 3.0)})
+    np.testing.assert_allclose(ns.vmap(weigh)(Scaled(x)), 3 * x)
+    np.testing.assert_equal(ns.jit(lambda a: inside(a)[0])(x), np.full(3, 3.0))
+    np.testing.assert_equal(ns.grad(lambda a: inside(a)[1])(x), np.full(3, 3.0))

@@ -86,7 +86,7 @@ class Recording:
         self.since, first = self.watches[:1], len(region.nodes)
         copies = [Traced(copy_of(w), x.kind, x.layout) for w, x in zip(self.watches, originals)]
         with at_level(self.level):
-            output = merged(function(*freeze(with_leaves(primals, copies))))
+            output = merged(function(*freeze(with_leaves(primals, copies, whole=True))))
         if has_aux and len(children(output) or ()) != 2:
             raise NotDifferentiable(
                 "with `has_aux`, the function must return a pair", "return value, aux"
@@ -217,7 +217,7 @@ def repeated_vjp(
     """Pull back through a second run of a function, which must show no trace of being one."""
     region = current().region
     first = len(region.nodes)
-    run = Recording(function, tree_map(lambda x: like(x, x.value), primals), has_aux)
+    run = Recording(function, tree_map(lambda x: like(x, x.value), primals, whole=True), has_aux)
     nodes, hint = region.nodes[first:], "call ns.vjp and its pullback inside one compiled function"
     written = Aliases(Graph(region, current().facts)).written(nodes)
     if any(isinstance(x, Argument) for x in written) or any(map(_has_effect, walk(nodes))):
@@ -295,4 +295,4 @@ def stop_gradient(x: Any) -> Any:
         value = copy_of(value) if leaf.kind is Kind.ARRAY else value
         return Traced(value, leaf.kind, layout_after(leaf))
 
-    return tree_map(stopped, x)
+    return tree_map(stopped, x, whole=True)

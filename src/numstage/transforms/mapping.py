@@ -67,6 +67,7 @@ def vmap(
                     x if series is None else series.item(i)
                     for x, series in zip(leaves(operands[k]), each)
                 ),
+                whole=True,
             )
         result = function(*picked[: len(args)], **dict(zip(keywords, picked[len(args) :])))
         result = rebuilt(result)

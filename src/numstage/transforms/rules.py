@@ -48,7 +48,9 @@ def custom_vjp(
         result, residuals = forward(*passed)
         result, inside = merged(result), nodes[start:]
         aliases = Aliases(Graph(Region(nodes=inside), current().facts))
-        residuals = tree_map(lambda x: like(x, x.value) if x.kind is Kind.ARRAY else x, residuals)
+        residuals = tree_map(
+            lambda x: like(x, x.value) if x.kind is Kind.ARRAY else x, residuals, whole=True
+        )
         outputs = [y for y in leaves(result) if is_inexact(y)]
         rule = Region([Param(Type(y.dtype, y.sizes)) for y in outputs])
 
@@ -103,7 +105,7 @@ def _renamed(tree: Any) -> Any:
         same = ops.transpose(x.value, range(x.ndim)) if x.kind is Kind.ARRAY else copy_of(x.value)
         return Traced(same, x.kind, x.layout)
 
-    return freeze(tree_map(rename, tree)) if any(map(_may_vary, leaves(tree))) else tree
+    return freeze(tree_map(rename, tree, whole=True)) if any(map(_may_vary, leaves(tree))) else tree
 
 
 def _may_vary(x: Traced) -> bool:
@@ -136,6 +138,6 @@ def checkpoint(function: Function, /, *args: Any, **keywords: Any) -> Any:
         layout = y.layout if aliases.is_contiguous(y.value) else Layout.UNKNOWN
         return Traced(copy_of(y.value), y.kind, layout) if is_own else y
 
-    result = tree_map(detached, result)
+    result = tree_map(detached, result, whole=True)
     emit(ops.CheckpointEnd(start))
     return result

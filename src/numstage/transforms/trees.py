@@ -15,7 +15,7 @@ from ..staging.attributes import get_attribute
 from ..staging.containers import Dict
 from ..staging.lists import List
 from ..staging.objects import Instance
-from ..staging.state import Either, type_of
+from ..staging.state import Either, Slot, type_of
 
 
 def is_leaf(x: Any) -> bool:
@@ -24,7 +24,7 @@ def is_leaf(x: Any) -> bool:
 
 def rebuilt(tree: Any) -> Any:
     """The same leaves in new containers, whose identity does not depend on the path taken."""
-    return tree_map(lambda x: x, tree)
+    return tree_map(lambda x: x, tree, whole=True)
 
 
 def merged(x: Any) -> Any:
@@ -56,18 +56,22 @@ def children(x: Any) -> dict[Any, Any] | None:
     return None
 
 
-def _like(x: Any, parts: dict[Any, Any]) -> Any:
+def _like(x: Any, parts: dict[Any, Any], whole: bool) -> Any:
     if isinstance(x, tuple):
         return tuple.__new__(type(x), parts.values())
     if isinstance(x, Instance):
-        return Instance.from_contents(x.python_type, parts)
+        made = Instance(x.python_type, x.outside if whole else None)
+        others = {name: slot.value for name, slot in x.slots.items()} if whole else {}
+        made.slots = {name: Slot(name, value) for name, value in (others | parts).items()}
+        return made
     return List.of(parts.values()) if isinstance(x, List) else Dict(parts)
 
 
-def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any, whole: bool = False) -> Any:
     """Apply a function to each leaf, and to what the other trees have in its place.
 
     Anything that is neither a leaf nor a container, such as None or a string, stays as it is.
+    Only with `whole` does a dataclass keep the attributes that are not among its fields.
     """
     tree = merged(tree)
     if is_leaf(tree):
@@ -83,9 +87,10 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     return _like(
         tree,
         {
-            key: tree_map(function, part, *(each[key] for each in theirs if each))
+            key: tree_map(function, part, *(each[key] for each in theirs if each), whole=whole)
             for key, part in parts.items()
         },
+        whole,
     )
 
 
@@ -95,9 +100,9 @@ def leaves(tree: Any) -> list[Traced]:
     return found
 
 
-def with_leaves(tree: Any, new: Iterable[Any]) -> Any:
+def with_leaves(tree: Any, new: Iterable[Any], whole: bool = False) -> Any:
     supply = iter(new)
-    return tree_map(lambda _: next(supply), tree)
+    return tree_map(lambda _: next(supply), tree, whole=whole)
 
 
 def freeze(tree: Any) -> Any:
