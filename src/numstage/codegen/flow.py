@@ -117,7 +117,7 @@ class FlowEmitter(Emitter):
     # Polling
 
     def charge(self, work: Size) -> None:
-        """Count work that is about to be done. Inside a loop the poll waits for the trip's end."""
+        """Count work that is about to be done. Inside a loop the poll waits for the next trip."""
         self.ticks.set(self.ticks.get() - self.registers.size(work))
         if not self.loop_depth:
             self.poll()
@@ -208,15 +208,15 @@ class FlowEmitter(Emitter):
     def _trip(
         self, loop: ops.Loop, index: Reg, passages: Sequence[Passage], mask: Reg | None = None
     ) -> Reg:
+        if not _is_brief(loop):  # At the end it would stand between a `break` and its exit.
+            self.charge(len(loop.body.nodes) + 8)
+            self.poll()
         self.registers.define(loop.index, index)
         for passage, state in zip(passages, loop.state):
             passage.define(state)
         self.nodes(loop.body)
         again = self.registers.value(loop.body.results[0])
         self._yield(loop.body, loop.following, loop.state, passages, mask)
-        if not _is_brief(loop):
-            self.charge(len(loop.body.nodes) + 8)
-            self.poll()
         return again
 
     def _plain(
@@ -232,9 +232,11 @@ class FlowEmitter(Emitter):
         with self.registers.scope(before):
             index = counter.get()
             again = self._trip(loop, index, passages)
+            if stop is not None and loop.trips is None:
+                code.leave(after, ~again)
             counter.set(following := index + 1)
             if stop is not None:
-                again = following < stop if loop.trips is not None else again & (following < stop)
+                again = following < stop
             code.branch(again, body, after)
         code.block = after
 

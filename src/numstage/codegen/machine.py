@@ -56,6 +56,8 @@ def _passes() -> tuple[Any, Any]:
     builder = llvm.create_pass_builder(_target_machine(2), llvm.create_pipeline_tuning_options())
     manager = llvm.create_new_module_pass_manager()
     manager.add_sroa_pass()
+    manager.add_instruction_combine_pass()
+    manager.add_jump_threading_pass()  # `and`, `while` and `break` all pass a flag through a join
     manager.add_simplify_cfg_pass()
     return manager, builder
 

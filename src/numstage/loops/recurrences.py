@@ -17,6 +17,7 @@ from ..graph import (
     Param,
     Substitution,
     Value,
+    constant,
     emit,
     from_size,
     sizes,
@@ -63,10 +64,17 @@ class _Carrier(Editor):
         previous = at(loop.index.as_polynomial - 1)
         for load in body.nodes[: body.nodes.index(store)]:
             if isinstance(load, ops.Load) and (load.array, load.index) == (store.target, previous):
-                first = ops.Load(store.target, at(loop.start - 1))
-                if first.is_safe_anywhere(self.facts):
-                    self._replace(loop, load, emit(first), store.element)
+                first = self._fetch(store.target, at(loop.start - 1))
+                self._replace(loop, load, first, store.element)
                 return
+
+    def _fetch(self, array: Value, index: ops.Index) -> Value:
+        """An element that need not exist, if the loop is not going to reach the load of it."""
+        load = ops.Load(array, index)
+        if load.is_safe_anywhere(self.facts):
+            return emit(load)
+        exists = sizes.product(map(sizes.within, index, array.shape))
+        return ops.cond(exists, lambda: [emit(load)], lambda: [constant(0, array.dtype)])[0]
 
     def _replace(self, loop: ops.Loop, load: ops.Load, first: Value, following: Value) -> None:
         state = Param(load.type, load.name)

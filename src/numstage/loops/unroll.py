@@ -20,7 +20,7 @@ def unroll_short_loops(graph: Graph) -> bool:
 
 
 def _few_trips(loop: ops.Loop) -> int | None:
-    most = _LONGEST_FOLD if loop.is_library and loop.state else _ALWAYS
+    most = _LONGEST_FOLD if loop.state else _ALWAYS
     return loop.trips if isinstance(loop.trips, int) and loop.trips <= most else None
 
 

@@ -38,7 +38,11 @@ class _Simplifier(Editor):
         if self._is_short(node.then.nodes + node.otherwise.nodes) and all(
             a == b or (a.type.is_scalar and a.dtype.kind != "O") for a, b in pairs
         ):
-            self.builder.region.nodes += node.then.nodes + node.otherwise.nodes
+            for side, is_taken in ((node.then, node.test), (node.otherwise, 1 - node.test)):
+                for inner in side.nodes:
+                    if isinstance(inner, ops.Check):
+                        inner.update(condition=1 - is_taken * (1 - inner.condition))
+                self.builder.region.nodes += side.nodes
             self.replace(
                 node, [_select(node.test, a, b, given) for (a, b), given in zip(pairs, node.given)]
             )
@@ -47,10 +51,7 @@ class _Simplifier(Editor):
         emit(node)
 
     def _is_short(self, nodes: list[Node]) -> bool:
-        costs = [
-            x.cost if isinstance(x, ops.Map) and not x.shape else _CHEAP_BRANCH + 1 for x in nodes
-        ]
-        return sum(costs) <= _CHEAP_BRANCH
+        return sum(map(_cost, nodes)) <= _CHEAP_BRANCH
 
     def _loop(self, node: ops.Loop) -> None:
         if node.stop is not None and sizes.nonnegative(node.start - node.stop):
@@ -72,6 +73,13 @@ class _Simplifier(Editor):
         keep_outputs(node, (k for k in range(len(node.given)) if k not in fixed))
         if fixed:
             node.substitute(self.change)
+
+
+def _cost(node: Node) -> int:
+    """Of running a node on both paths. A check that always fails is a `raise`, and is left."""
+    if isinstance(node, ops.Map) and not node.shape:
+        return node.cost
+    return 2 if isinstance(node, ops.Check) and node.condition != 0 else _CHEAP_BRANCH + 1
 
 
 def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:

@@ -171,7 +171,7 @@ class Scalar(Form):
 
     def flatten(self, x: Any) -> list[Value]:
         x = trace(x)
-        if x.kind is Kind.PYTHON and x.dtype == INT and self.dtype.kind in "iu":
+        if x.kind is Kind.PYTHON and x.dtype == INT != self.dtype and self.dtype.kind in "iu":
             n, limits = as_size(x.value), np.iinfo(self.dtype)
             high = min(int(limits.max), sizes.INT_MAX)
             fits = (1 - sizes.less(n, int(limits.min))) * (1 - sizes.less(high, n))
