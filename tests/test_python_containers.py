@@ -555,3 +555,29 @@ def test_type_of_a_member(members):
 @same({np.int64(1): 2}, {(1, 2): 2})
 def test_keys_that_cannot_be_compared(entries):
     return len(entries)
+
+
+# State that a loop replaces
+
+
+@same(([X, -X], 3), ([X, -X], 0))
+def test_a_list_replaced_through_iterators(arrays, steps):
+    for _ in range(steps):
+        arrays = [a - 0.1 * b for a, b in zip(arrays, reversed(arrays))]
+        arrays = [a + k for k, a in enumerate(arrays)]
+    return [a * k for k, a in enumerate(arrays)]
+
+
+@same(({"w": X, "b": -X}, 3), ({"w": X, "b": -X}, 0))
+def test_a_dict_replaced_through_its_items(arrays, steps):
+    for _ in range(steps):
+        arrays = {name: a * len(arrays.keys()) for name, a in arrays.items()}
+    return sum(arrays.values())
+
+
+@same((X, 3), (X, 1), (X, 0))
+def test_an_array_that_starts_as_none(x, steps):
+    total = None
+    for _ in range(steps):
+        total = x * 2 if total is None else np.maximum(total * x, total)
+    return total

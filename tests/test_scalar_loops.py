@@ -29,3 +29,26 @@ def test_a_check_on_the_side_not_taken_does_not_raise():
         fast(8, 0)
     with pytest.raises(ns.StagingError, match="64 bits"):
         fast(2**62 + 1, 2)
+
+
+def test_an_item_of_collected_integers_is_an_integer():
+    """Had the list been empty, its array would have been of floats."""
+
+    def run(x, k):
+        found = np.array([i for i in range(len(x)) if x[i] > 0])
+        return found[k], x[found[-k]], found.sum() + 1, x[found[found > 3][0] - 1]
+
+    x = np.sin(np.arange(30))
+    got = ns.jit(run)(x, 2)
+    assert got == run(x, 2) and type(got[0]) is type(got[2]) is np.int64
+    with pytest.raises(IndexError):
+        ns.jit(run)(-abs(x), 2)
+
+
+def test_the_sum_of_collected_singles_is_single_and_has_a_gradient():
+    def total(x):
+        return np.sum([v * v for v in x if v > 0])
+
+    x = np.sin(np.arange(30, dtype=np.float32))
+    assert type(ns.jit(total)(x)) is np.float32 and type(ns.jit(total)(-abs(x))) is np.float64
+    np.testing.assert_allclose(ns.grad(total)(x), 2 * x * (x > 0))

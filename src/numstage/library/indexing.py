@@ -52,6 +52,8 @@ def position(index: Size, extent: Size, message: str = _OUT_OF_BOUNDS) -> Size:
     """A checked index, counted from the start."""
     if not sizes.fits(index) and isinstance(index, int):
         raise IndexError("cannot fit 'int' into an index-sized integer")
+    # An empty axis ends the path here, so that its dtype is not promoted into that of another.
+    require(int(not sizes.nonnegative(-extent)), IndexError, message, index, extent)
     if sizes.nonnegative(index):
         wrapped = index
     elif sizes.nonnegative(-1 - index):

@@ -20,8 +20,11 @@ def unroll_short_loops(graph: Graph) -> bool:
 
 
 def _few_trips(loop: ops.Loop) -> int | None:
-    most = _LONGEST_FOLD if loop.state else _ALWAYS
-    return loop.trips if isinstance(loop.trips, int) and loop.trips <= most else None
+    if not isinstance(loop.trips, int) or loop.trips > _LONGEST_FOLD:
+        return None
+    is_plain = all(isinstance(node, ops.Map | ops.Load) for node in loop.body.nodes)
+    is_fold = loop.state and (loop.is_library or is_plain)
+    return loop.trips if is_fold or loop.trips <= _ALWAYS else None
 
 
 class _Unroller(Editor):

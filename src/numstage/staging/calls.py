@@ -33,7 +33,7 @@ from .containers import Container
 from .draws import RandomSource
 from .exceptions import Raised
 from .interpreted import interpret, is_interpretable
-from .iterators import OneShot
+from .iterators import OneShot, is_choice_of_lists
 from .lists import List
 from .markers import Intrinsic, Wrapper, compile_time, name_scope
 from .objects import Bound, Instance, Partial, special, text
@@ -199,6 +199,8 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
     # A built-in passes on what is in its containers, and may care which container it is.
     is_built_in = function in BUILTINS or function in PRELUDE or function in _OPERATORS
     shallow = [x for x in operands if isinstance(x, Either)] if is_built_in else operands
+    if function in (zip, enumerate, reversed, map, iter):  # An iterator could not leave a branch.
+        shallow = [x for x in shallow if not is_choice_of_lists(x)]
     if (unlike := _find_either(shallow)) is not None:
         return _split(functools.partial(call_foreign, function), args, keywords, unlike)
     if function in _OF_DTYPES:
@@ -300,8 +302,5 @@ def _call_by_emptiness(
         refuse(
             "making an array of nested lists that grow at run time", "use np.stack or fill an array"
         )
-    return stager().control.branch(
-        sizes.less(0, series.length),
-        lambda: call_foreign(function, *_swapped(args, keywords, series, NonEmpty(series))),
-        lambda: call_foreign(function, *_swapped(args, keywords, series, List.of(()))),
-    )
+    either = Either(sizes.less(0, series.length), {1: NonEmpty(series), 0: List.of(())})
+    return either.split(lambda x: call_foreign(function, *_swapped(args, keywords, series, x)))

@@ -13,7 +13,7 @@ from .. import library
 from ..library import Traced, Unreachable
 from ..library.operands import refuse_unless
 from . import callbacks
-from .state import Compound, Either, Mutable, Slot, StandIn, forced, refuse, stager
+from .state import Compound, Either, Mutable, Slot, StandIn, forced, on_each, refuse, stager
 
 MOST_UNROLLED = 10_000
 _MOST_TRIED = 64  # keys, each of which costs a branch
@@ -175,7 +175,7 @@ def plain_key(key: Any) -> Any:
 class DictView(Compound):
     python_type = KeysView
 
-    def __init__(self, source: Dict, kind: str) -> None:
+    def __init__(self, source: Dict | Either, kind: str) -> None:
         self.source, self.kind = source, kind
 
     def parts(self) -> tuple[Any, ...]:
@@ -188,19 +188,27 @@ class DictView(Compound):
     def entry(self, key: Any) -> Any:
         if self.kind == "keys":
             return key
-        return self.source[key] if self.kind == "values" else (key, self.source[key])
+        value = on_each(self.source, lambda source: source[key])
+        return value if self.kind == "values" else (key, value)
 
     def __len__(self) -> int:
-        return len(self.source)
+        return len(self._keys())
+
+    def _keys(self) -> tuple[Any, ...]:
+        sources = self.source.choices if isinstance(self.source, Either) else [self.source]
+        keys, *others = (tuple(source._entries) for source in sources)
+        if any(other != keys for other in others):
+            raise callbacks.unlike_keys(dict)
+        return keys
 
     def __bool__(self) -> bool:
-        return bool(self.source)
+        return bool(self._keys())
 
     def __iter__(self) -> Iterator[Any]:
-        keys = tuple(self.source._entries)
+        keys = self._keys()
         for key in keys:
             yield self.entry(key)
-            if len(self.source) != len(keys):
+            if on_each(self.source, len) != len(keys):
                 raise RuntimeError("dictionary changed size during iteration")
 
 

@@ -15,7 +15,7 @@ from ..library.operands import require, same_length
 from .containers import Dict, DictView, Set
 from .lists import List, pick
 from .objects import Instance, special
-from .state import Compound, Slot, StandIn, refuse, stager
+from .state import Compound, Either, Slot, StandIn, refuse, stager
 
 SHORT = 16  # A comprehension over a constant range this short gives a list of known length.
 
@@ -145,12 +145,24 @@ def iterable_of(x: Any) -> Any:
     return x if found is NotImplemented else found
 
 
+def is_choice_of_lists(x: Any) -> bool:
+    """As the list that a loop starts from, and the one that each trip makes in its place."""
+    return isinstance(x, Either) and all(isinstance(choice, List) for choice in x.choices)
+
+
 def as_series(x: Any) -> Series:
     x = iterable_of(x)
     if isinstance(x, Series):
         return x
     if isinstance(x, Traced):
         return rows(x)
+    if is_choice_of_lists(x):
+        length = library.size(x.split(lambda items: number(items.length)))
+        series = Computed(
+            length, lambda i: x.split(lambda items: items.item(i)), isinstance(length, int)
+        )
+        series.watched = [pair for items in x.choices for pair in watched(items)]
+        return series
     if isinstance(x, range):
         return Range(x.start, x.stop, x.step)
     if isinstance(x, Indexed):

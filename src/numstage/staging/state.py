@@ -14,12 +14,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from ..conversion import is_converted
 from ..conversion.runtime import Box
 from ..errors import StagingError
 from ..graph import Size, Value, sizes
 from ..graph.interface import MISSING
-from ..library import Traced
+from ..library import PYTHON_NUMBERS, Traced
+from ..library.operands import NeedsConcrete, refuse_unless
 
 if TYPE_CHECKING:
     from .stager import Stager
@@ -182,21 +185,48 @@ class Either(StandIn):
     def python_type(self) -> type:  # type: ignore[override]
         refuse("this use of a value whose type depends on the path taken", "give it one type")
 
-    def split(self, use: Callable[[Any], Any]) -> Any:
+    def split(self, use: Callable[[Any], Any], promotes: bool = False) -> Any:
+        """Numbers of unlike dtypes stay apart unless it `promotes` them, as a variable does.
+
+        Or the sum of some collected integers would be a float, since an empty list gives floats.
+        """
+
+        def attempt(choice: Any) -> Any:
+            try:
+                return use(choice) if promotes else _labelled(use(choice))
+            except StagingError as error:
+                # An earlier `is None` has most likely ruled this path out, so the run refuses it.
+                if choice is None and not isinstance(error, NeedsConcrete):
+                    refuse_unless(0, "this use of None is not supported", "test it with `is None`")
+                raise
+
         def chain(cases: Iterator[tuple[int, Any]], left: int) -> Any:
             tag, choice = next(cases)
             if left == 1:
-                return use(choice)
+                return attempt(choice)
             holds = sizes.equal(self.tag, tag)
             return stager().control.branch(
-                holds, lambda: use(choice), lambda: chain(cases, left - 1)
+                holds, lambda: attempt(choice), lambda: chain(cases, left - 1)
             )
 
-        return chain(iter(self.by_tag.items()), len(self.by_tag))
+        return _unlabelled(chain(iter(self.by_tag.items()), len(self.by_tag)))
 
     def __iter__(self) -> Iterator[Any]:
         items = self.split(tuple)
         return self._unsupported() if isinstance(items, Either) else iter(items)
+
+
+def _labelled(x: Any) -> Any:
+    """Dicts with different keys do not join."""
+    cls = x.python_type if isinstance(x, Traced) else type(x)
+    is_number = cls in PYTHON_NUMBERS or issubclass(cls, np.number | np.bool_)
+    return {np.dtype(cls): x} if is_number else x
+
+
+def _unlabelled(x: Any) -> Any:
+    if isinstance(x, Either):
+        return Either(x.tag, {tag: _unlabelled(choice) for tag, choice in x.by_tag.items()})
+    return next(iter(x.values())) if type(x) is dict else x
 
 
 def on_each(x: Any, use: Callable[[Any], Any]) -> Any:
@@ -236,8 +266,8 @@ class Mutable(StandIn):
     def refuse_if_copy(self) -> None:
         if self.is_copy:
             raise StagingError(
-                f"cannot change this {self.python_type.__name__}: it is in a list that grows at "
-                "run time, or has left a loop or branch under two names",
+                f"cannot change this {self.python_type.__name__}: it is being differentiated by, "
+                "is in a list that grows at run time, or has left a loop or branch under two names",
                 hint="use an array, or finish it before storing it",
             )
 

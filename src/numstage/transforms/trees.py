@@ -36,7 +36,7 @@ def merged(x: Any) -> Any:
         refuse_unless(int(choice is not None), reason, hint)
         return rebuilt(choice)
 
-    x = x.split(chosen) if isinstance(x, Either) else x
+    x = x.split(chosen, promotes=True) if isinstance(x, Either) else x
     if isinstance(x, Either):
         raise StagingError(reason, hint)
     return x
