@@ -214,3 +214,13 @@ def test_an_overlapping_line_is_overwritten_in_numpys_order_wherever_it_lies():
         ours, theirs = (np.arange(32.0).reshape(2, 4, 4) for _ in range(2))
         fast(*ours, k), run(*theirs, k)
         np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_slice_that_is_whole_in_one_variant_adds_in_the_same_order():
+    def run(x):
+        return np.sum(x[:, :3] * 2)
+
+    rng, fast = np.random.default_rng(0), ns.jit(run)
+    for _ in range(10):
+        wide = rng.normal(size=(50, 40))
+        assert fast(wide[:, :3].copy()) == fast(wide)

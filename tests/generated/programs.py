@@ -336,7 +336,9 @@ class _Writer(Expressions):
         if len(self.scope.loops) > 1:
             return None
         names = [y.name for y in self.arrays() if y[1:] == x[1:]]
-        names.append(self.bind(self.view(x, x.shape) + self.pick(["", ".copy()"]), *x[1:]).name)
+        names.append(
+            self.bind((self.view(x, x.shape) or x.name) + self.pick(["", ".copy()"]), *x[1:]).name
+        )
         indices = [self.name("i") for _ in x.shape]
         places = ["{i}"] * self.pick([2, 6, 20]) + ["{i} - 1", "{i} - 1", "{i} + 1", "0", "-1"]
         places += ["{n} - 1 - {i}", "{i} // 2"]

@@ -32,12 +32,14 @@ class _Collapser(Editor):
         if not (isinstance(inner, ops.Loop) and _is_whole(outer) and _is_whole(inner)):
             return None
         moving: set[Value] = {outer.index, inner.index, *outer.state}
-        if not (moving.isdisjoint(inner.uses) and _folds_on(outer, inner)):
+        if outer.keeps_rows or not (moving.isdisjoint(inner.uses) and _folds_on(outer, inner)):
             return None
         for node in walk(inner.body.nodes):
             if not isinstance(node, ops.Map | ops.Load | ops.Store | ops.Loop):
                 return None
-            if not (moving.isdisjoint(node.uses) or self._walks(node, outer, inner, moving)):
+            if outer.keeps_rows or not (
+                moving.isdisjoint(node.uses) or self._walks(node, outer, inner, moving)
+            ):
                 return None
         return inner
 

@@ -18,6 +18,7 @@ from ..graph import (
     Value,
     as_size,
     constant,
+    current,
     from_size,
     sizes,
 )
@@ -50,6 +51,7 @@ class Reduce(ArrayOp):
     function: str
     x: Value
     axes: tuple[int, ...]
+    by_rows: bool = False  # even where its rows turn out to lie end to end
 
     def result_type(self) -> Type:
         kept = (n for axis, n in enumerate(self.x.shape) if axis not in self.axes)
@@ -76,7 +78,9 @@ class Reduce(ArrayOp):
             how = "add in order" if is_rounded and not is_last else self.function
             start = identity(self.function, self.dtype)
             ordered = self.function in _ORDERED and self.dtype.kind in "fc"
-            return loop(0, self.x.shape[axes[0]], trip, [start], (None if ordered else how,))[0]
+            (total,) = loop(0, self.x.shape[axes[0]], trip, [start], (None if ordered else how,))
+            current().region.nodes[-1].update(keeps_rows=self.by_rows and is_rounded)
+            return total
 
         return fold(self.axes, ())
 

@@ -22,6 +22,7 @@ from ..graph import (
     emit,
     from_size,
     sizes,
+    walk,
 )
 from ..graph.sizes import Polynomial
 
@@ -30,11 +31,25 @@ def specialise(
     graph: Graph, example: Mapping[Value, int], fixed: Iterable[Value], guess: bool
 ) -> None:
     """`graph.facts.guards` then holds what a call must satisfy, besides the guards of staging."""
+    _fix_the_order_of_sums(graph)
     facts = graph.facts
     facts.example, facts.guards = dict(example), []
     for symbol in fixed:
         facts.specialise(symbol.as_polynomial)
     _Specialiser(graph, guess).run()
+
+
+def _fix_the_order_of_sums(graph: Graph) -> None:
+    """A slice of each row may be the whole row in one variant, which must add as the others do."""
+    sliced: set[Value] = set()
+    for node in walk(graph.body.nodes):
+        if isinstance(node, ops.View):
+            if node.base in sliced or not set(node.shape[1:]) <= {1, *node.base.shape}:
+                sliced.add(node)
+        elif isinstance(node, ops.Map) and not sliced.isdisjoint(node.inputs):
+            sliced.add(node)
+        elif isinstance(node, ops.Reduce) and node.x in sliced and node.axes[1:]:
+            node.update(by_rows=True)
 
 
 class _Simplification(Substitution):
