@@ -74,7 +74,7 @@ class _Settler(Editor):
             return
         base, shape = node.base, node.extents
         known = self.change(self.strides[node]) if _is_plain_view(base) else None
-        if known is not None and 1 in (base.ndim, node.ndim):
+        if known is not None and (node.always_copies_gaps or 1 in (base.ndim, node.ndim)):
             is_view, strides = _through_a_line(node, known)
         else:
             is_view, strides = _ask_numpy(node)

@@ -151,7 +151,7 @@ class _SumOfExp(NamedTuple):
             isinstance(peak, Map) and peak.function == "where"
         ):
             peak = peak.inputs[1] if isinstance(peak, Map) else peak.fields()[0]
-        return isinstance(peak, Reduce) and peak.fields() == ("maximum", terms, self.total.axes)
+        return isinstance(peak, Reduce) and peak.fields()[:3] == ("maximum", terms, self.total.axes)
 
     def shifted(self) -> tuple[Value, Value, Value]:
         """The peak, `exp(x - peak)` and its sum. The peak cancels, so it needs no derivative."""
