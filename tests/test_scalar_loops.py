@@ -52,3 +52,14 @@ def test_the_sum_of_collected_singles_is_single_and_has_a_gradient():
     x = np.sin(np.arange(30, dtype=np.float32))
     assert type(ns.jit(total)(x)) is np.float32 and type(ns.jit(total)(-abs(x))) is np.float64
     np.testing.assert_allclose(ns.grad(total)(x), 2 * x * (x > 0))
+
+
+def test_enumerating_the_array_of_a_list_that_may_be_empty():
+    def run(x):
+        rows, total = np.array([row for row in x if row[0] > 0]), 0.0
+        for k, (row, other) in enumerate(zip(rows, reversed(x))):
+            total += k * row[1] * other[0]
+        return total
+
+    fast, x = ns.jit(run), np.sin(np.arange(60.0)).reshape(30, 2)
+    assert (fast(x), fast(-abs(x))) == (run(x), 0)

@@ -33,7 +33,7 @@ from .containers import Container
 from .draws import RandomSource
 from .exceptions import Raised
 from .interpreted import interpret, is_interpretable
-from .iterators import OneShot, is_choice_of_lists
+from .iterators import OneShot, is_choice_of_sequences
 from .lists import List
 from .markers import Intrinsic, Wrapper, compile_time, name_scope
 from .objects import Bound, Instance, Partial, special, text
@@ -200,7 +200,7 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
     is_built_in = function in BUILTINS or function in PRELUDE or function in _OPERATORS
     shallow = [x for x in operands if isinstance(x, Either)] if is_built_in else operands
     if function in (zip, enumerate, reversed, map, iter):  # An iterator could not leave a branch.
-        shallow = [x for x in shallow if not is_choice_of_lists(x)]
+        shallow = [x for x in shallow if not is_choice_of_sequences(x)]
     if (unlike := _find_either(shallow)) is not None:
         return _split(functools.partial(call_foreign, function), args, keywords, unlike)
     if function in _OF_DTYPES:

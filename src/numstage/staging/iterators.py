@@ -145,9 +145,19 @@ def iterable_of(x: Any) -> Any:
     return x if found is NotImplemented else found
 
 
-def is_choice_of_lists(x: Any) -> bool:
+def is_choice_of_sequences(x: Any) -> bool:
     """As the list that a loop starts from, and the one that each trip makes in its place."""
-    return isinstance(x, Either) and all(isinstance(choice, List) for choice in x.choices)
+    return isinstance(x, Either) and all(
+        isinstance(choice, List) or (isinstance(choice, Traced) and choice.ndim)
+        for choice in x.choices
+    )
+
+
+def _item(sequence: List | Traced, at: Size) -> Any:
+    series = as_series(sequence)
+    # The array of an empty list has another type, which must not reach the loop's body.
+    require(int(series.length != 0), IndexError, "index out of range")
+    return series.item(at)
 
 
 def as_series(x: Any) -> Series:
@@ -156,10 +166,10 @@ def as_series(x: Any) -> Series:
         return x
     if isinstance(x, Traced):
         return rows(x)
-    if is_choice_of_lists(x):
-        length = library.size(x.split(lambda items: number(items.length)))
+    if is_choice_of_sequences(x):
+        length = library.size(x.split(lambda items: number(as_series(items).length)))
         series = Computed(
-            length, lambda i: x.split(lambda items: items.item(i)), isinstance(length, int)
+            length, lambda i: x.split(lambda items: _item(items, i)), isinstance(length, int)
         )
         series.watched = [pair for items in x.choices for pair in watched(items)]
         return series
