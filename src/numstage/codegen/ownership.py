@@ -43,9 +43,7 @@ class Ownership:
             *(x for flow in self.aliases.flows.values() for x in flow.sources),
         ]
         leaving += [x for items in self.aliases.listed.values() for x in items]
-        leaving += [
-            node.inputs[k] for node in nodes if isinstance(node, ops.Callback) for k in node.shares
-        ]
+        leaving += self.aliases.shared
         escaping = frozenset().union(*(self.aliases.origins(x) for x in leaving if is_in_memory(x)))
         budget = _STACK_BUDGET
         for node in nodes:

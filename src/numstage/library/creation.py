@@ -64,12 +64,8 @@ def _ordered(value: Value, order: Any, *like: Traced) -> Traced:
     if order == "C":  # A cast would pass on the order of its operand, and a copy does not.
         return Traced(copy_of(value) if isinstance(value, ops.Map) else value)
     if order == "F":
-        return Traced(_reversed_axes(copy_of(_reversed_axes(value))), layout=Layout.PERMUTED)
+        return Traced(ops.reverse_axes(copy_of(ops.reverse_axes(value))), layout=Layout.PERMUTED)
     return Traced(value, layout=layout_after(*like))
-
-
-def _reversed_axes(value: Value) -> Value:
-    return ops.transpose(value, range(value.ndim)[::-1])
 
 
 # Filled arrays
@@ -186,7 +182,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Traced:
 @implements(np.asfortranarray)
 def asfortranarray(a: Any, dtype: Any = None) -> Traced:
     flipped = ascontiguousarray(asarray(a).T, dtype)
-    return Traced(_reversed_axes(flipped.value), layout=Layout.PERMUTED)
+    return Traced(ops.reverse_axes(flipped.value), layout=Layout.PERMUTED)
 
 
 @implements(np.array)

@@ -19,7 +19,7 @@ from .. import ops
 from ..graph import Editor, Graph, Node, Region, Value, emit, values_in
 from ..ops import Index
 from ..rewrite import Aliases
-from ..rewrite.columns import BY_COLUMNS, BY_ROWS, Grains, reverse_axes
+from ..rewrite.columns import BY_COLUMNS, BY_ROWS, Grains
 
 _CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
 _LARGEST_KERNEL = 300  # operations; compile time and register pressure grow past it
@@ -118,7 +118,7 @@ class _Lowering(Editor):
         is_turned = any_layout and self.grains[x] == BY_COLUMNS
         buffer: Value = emit(ops.New(x.dtype, x.shape[::-1] if is_turned else x.shape))
         buffer.name = x.name
-        buffer = reverse_axes(buffer) if is_turned else buffer
+        buffer = ops.reverse_axes(buffer) if is_turned else buffer
         self._assign(buffer, x)
         if x.shape:
             self.stored.setdefault(x, buffer)

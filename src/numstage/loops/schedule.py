@@ -55,8 +55,7 @@ class _Scheduler(Editor):
         super().__init__(graph)
         self.dependence = Dependence(graph)
         self.aliases = self.dependence.aliases
-        callbacks = [x for x in walk(graph.body.nodes) if isinstance(x, ops.Callback)]
-        shared = (self.aliases.origins(x.inputs[k]) for x in callbacks for k in x.shares)
+        shared = map(self.aliases.origins, self.aliases.shared)
         arguments = (x for x in graph.body.params if isinstance(x, Argument))
         self.visible = frozenset([ARGUMENTS, *arguments]).union(*shared)
         self.in_threads = self.in_lanes = False

@@ -32,7 +32,7 @@ from .memory import Load, New, Read, Store, Write
 from .products import CallLoop, Foreign, Gemm, MatMul, Routine
 from .recursion import Recurse, Recursive
 from .reductions import ArgReduce, Reduce, identity
-from .views import Arange, Detached, Gather, Reshape, View, broadcast, transpose, view
+from .views import Arange, Detached, Gather, Reshape, View, broadcast, reverse_axes, transpose, view
 
 __all__ = [
     "Arange",
@@ -86,6 +86,7 @@ __all__ = [
     "loop_bound",
     "loop_index",
     "nest",
+    "reverse_axes",
     "transpose",
     "view",
 ]

@@ -91,6 +91,10 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
     return view(x, [(x.shape[axis], axis, 1) for axis in order])
 
 
+def reverse_axes(x: Value) -> Value:
+    return transpose(x, range(x.ndim)[::-1])
+
+
 def broadcast(x: Value, shape: Shape) -> Value:
     """`x` with leading axes added. Its own axes must already have the trailing sizes."""
     new = len(shape) - x.ndim

@@ -57,6 +57,7 @@ class Aliases:
         self.order: dict[Value, int] = {}  # of definition
         self.listed: dict[object, list[Value]] = defaultdict(list)  # by family of lists
         self._families: dict[object, object] = {}
+        self.shared: list[Value] = []  # with the interpreter, which may write or keep them
         self._puts: list[ops.Put] = []
         self._origins: dict[Value, frozenset[object]] = {}
         self._first_taken: dict[object, Value] = {}
@@ -78,6 +79,8 @@ class Aliases:
                     self._survey(inner)
                 self.flows.update(flows(node))
                 self._define(node.outputs)
+                if isinstance(node, ops.Callback):
+                    self.shared += (node.inputs[k] for k in node.shares)
             elif isinstance(node, ops.Put):
                 self._puts.append(node)
                 self._note_item(node.item)
@@ -148,7 +151,7 @@ class Aliases:
     def escaping(self, graph: Graph) -> frozenset[object]:
         """The origins of all that Python may hold during or after the call."""
         calls = [node for node in walk(graph.body.nodes) if isinstance(node, ops.Callback)]
-        handed = [*graph.body.results, *(x.inputs[k] for x in calls for k in x.shares)]
+        handed = [*graph.body.results, *self.shared]
         if any(x.type.nesting for x in (*handed, *(x for call in calls for x in call.inputs))):
             handed += (x for items in self.listed.values() for x in items)
         return frozenset().union(*(self.origins(x) for x in handed if not x.type.is_scalar))

@@ -46,10 +46,6 @@ class Grains(dict[Value, int]):
         return BY_ROWS
 
 
-def reverse_axes(x: Value) -> Value:
-    return ops.transpose(x, range(x.ndim)[::-1])
-
-
 def follow_columns(graph: Graph) -> None:
     grains, nodes = Grains(), list(walk(graph.body.nodes))
     by_columns = {node for node in nodes if grains[node] == BY_COLUMNS}
@@ -65,8 +61,8 @@ def follow_columns(graph: Graph) -> None:
             for position, x in enumerate(results):
                 if isinstance(x, ops.Map) and x in by_columns and holders[x] == 1:
                     builder.source = x.source
-                    copy = emit(ops.Map("cast", (reverse_axes(x),), x.dtype))
-                    results[position] = reverse_axes(copy)
+                    copy = emit(ops.Map("cast", (ops.reverse_axes(x),), x.dtype))
+                    results[position] = ops.reverse_axes(copy)
     if reductions:
         _Turner(graph, reductions).run()
 
@@ -85,5 +81,5 @@ class _Turner(Editor):
     def visit(self, node: Node) -> None:
         if isinstance(node, ops.Reduce) and node in self.reductions:
             axes = tuple(node.x.ndim - 1 - axis for axis in reversed(node.axes))
-            node.update(x=reverse_axes(node.x), axes=axes)
+            node.update(x=ops.reverse_axes(node.x), axes=axes)
         self.keep(node)
