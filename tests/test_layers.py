@@ -8,6 +8,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "numstage"
 LAYERS = [
+    {"structs"},
     {"errors", "settings", "disk"},
     {"conversion", "graph"},
     {"ops"},
@@ -49,7 +50,8 @@ def all_imports():
 def may_import(part, other):
     if part == other or part not in RANK:
         return True
-    return part != "conversion" and RANK.get(other, len(LAYERS)) < RANK[part]
+    is_allowed = part != "conversion" or other == "structs"
+    return is_allowed and RANK.get(other, len(LAYERS)) < RANK[part]
 
 
 def test_every_package_has_a_layer():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import linecache
 from collections.abc import Callable
-from dataclasses import dataclass
 from types import FunctionType, TracebackType
 from typing import Any, NamedTuple
+
+from .structs import Frozen
 
 
 class Source(NamedTuple):
@@ -59,8 +60,7 @@ class NotDifferentiable(StagingError, TypeError):
     """A derivative does not exist, or numstage cannot vouch for it."""
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Frozen):
     """What a failed check raises. The message has a `{}` for each of the check's details."""
 
     kind: Callable[..., BaseException]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,6 +16,8 @@ _changed: ContextVar[Mapping[str, str]] = ContextVar("flags", default=MappingPro
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of a message about a misspelt name."""
+    import difflib  # here, because only errors need it
+
     near = difflib.get_close_matches(name, list(known), n=1)
     return f": is {near[0]!r} meant?" if near else ""
 

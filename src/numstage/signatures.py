@@ -10,10 +10,9 @@ import dataclasses
 import inspect
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from . import ops
 from .graph import DType, current, sizes
@@ -21,6 +20,9 @@ from .library import PYTHON_NUMBERS, Traced
 from .staging import Abstract
 from .staging.state import StandIn, type_of
 from .transforms import trees
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)

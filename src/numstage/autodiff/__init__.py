@@ -11,6 +11,16 @@ sweep is made of ordinary nodes, so a later pullback can differentiate it in tur
     arrays, elementwise, linalg     the derivative of each op
 """
 
-from .expand import differentiate
+from .. import ops
+from ..graph import Graph, walk
+from ..rewrite import Rewrite
 
-__all__ = ["differentiate"]
+_MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Checkpoint)
+
+
+def differentiate(graph: Graph, simplify: Rewrite) -> None:
+    """`simplify` runs after each sweep, so that the next has less to differentiate."""
+    if any(isinstance(node, _MARKS) for node in walk(graph.body.nodes)):
+        from .expand import expand_marks  # here, because most programs have no derivative
+
+        expand_marks(graph, simplify)

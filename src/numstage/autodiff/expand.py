@@ -28,13 +28,8 @@ from .checkpoints import find_segments
 from .shadows import clear, reshaped_with_gaps
 from .sweep import Sweep
 
-_MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Checkpoint)
 
-
-def differentiate(graph: Graph, simplify: Rewrite) -> None:
-    """`simplify` runs after each sweep, so that the next has less to differentiate."""
-    if not any(isinstance(node, _MARKS) for node in walk(graph.body.nodes)):
-        return
+def expand_marks(graph: Graph, simplify: Rewrite) -> None:
     # The rules use the library, which must not guess: sizes that agree here do so by a check.
     example, graph.facts.example = graph.facts.example, {}
     while path := next(_pullbacks(graph.body), None):

@@ -9,11 +9,12 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NamedTuple
 
 from ..graph import INT, Computed, Constant, DType, Param, Shape, Size, Type, Value, as_size, sizes
 from ..graph.sizes import Atom, Derived, Polynomial
+from ..structs import Struct
 from . import math
 from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, where
 
@@ -27,8 +28,7 @@ class Memory(NamedTuple):
     depth: int = 0  # of the scope that defines `data`
 
 
-@dataclass
-class _Scope:
+class _Scope(Struct):
     block: Block  # where its code has got to, while an inner scope is open
     cache: dict[Any, Reg] = field(default_factory=dict)
 

@@ -12,6 +12,8 @@ from functools import partial
 from types import CellType
 from typing import Any
 
+from ..structs import Frozen
+
 Closure = Callable[[], Any]
 Names = tuple[str, ...]
 
@@ -189,8 +191,7 @@ def opaque(construct: str) -> None:
     """
 
 
-@dataclass(frozen=True, slots=True)
-class For:
+class For(Frozen):
     """A comprehension's `for` clause. The first has no `iterable`: it is already evaluated."""
 
     iterable: Closure | None
@@ -198,8 +199,7 @@ class For:
     writes: Names = ()
 
 
-@dataclass(frozen=True, slots=True)
-class If:
+class If(Frozen):
     """A comprehension's `if` clause."""
 
     test: Closure

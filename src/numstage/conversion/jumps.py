@@ -20,8 +20,9 @@ branch of an `if` always jumps, the statements that follow simply move into the 
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from ..structs import Struct
 from .scopes import Scope
 from .syntax import STORE, Builder
 
@@ -32,8 +33,7 @@ RESULT = "_ns_result"
 MAX_NESTING = 16
 
 
-@dataclass(eq=False)
-class WhileLoop(ast.stmt):
+class WhileLoop(Struct, ast.stmt):
     """A loop without jumps, which also ends if `proceed` is false after a trip."""
 
     test: ast.expr
@@ -42,8 +42,7 @@ class WhileLoop(ast.stmt):
     _fields = ("test", "body", "proceed")
 
 
-@dataclass(eq=False)
-class ForLoop(ast.stmt):
+class ForLoop(Struct, ast.stmt):
     iter: ast.expr
     target: ast.expr
     body: list[ast.stmt]
@@ -51,8 +50,7 @@ class ForLoop(ast.stmt):
     _fields = ("iter", "target", "body", "proceed")
 
 
-@dataclass(eq=False)
-class OnError(ast.stmt):
+class OnError(Struct, ast.stmt):
     """Runs `handler` as an exception passes. Unlike a user's `try`, it is not opaque."""
 
     body: list[ast.stmt]
@@ -60,8 +58,7 @@ class OnError(ast.stmt):
     _fields = ("body", "handler")
 
 
-@dataclass(eq=False)
-class _Region:
+class _Region(Struct):
     flag: str
     is_tested: bool = False
 
@@ -79,8 +76,7 @@ class _Block:
         self.pending: set[int] = set()
 
 
-@dataclass
-class _Lowering:
+class _Lowering(Struct):
     regions: list[_Region] = field(default_factory=lambda: [_Region("_ns_running")])
     top: _Block = field(default_factory=_Block)
     flags: list[str] = field(default_factory=list)

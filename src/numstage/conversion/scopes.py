@@ -9,10 +9,11 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import Any
 
+from ..structs import Struct
 from .syntax import BOX_PREFIX, CHILD_FIELDS, Comprehension, Function, parameters_of
 
 
@@ -30,8 +31,7 @@ _EXPRESSION_KINDS = (Kind.COMPREHENSION, Kind.GENERATOR)
 _INLINED_KINDS = (Kind.COMPREHENSION,) if sys.version_info >= (3, 12) else ()
 
 
-@dataclass(eq=False)
-class Scope:
+class Scope(Struct):
     kind: Kind
     parent: Scope | None
     class_name: str | None

@@ -6,9 +6,10 @@ Staging writes this down, and the call entry carries it out natively.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
+from ..structs import Struct
 from .values import Param
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda self: "<unbound>"})()
@@ -69,8 +70,7 @@ class Guard(NamedTuple):
     expected: Any
 
 
-@dataclass
-class Input:
+class Input(Struct):
     """An object that is passed to the graph: an array with its sizes, a number, or a handle."""
 
     path: Path
@@ -79,14 +79,13 @@ class Input:
     is_python: bool = False
 
 
-class Recipe:
+class Recipe(Struct):
     """How to make a Python object from the values that a graph gives."""
 
     def build(self, values: Sequence[Any], made: dict[int, Any]) -> Any:
         raise NotImplementedError
 
 
-@dataclass
 class Boxed(Recipe):
     position: int
     kind: Literal["python", "scalar", "array", "object"]
@@ -96,7 +95,6 @@ class Boxed(Recipe):
         return value.item() if self.kind == "python" else value
 
 
-@dataclass
 class Literally(Recipe):
     obj: Any
 
@@ -104,7 +102,6 @@ class Literally(Recipe):
         return self.obj
 
 
-@dataclass
 class Applied(Recipe):
     """`function(*parts)`, made once however many recipes share it."""
 
@@ -121,8 +118,7 @@ def make_tuple(*items: Any) -> tuple[Any, ...]:
     return items
 
 
-@dataclass
-class Interface:
+class Interface(Struct):
     count: int  # of arguments, those passed by keyword included
     keywords: tuple[str, ...]
     steps: list[Guard | Input]  # in order, so that a parent is checked before its children

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..errors import Source
+from ..structs import Struct
 from . import sizes
 from .facts import Facts
 from .sizes import Polynomial, Size
@@ -19,28 +20,27 @@ if TYPE_CHECKING:
 NOTHING = Type(OBJECT)
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(field,))
-class Node(Value):
+class Node(Value, Struct):
     """An operation, which is also the value that it computes.
 
-    A subclass is a dataclass. Its fields that hold values, sizes, shapes or types, alone or in
-    tuples, are its operands; the others are fixed attributes.
+    The fields that hold values, sizes, shapes or types, alone or in tuples, are its operands.
+    The others are fixed attributes.
     """
 
     __match_args__: ClassVar[tuple[str, ...]]
     _operand_fields: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
-        dataclass(cls, eq=False, repr=False)
-        annotations = {f.name: f.type for f in cls.__dataclass_fields__.values()}  # type: ignore[attr-defined]
+        super().__init_subclass__()
         cls._operand_fields = tuple(
             name
-            for name, annotation in annotations.items()
-            if annotation != "DType"
-            and any(word in annotation for word in ("Value", "Size", "Shape", "Type"))
+            for name, field in cls.FIELDS.items()
+            if field.type != "DType"
+            and any(word in str(field.type) for word in ("Value", "Size", "Shape", "Type"))
         )
 
-    def __post_init__(self) -> None:
+    def __init__(self, /, *args: Any, **given: Any) -> None:
+        Struct.__init__(self, *args, **given)
         Value.__init__(self)
         self.type = self.result_type()
         self.source: Source | None = None
@@ -120,15 +120,13 @@ class Node(Value):
         return twin
 
 
-@dataclass(eq=False)
-class Region:
+class Region(Struct):
     params: list[Param] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
 
 
-@dataclass(eq=False)
-class Graph:
+class Graph(Struct):
     body: Region
     facts: Facts
     array_results: frozenset[int] = frozenset()  # the positions of those that are not scalars

@@ -106,7 +106,7 @@ class _Printer:
 
     def operands(self, node: Any) -> Iterator[str]:
         """An optional field is shown by its name, and only if it is set."""
-        for field in dataclasses.fields(node):
+        for field in node.FIELDS.values():
             x = getattr(node, field.name)
             if field.default is not dataclasses.MISSING:
                 if x != field.default:

@@ -2,32 +2,24 @@
 
 A function here takes what its namesake takes, with `Traced` values in place of any of the arrays
 and numbers, and records nodes in the current graph. Importing a module registers its functions.
+Those that few programs use are left for `registry` to import.
 """
 
 from . import (  # noqa: F401
     builtins,
-    complex_maths,
     contractions,
     creation,
     elementwise,
-    fft,
     folds,
-    grids,
-    histograms,
     indexing,
     integers,
     joins,
     linalg,
     maths,
     numbers,
-    quantiles,
-    rearranging,
     reductions,
-    sets,
+    selecting,
     shapes,
-    signals,
-    sorting,
-    special,
     statistics,
     ufuncs,
 )

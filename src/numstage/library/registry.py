@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +19,11 @@ from .traced import FUNCTIONS, Kind, Traced
 F = TypeVar("F", bound=Callable[..., Any])
 _ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {}
 _AWAITED: dict[tuple[str, str], Callable[..., Any]] = {}  # by the module and name of the original
+# Imported in this order, when a function is sought that the other modules do not have.
+_SELDOM_USED = (
+    *("rearranging", "sorting", "signals", "grids", "quantiles", "sets", "histograms"),
+    *("complex_maths", "special", "fft"),
+)
 
 
 def implements(*originals: Any) -> Callable[[F], F]:
@@ -46,6 +52,15 @@ def _register_imported() -> None:
             FUNCTIONS[original] = _AWAITED.pop((module, name))
 
 
+def _seek(function: Any = None) -> None:
+    """Register functions until this one is among them, or else all that there are."""
+    for module in _SELDOM_USED:
+        if function in FUNCTIONS:
+            return
+        importlib.import_module(f".{module}", __package__)
+    _register_imported()
+
+
 def provides(name: str) -> Callable[[F], F]:
     """Register the getter of an array attribute."""
 
@@ -57,7 +72,7 @@ def provides(name: str) -> Callable[[F], F]:
 
 
 def is_implemented(function: Any) -> bool:
-    _register_imported()
+    """Of the modules imported so far. The others have only plain functions, none the user's."""
     try:
         return function in FUNCTIONS or isinstance(function, np.ufunc)
     except TypeError:
@@ -66,7 +81,7 @@ def is_implemented(function: Any) -> bool:
 
 def catalogue() -> dict[Any, str]:
     """Each original that has a native form, or name of an attribute, and how users spell it."""
-    _register_imported()
+    _seek()
     originals = [x for x in FUNCTIONS if not isinstance(x, str) and x is not np.ufunc]
     return {x: _spelling(x) for x in originals} | {x: f"ndarray.{x}" for x in _ATTRIBUTES}
 
@@ -106,8 +121,7 @@ class Method(functools.partial[Any]):
 def call(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     """Stage a call. An error is passed on only if the real function raises it too: otherwise it
     is ours, an argument that we do not know perhaps, and must not pass for the user's."""
-    if function not in FUNCTIONS:
-        _register_imported()
+    _seek(function)
     try:
         if function in FUNCTIONS:
             return FUNCTIONS[function](*args, **keywords)

@@ -13,13 +13,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 from .. import ops
 from ..graph import Editor, Graph, Node, Region, Value, emit, values_in
 from ..ops import Index
 from ..rewrite import Aliases
 from ..rewrite.columns import BY_COLUMNS, BY_ROWS, Grains
+from ..structs import Struct
 
 _CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
 _LARGEST_KERNEL = 300  # operations; compile time and register pressure grow past it
@@ -67,8 +67,7 @@ class _Uses:
                     self.every_trip.add(x)
 
 
-@dataclass
-class _Unstored:
+class _Unstored(Struct):
     cost: int
     depth: int
     reads: frozenset[Value]  # references

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,8 @@ def _overflows(operation: Callable[[int, int], int]) -> Callable[..., Any]:
 
 
 def _fma(a: Any, b: Any, c: Any) -> Any:
+    from fractions import Fraction  # here, because it is slow to import and seldom needed
+
     rounded_twice = a * b + c
     if not np.isfinite(rounded_twice) or rounded_twice == 0:
         return rounded_twice

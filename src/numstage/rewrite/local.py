@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -151,7 +150,7 @@ class LocalRule:
         for node in made:
             if failure := getattr(node, "failure", None):
                 message = f"{failure.message}, in nodes that the rewrite {self.__name__} made"
-                node.update(failure=replace(failure, message=message))
+                node.update(failure=failure.replace(message=message))
         written = {root(x) for node in made for x in node.writes()}
         if not written <= {x for node in made for x in node.outputs}:
             raise ValueError(f"the rewrite {self.__name__} writes to one of its inputs")

@@ -19,7 +19,7 @@ from .. import library
 from ..graph.interface import MISSING
 from ..library import Series, Traced, number, numbers
 from ..library.operands import refuse_unless
-from . import callbacks, draws, iterators, prelude, recursion
+from . import callbacks, iterators, prelude, recursion
 from .attributes import Super, get_attribute, get_attribute_or, set_attribute, set_own_attribute
 from .constants import is_constant, real
 from .containers import Dict, Set, plain_key
@@ -35,8 +35,6 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     reversed: iterators.backwards,
     map: iterators.mapped,
     iter: iterators.iterate,
-    np.random.default_rng: draws.default_rng,
-    np.random.seed: draws.seed,
     np.ndindex: iterators.ndindex,
     slice: slice,
     type: type_of,

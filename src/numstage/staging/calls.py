@@ -197,7 +197,8 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
     """Call a function that is not the user's Python."""
     operands = (*args, *keywords.values())
     # A built-in passes on what is in its containers, and may care which container it is.
-    is_built_in = function in BUILTINS or function in PRELUDE or function in _OPERATORS
+    ours = BUILTINS.get(function) or draws.own_version(function)
+    is_built_in = ours or function in PRELUDE or function in _OPERATORS
     shallow = [x for x in operands if isinstance(x, Either)] if is_built_in else operands
     if function in (zip, enumerate, reversed, map, iter):  # An iterator could not leave a branch.
         shallow = [x for x in shallow if not is_choice_of_sequences(x)]
@@ -211,8 +212,8 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
         return staged(function(*real(args), **{key: real(x) for key, x in keywords.items()}))
     if function in PRELUDE:
         return call(_taking(PRELUDE[function], args, keywords), args, keywords)
-    if function in BUILTINS:
-        return _taking(BUILTINS[function], args, keywords)(*args, **keywords)
+    if ours:
+        return _taking(ours, args, keywords)(*args, **keywords)
     if function in _STRING_METHODS:
         parts = tuple(BUILTINS[list](x) if isinstance(x, OneShot) else x for x in args)
         return text(_apply, function, parts, tuple(keywords.items()))

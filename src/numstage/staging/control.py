@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from .. import ops
@@ -27,6 +27,7 @@ from ..graph import (
 )
 from ..graph.interface import MISSING
 from ..library import Unreachable
+from ..structs import Struct
 from . import exceptions
 from .forms import (
     Array,
@@ -48,8 +49,7 @@ from .storage import Items, Storage
 MOST_ATTEMPTS = 6  # Types settle in two or three, so by now one is growing without end.
 
 
-@dataclass
-class Attempt:
+class Attempt(Struct):
     region: Region
     result: Any
     changes: dict[Slot, Any]
@@ -59,8 +59,7 @@ class Attempt:
         return self.changes.get(slot, slot.value)
 
 
-@dataclass
-class Memory:
+class Memory(Struct):
     """What a loop learnt about its state while an outer loop made its previous attempt.
 
     Starting from there keeps the staging of nested loops from being exponential.

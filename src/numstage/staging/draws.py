@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,8 +41,33 @@ from .state import Mutable, forced, now, stager, takes
 
 Draw = Callable[[], Value]
 
-LEGACY: Any = np.random.mtrand._rand  # the generator behind `np.random.rand` and its like
 _FLAG = np.dtype(np.intc)
+
+
+def _is_loaded() -> bool:
+    """NumPy imports `np.random` on first use. Until then, the user has nothing of it."""
+    return "numpy.random" in sys.modules
+
+
+def global_source() -> Any:
+    """The generator behind `np.random.rand` and its like."""
+    return np.random.mtrand._rand
+
+
+def is_source(cls: type) -> bool:
+    return _is_loaded() and cls in (np.random.Generator, np.random.RandomState)
+
+
+def is_function(obj: Any) -> bool:
+    """Whether this has the type that Cython gives to the functions of `np.random`."""
+    return _is_loaded() and isinstance(obj, type(np.random.default_rng))
+
+
+def own_version(function: Any) -> Callable[..., Any] | None:
+    if not _is_loaded():
+        return None
+    ours: dict[Any, Callable[..., Any]] = {np.random.default_rng: default_rng, np.random.seed: seed}
+    return ours.get(function)
 
 
 class RandomSource(Mutable):

@@ -15,7 +15,6 @@ from __future__ import annotations
 import enum
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -41,6 +40,7 @@ from ..graph import (
 from ..graph.interface import MISSING
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, trace
 from ..library.operands import DTYPES, LONGEST, as_dtype, promoted, refuse_unless
+from ..structs import Frozen
 from .markers import Intrinsic, Wrapper
 from .state import Compound, Either, Lazy, Lost, Mutable, Scope, Slot, forced, held_by
 from .storage import Items, Shared, Storage
@@ -49,7 +49,7 @@ from .storage import Items, Shared, Storage
 Supply = Callable[[Type, int | None], Value]
 
 
-class Form:
+class Form(Frozen):
     def join(self, other: Any, in_loop: bool) -> Form | None:
         """The form of both, for another of this class, or None if they are too unlike."""
         return self if self == other else None
@@ -93,7 +93,6 @@ def is_number(x: Any) -> bool:
     return type(x) in PYTHON_NUMBERS or (isinstance(x, np.generic) and x.dtype in DTYPES)
 
 
-@dataclass(frozen=True, eq=False)
 class Same(Form):
     """One object, or one constant, on every path."""
 
@@ -149,7 +148,6 @@ def _is_timeless(x: Any) -> bool:
     )
 
 
-@dataclass(frozen=True)
 class Unusable(Form):
     """Something that cannot leave the region that made it. It is an error only to use it."""
 
@@ -160,7 +158,6 @@ class Unusable(Form):
 LOST = Lost()
 
 
-@dataclass(frozen=True)
 class Scalar(Form):
     kind: Kind
     dtype: DType
@@ -185,7 +182,6 @@ class Scalar(Form):
         return Traced(supply(Type(self.dtype), None), self.kind)
 
 
-@dataclass(frozen=True)
 class Array(Form):
     dtype: DType
     shape: tuple[Size | None, ...]  # None where the paths differ
@@ -207,7 +203,7 @@ class Array(Form):
 
     def leaving(self, scope: Scope) -> Form:
         kept = (None if n is None or scope.made(sizes.symbols(n)) else n for n in self.shape)
-        return replace(self, shape=tuple(kept))
+        return self.replace(shape=tuple(kept))
 
     def flatten(self, x: Traced) -> list[Value]:
         return [*(from_size(n) for n, known in zip(x.sizes, self.shape) if known is None), x.value]
@@ -217,7 +213,6 @@ class Array(Form):
         return Traced(supply(Type(self.dtype, shape), None), Kind.ARRAY, self.layout)
 
 
-@dataclass(frozen=True)
 class Parts(Form):
     """A tuple, a slice, a `Compound`, or a dict with these keys."""
 
@@ -228,7 +223,7 @@ class Parts(Form):
     def join(self, other: Parts, in_loop: bool) -> Form | None:
         if (self.cls, len(self.forms), self.keys) == (other.cls, len(other.forms), other.keys):
             forms = tuple(join(a, b, in_loop) for a, b in zip(self.forms, other.forms))
-            return replace(self, forms=forms)
+            return self.replace(forms=forms)
         return (
             self.general().join(other.general(), in_loop)
             if self.cls is other.cls is Items
@@ -239,7 +234,7 @@ class Parts(Form):
         return Growing(join_all(self.forms)) if self.cls is Items else self
 
     def leaving(self, scope: Scope) -> Form:
-        return replace(self, forms=tuple(form.leaving(scope) for form in self.forms))
+        return self.replace(forms=tuple(form.leaving(scope) for form in self.forms))
 
     def flatten(self, x: Any) -> list[Value]:
         return [v for form, part in zip(self.forms, _parts(x)) for v in flatten(form, part)]
@@ -265,7 +260,6 @@ def _parts(x: Any) -> Sequence[Any]:
     )
 
 
-@dataclass(frozen=True)
 class Fresh(Form):
     """A list, dict or instance that each path makes for itself."""
 
@@ -285,7 +279,7 @@ class Fresh(Form):
         return Fresh(self.cls, self.python_type, contents, is_copy, origins, has_identity)
 
     def leaving(self, scope: Scope) -> Form:
-        return replace(self, contents=self.contents.leaving(scope))
+        return self.replace(contents=self.contents.leaving(scope))
 
     def flatten(self, x: Mutable) -> list[Value]:
         identity = [x.identity or constant(0)] if self.has_identity else []
@@ -321,7 +315,6 @@ def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
             pending += held_by(x)
 
 
-@dataclass(frozen=True)
 class Growing(Form):
     item: Form | None
 
@@ -340,7 +333,6 @@ class Growing(Form):
         return Storage(self.item, length, _columns(self.item, supply))
 
 
-@dataclass(frozen=True)
 class InMemory(Form):
     """The contents of a list that several names may change."""
 
@@ -363,13 +355,12 @@ def frozen(form: Form) -> Form:
     """The form for an item of a growing list, where a change to the item would be lost."""
     match form:
         case Fresh():
-            return replace(form, contents=frozen(form.contents), is_copy=True)
+            return form.replace(contents=frozen(form.contents), is_copy=True)
         case Parts() | OneOf():
-            return replace(form, forms=tuple(map(frozen, form.forms)))
+            return form.replace(forms=tuple(map(frozen, form.forms)))
     return form
 
 
-@dataclass(frozen=True)
 class OneOf(Form):
     forms: tuple[Form, ...]
 

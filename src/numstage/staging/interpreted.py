@@ -21,7 +21,7 @@ from ..graph import current
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced
 from ..library.operands import checked_dtype
 from . import callbacks
-from .draws import LEGACY, RandomSource
+from .draws import RandomSource, global_source
 from .forms import Array, Form, Fresh, Parts, Same, Scalar
 from .lists import List
 from .state import StandIn, refuse
@@ -138,12 +138,13 @@ def _trial(
 @contextmanager
 def _stream_kept() -> Iterator[None]:
     """Some functions draw from `np.random`, and a trial must leave it where it was."""
-    before = LEGACY.get_state(legacy=False)
+    source = global_source()
+    before = source.get_state(legacy=False)
     try:
         yield
     finally:
-        if pickle.dumps(LEGACY.get_state(legacy=False)) != pickle.dumps(before):
-            LEGACY.set_state(before)
+        if pickle.dumps(source.get_state(legacy=False)) != pickle.dumps(before):
+            source.set_state(before)
 
 
 def _refuse_views(

@@ -6,7 +6,6 @@ import enum
 import functools
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -213,7 +212,7 @@ class List(Container, Series):
         else:
             stored = self._stored(item)
             stored.put(state.length, item)
-            state = replace(stored, length=state.length + 1)
+            state = stored.replace(length=state.length + 1)
         self._change(state, "append", item)
 
     def extend(self, items: Any) -> None:
@@ -229,7 +228,7 @@ class List(Container, Series):
             stored = self._stored()
             last = stored.length - 1
             ops.loop(at, last, lambda i: stored.put(i, stored.get(i + 1)))
-            state = replace(stored, length=sizes.maximum(last, 0))
+            state = stored.replace(length=sizes.maximum(last, 0))
         self._change(state, "pop", index)
         return item
 
@@ -291,11 +290,11 @@ def _anywhere(form: Form) -> Form:
     """A form that admits the same items but names no graph value, so it outlives the graph."""
     match form.general() if isinstance(form, Same) else form:
         case Array(shape=shape) as array:
-            return replace(array, shape=(None,) * len(shape))
+            return array.replace(shape=(None,) * len(shape))
         case Parts(forms=forms) | OneOf(forms=forms) as whole:
-            return replace(whole, forms=tuple(map(_anywhere, forms)))
+            return whole.replace(forms=tuple(map(_anywhere, forms)))
         case Fresh(contents=contents) as fresh:
-            return replace(fresh, contents=_anywhere(contents))
+            return fresh.replace(contents=_anywhere(contents))
         case Growing(item) if item:
             return Growing(_anywhere(item))
         case Same(obj) if not (obj is None or isinstance(obj, (str, enum.Enum))):

@@ -11,7 +11,7 @@ import inspect
 import itertools
 import types
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,10 @@ from ..graph import INT, OBJECT, Argument, Builder, Param, Type, Value, as_size,
 from ..graph.interface import MISSING, SMALL, Guard, Input, Path
 from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, is_implemented
 from ..library.operands import DTYPES, LONGEST, checked_dtype
+from ..structs import Struct
+from . import draws
 from .containers import MOST_UNROLLED, Dict, Set
-from .draws import LEGACY, RandomSource
+from .draws import RandomSource
 from .forms import Scalar
 from .lists import List, Unopened
 from .markers import Abstract, Intrinsic, Wrapper
@@ -36,13 +38,12 @@ _IMMUTABLE = (
     *(type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type(np.sum)),
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.NoneType, types.EllipsisType),
     *(np.ufunc, enum.Enum, Wrapper, property, np.finfo, np.iinfo, types.NotImplementedType),
-    *(Intrinsic, types.UnionType, type(np.random.default_rng), type(np.s_)),
+    *(Intrinsic, types.UnionType, type(np.s_)),
 )
 _COMPARABLE = (str, bytes, range, frozenset, np.dtype)
 
 
-@dataclass
-class History:
+class History(Struct):
     """The captured numbers of earlier stagings. One that has changed is passed from then on."""
 
     numbers: dict[Path, Any] = field(default_factory=dict)
@@ -139,9 +140,13 @@ class Outside:
             return self._abstract(obj, path)
         if cls is types.FunctionType and path.is_from_argument and "<" in obj.__qualname__:
             return self._mutable(obj, path)  # It may be made anew for each call.
-        if cls is types.MethodType and obj.__self__ is LEGACY and not path.is_from_argument:
+        if (
+            cls is types.MethodType
+            and _is_global_source(obj.__self__)
+            and not path.is_from_argument
+        ):
             self.guard(path, "is", obj)
-            return Bound(obj.__func__, self.constant(LEGACY))
+            return Bound(obj.__func__, self.constant(obj.__self__))
         if cls is types.BuiltinFunctionType and type(obj.__self__) in (np.ndarray, list, dict):
             self.guard(path, "type", cls)
             method = getattr(type(obj.__self__), self.attribute(obj, path, "__name__"))
@@ -153,6 +158,7 @@ class Outside:
             obj is MISSING
             or is_implemented(obj)
             or is_subscriptable(obj)
+            or draws.is_function(obj)
             or isinstance(obj, _IMMUTABLE)
         ):
             owner = getattr(obj, "__self__", None) if cls is types.BuiltinFunctionType else None
@@ -295,7 +301,7 @@ class Outside:
         elif cls is dict and all(map(_is_plain_key, obj)):
             self._keys(obj, path)
             found = Dict({key: self.later(obj[key], path.entry(key)) for key in obj}, handle)
-        elif cls in (np.random.Generator, np.random.RandomState):
+        elif draws.is_source(cls):
             found = RandomSource(cls, handle, obj, path)
         elif is_plain_class(cls):
             found = Instance(cls, (obj, path), handle)
@@ -342,6 +348,10 @@ class Outside:
 def is_subscriptable(obj: Any) -> bool:
     """Whether this is `np.mgrid` or one of its kind."""
     return any(obj is x for x in (np.mgrid, np.ogrid, np.r_, np.c_))
+
+
+def _is_global_source(obj: Any) -> bool:
+    return draws.is_source(type(obj)) and obj is draws.global_source()
 
 
 def _are_strings(keys: Any) -> bool:

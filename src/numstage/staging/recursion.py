@@ -11,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FrameType
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..graph import OBJECT, Param, Region, Type, Value, current, emit
 from ..graph.interface import Path
 from ..library import Unreachable
 from ..library.operands import require
+from ..structs import Struct
 from .control import MOST_ATTEMPTS
 from .forms import Form, describe, flatten, frozen, join, mark_shared
 from .state import Scope, Slot, stager
@@ -30,8 +31,7 @@ MOST_NESTED_CALLS = 100
 Call = tuple[Sequence[Any], Mapping[str, Any]]
 
 
-@dataclass
-class _Activation:
+class _Activation(Struct):
     function: Any
     scope: Scope
     caller: _Activation | None
@@ -98,8 +98,7 @@ def _run(activation: _Activation, function: Callable[..., Any], call: Call) -> A
         active.frames.pop()
 
 
-@dataclass
-class _Recursion:
+class _Recursion(Struct):
     """What goes in is the depth, the arguments and the state; what comes out, result and state."""
 
     activation: _Activation

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from types import FrameType, FunctionType
 from typing import Any
@@ -35,6 +35,7 @@ from ..graph import (
 from ..graph.interface import Interface, Literally, Path, Recipe
 from ..library import Unreachable
 from ..library.operands import LONGEST
+from ..structs import Struct
 from . import (
     builtins,
     callbacks,
@@ -56,12 +57,11 @@ from .outside import History, Outside
 from .state import Mutable, Scope, Slot, StartOver, stager, staging
 from .storage import Shared
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), "<frozen")
+_LIBRARIES = (os.path.dirname(os.__file__), "<frozen")
 _MOST_STARTS = 64  # Each list that is shared or read late asks for one or two.
 
 
-@dataclass
-class Lessons:
+class Lessons(Struct):
     """What staging has to know before it can learn it, and so starts over for."""
 
     shared: dict[Hashable, Form | None] = field(default_factory=dict)  # see `storage.Shared`
@@ -69,8 +69,7 @@ class Lessons:
     identified: set[Hashable] = field(default_factory=set)  # see `Stager.identify`
 
 
-@dataclass
-class Staged:
+class Staged(Struct):
     graph: Graph
     interface: Interface
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from .. import ops
 from ..graph import INT, Size, Type, Value, as_size, emit, from_size
 from ..library.operands import LONGEST
+from ..structs import Frozen
 
 if TYPE_CHECKING:
     from .forms import Form
@@ -17,8 +17,7 @@ class Items(tuple[Any, ...]):
     """The contents of a list whose length is known."""
 
 
-@dataclass(frozen=True)
-class Storage:
+class Storage(Frozen):
     """The contents of a list that grows at run time: one graph list for each value of an item."""
 
     form: Form | None  # None until there is an item
@@ -59,8 +58,7 @@ class Storage:
         return self.form.make(supply)
 
 
-@dataclass(frozen=True)
-class Shared:
+class Shared(Frozen):
     """Storage whose length is in memory too, so that every copy of it sees every change.
 
     The rows of a table need this: which row `table[i]` is, and who else has it, is not known

@@ -11,17 +11,16 @@ For example:
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Self
 
+from ...structs import Frozen, Struct
 from ..llvm import I64, Code, DType, Operand, Reg, type_text
 
 WORD_BYTES = 8
 LINE_BYTES = 64
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Frozen):
     """One word of memory. In a `shared` one, `get` acquires and `set` releases."""
 
     address: Reg
@@ -51,8 +50,7 @@ class Cell:
         return code.emit(text, self.dtype)
 
 
-@dataclass
-class Field:
+class Field(Struct):
     """The next `words` of a record. `new_line` keeps what follows out of the last cache line."""
 
     dtype: DType = I64

@@ -7,8 +7,7 @@ where they compute and store the same bits a second time.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from ...structs import Frozen
 from ..llvm import I64, PTR, DType, Module, Reg, intrinsic, where
 from .records import Field, Record
 
@@ -37,8 +36,7 @@ def lanes_of(dtype: DType) -> int:
     return VECTOR_BYTES // dtype.itemsize
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(Frozen):
     """A function `(product, row, column, panel)` that computes C from that corner.
 
     It reads B as whole vectors, from `panel` if that is not null. Those need n to be at least one
