@@ -63,3 +63,20 @@ def test_enumerating_the_array_of_a_list_that_may_be_empty():
 
     fast, x = ns.jit(run), np.sin(np.arange(60.0)).reshape(30, 2)
     assert (fast(x), fast(-abs(x))) == (run(x), 0)
+
+
+@pytest.mark.parametrize("n", [8, 20_000])
+def test_an_error_is_not_hidden_by_a_later_trip_that_never_ends(n):
+    def halvings(x, table):
+        out = np.zeros(len(x))
+        for i in range(len(x)):
+            y, k = x[i], 0
+            while y > 1:
+                y, k = y / 2, k + 1
+            out[i] = table[k]
+        return out
+
+    x = np.full(n, np.inf)
+    x[:2] = 4, 1000
+    with pytest.raises(IndexError, match="index 10 "):
+        ns.jit(halvings)(x, np.arange(5.0))

@@ -10,6 +10,7 @@ from __future__ import annotations
 from .. import ops
 from ..graph import Editor, Graph, Node, Value, emit, sizes, values_in, walk
 from ..rewrite import Aliases
+from . import sums
 
 
 def collapse_nests(graph: Graph) -> None:
@@ -32,14 +33,12 @@ class _Collapser(Editor):
         if not (isinstance(inner, ops.Loop) and _is_whole(outer) and _is_whole(inner)):
             return None
         moving: set[Value] = {outer.index, inner.index, *outer.state}
-        if outer.keeps_rows or not (moving.isdisjoint(inner.uses) and _folds_on(outer, inner)):
+        if not (moving.isdisjoint(inner.uses) and _folds_on(outer, inner)):
             return None
         for node in walk(inner.body.nodes):
             if not isinstance(node, ops.Map | ops.Load | ops.Store | ops.Loop):
                 return None
-            if outer.keeps_rows or not (
-                moving.isdisjoint(node.uses) or self._walks(node, outer, inner, moving)
-            ):
+            if not (moving.isdisjoint(node.uses) or self._walks(node, outer, inner, moving)):
                 return None
         return inner
 
@@ -91,11 +90,12 @@ def _axis(node: ops.Load | ops.Store, outer: ops.Loop, inner: ops.Loop) -> int |
 
 
 def _folds_on(outer: ops.Loop, inner: ops.Loop) -> bool:
-    """Whether all that the outer loop adds is to fold each result of the inner one."""
+    """Whether the outer loop only folds each result of the inner one, and may in any order."""
     folding = outer.body.nodes[1:]
     return (
         len(folding) == len(outer.state) == len(inner.state)
         and None not in outer.folds + inner.folds
+        and not sums.required_lanes(outer)
         and all(
             isinstance(node, ops.Map)
             and node is following

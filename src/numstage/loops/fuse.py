@@ -118,7 +118,6 @@ class _Fuser:
         footprint, needs = self.summary(a)
         footprint.absorb(Footprint([b]))
         self._summaries[a] = footprint, needs | self.summary(b)[1]
-        a.update(keeps_rows=a.keeps_rows or b.keeps_rows)
         a.body.params += b.state
         a.body.nodes += b.body.nodes
         a.body.results += b.following

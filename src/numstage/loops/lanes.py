@@ -75,4 +75,17 @@ def can_use_lanes(loop: ops.Loop) -> bool:
         if node.regions and not all(x.type.is_scalar for x in node.outputs):
             return False
     # Lanes meet their checks out of order, which shows only if they raise different things.
-    return len(failures) <= 1
+    return len(failures) <= 1 and not (failures and _may_wait_to_fail(loop.body.nodes))
+
+
+def _may_wait_to_fail(nodes: list[Node]) -> bool:
+    """Whether one lane may be kept from a check by another, whose loop never ends."""
+
+    def checks(nodes: list[Node]) -> int:
+        return sum(node.is_ordered for node in walk(nodes))
+
+    return any(
+        isinstance(inner, ops.Loop) and inner.stop is None and checks(nodes[k:]) > checks([inner])
+        for k, node in enumerate(nodes)
+        for inner in walk([node])
+    )

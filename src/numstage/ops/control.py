@@ -94,7 +94,6 @@ class Loop(Control):
     # may come in any order. A sum of floats has one order, which `loops.sums` spells out.
     folds: tuple[str | None, ...] = ()
     is_library: bool = False  # made from an operation on whole arrays, not by the user
-    keeps_rows: bool = False  # it may not become one loop with the loop inside it
     lanes: int = 1  # how many trips run at once in vector registers
     work: Size | None = None  # for a loop that may run on threads, what it costs in all
     obstacle: str = ""  # why its trips must run in order, for the report

@@ -18,7 +18,6 @@ from ..graph import (
     Value,
     as_size,
     constant,
-    current,
     from_size,
     sizes,
 )
@@ -51,7 +50,7 @@ class Reduce(ArrayOp):
     function: str
     x: Value
     axes: tuple[int, ...]
-    by_rows: bool = False  # even where its rows turn out to lie end to end
+    joined: int = 1  # how many of the last axes count as one, which decides the order of a sum
 
     def result_type(self) -> Type:
         kept = (n for axis, n in enumerate(self.x.shape) if axis not in self.axes)
@@ -68,25 +67,35 @@ class Reduce(ArrayOp):
                 picks = (folded if axis in self.axes else kept for axis in range(self.x.ndim))
                 return at(self.x, tuple(map(next, picks)))
 
+            together = axes if len(axes) <= self.joined else axes[:1]
+            lengths = [self.x.shape[axis] for axis in together]
+
             def trip(i: Size, total: Value) -> Sequence[Value]:
-                return [apply(self.function, total, fold(axes[1:], (*inner, i)))]
+                term = fold(axes[len(together) :], (*inner, *_unravelled(i, lengths)))
+                return [apply(self.function, total, term)]
 
             # Only the last axis, which is contiguous, is spread over lanes. Along another, lanes
             # are better spent on neighbouring results.
-            is_last = axes[0] == self.x.ndim - 1
+            is_last = together[-1] == self.x.ndim - 1
             is_rounded = self.function == "add" and self.dtype.kind in "fc"
             how = "add in order" if is_rounded and not is_last else self.function
             start = identity(self.function, self.dtype)
             ordered = self.function in _ORDERED and self.dtype.kind in "fc"
-            (total,) = loop(0, self.x.shape[axes[0]], trip, [start], (None if ordered else how,))
-            current().region.nodes[-1].update(keeps_rows=self.by_rows and is_rounded)
-            return total
+            return loop(0, sizes.product(lengths), trip, [start], (None if ordered else how,))[0]
 
         return fold(self.axes, ())
 
     @property
     def cost(self) -> int:
         return _COST
+
+
+def _unravelled(position: Size, lengths: Sequence[Size]) -> Index:
+    """The index of a position in C order. Its divisions cancel in a contiguous array's address."""
+    if len(lengths) == 1:
+        return (position,)
+    row = sizes.quotient(position, lengths[-1])
+    return (*_unravelled(row, lengths[:-1]), position - row * lengths[-1])
 
 
 # In another order these overflow elsewhere or round differently, and gain too little by it.

@@ -22,42 +22,33 @@ from ..graph import (
     emit,
     from_size,
     sizes,
-    walk,
 )
 from ..graph.sizes import Polynomial
+from .orders import deciding_extents, join_rows
 
 
 def specialise(
     graph: Graph, example: Mapping[Value, int], fixed: Iterable[Value], guess: bool
 ) -> None:
     """`graph.facts.guards` then holds what a call must satisfy, besides the guards of staging."""
-    _fix_the_order_of_sums(graph)
+    join_rows(graph)
+    general = {n: graph.facts.simplify(graph.facts.resolve(n)) for n in deciding_extents(graph)}
     facts = graph.facts
     facts.example, facts.guards = dict(example), []
     for symbol in fixed:
         facts.specialise(symbol.as_polynomial)
-    _Specialiser(graph, guess).run()
-
-
-def _fix_the_order_of_sums(graph: Graph) -> None:
-    """A slice of each row may be the whole row in one variant, which must add as the others do."""
-    sliced: set[Value] = set()
-    for node in walk(graph.body.nodes):
-        if isinstance(node, ops.View):
-            if node.base in sliced or not set(node.shape[1:]) <= {1, *node.base.shape}:
-                sliced.add(node)
-        elif isinstance(node, ops.Map) and not sliced.isdisjoint(node.inputs):
-            sliced.add(node)
-        elif isinstance(node, ops.Reduce) and node.x in sliced and node.axes[1:]:
-            node.update(by_rows=True)
+    _Specialiser(graph, _Simplification(facts, guess, general)).run()
 
 
 class _Simplification(Substitution):
-    """Also simplifies every size, the same way wherever it occurs."""
+    """Also simplifies every size, the same way wherever it occurs.
 
-    def __init__(self, facts: Facts, guess: bool) -> None:
+    A size in `general` that would become one takes its form from there instead.
+    """
+
+    def __init__(self, facts: Facts, guess: bool, general: Mapping[Size, Size]) -> None:
         super().__init__()
-        self.facts, self.guess = facts, guess
+        self.facts, self.guess, self.general = facts, guess, general
         self._simplified: dict[Size, Size] = {}
 
     def affects(self, values: frozenset[Value]) -> bool:
@@ -68,7 +59,11 @@ class _Simplification(Substitution):
             # The result stands wherever the size does, so it may not lean on this branch's test.
             with self.facts.anywhere():
                 resolved = self.facts.resolve(super().size(size))
-                self._simplified[size] = self.facts.simplify(resolved, self.guess)
+                found = self.facts.simplify(resolved, self.guess)
+            if found == 1:
+                found = self.general.get(size, 1)
+                found = found if isinstance(found, int) else super().size(found)
+            self._simplified[size] = found
         return self._simplified[size]
 
     def __call__(self, operand: Any) -> Any:
@@ -82,9 +77,9 @@ class _Simplification(Substitution):
 
 
 class _Specialiser(Editor):
-    def __init__(self, graph: Graph, guess: bool) -> None:
+    def __init__(self, graph: Graph, change: _Simplification) -> None:
         super().__init__(graph)
-        self.change, self.guess = _Simplification(graph.facts, guess), guess
+        self.change, self.guess = change, change.guess
         self.in_loop = False
         for k, param in enumerate(graph.body.params):
             if param.shape:

@@ -158,7 +158,7 @@ class _SumOfExp(NamedTuple):
         peak = emit(Reduce("maximum", self.x, self.total.axes))
         finite = emit(ops.Stop(apply("where", apply("isfinite", peak), peak, 0)))
         powers = apply("exp", apply("subtract", self.x, self.spread(finite)))
-        return finite, powers, emit(Reduce("add", powers, self.total.axes))
+        return finite, powers, emit(Reduce("add", powers, self.total.axes, self.total.joined))
 
 
 @rule(np.log)
