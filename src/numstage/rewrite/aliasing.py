@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .. import ops
 from ..graph import Argument, Graph, Node, Region, Shape, Value, sizes, walk
+from .partition import Partition
 
 ARGUMENTS = "the arguments"  # one origin for them all, where they may overlap
 
@@ -56,7 +57,7 @@ class Aliases:
         self.flows: dict[Value, Flow] = {}
         self.order: dict[Value, int] = {}  # of definition
         self.listed: dict[object, list[Value]] = defaultdict(list)  # by family of lists
-        self._families: dict[object, object] = {}
+        self._families = Partition[object]()  # of the values that may be the same list
         self.shared: list[Value] = []  # with the interpreter, which may write or keep them
         self._puts: list[ops.Put] = []
         self._origins: dict[Value, frozenset[object]] = {}
@@ -67,9 +68,9 @@ class Aliases:
         self._survey(graph.body)
         for x, flow in self.flows.items():
             for source in flow.sources if x.type.nesting else ():
-                self._relate(x, source)
+                self._families.join(x, source)
         for put in self._puts:
-            self.listed[self._family(put.items)].append(put.item)
+            self.listed[self._families.find(put.items)].append(put.item)
 
     def _survey(self, region: Region) -> None:
         self._define(region.params)
@@ -92,19 +93,7 @@ class Aliases:
     def _note_item(self, x: Value) -> None:
         """A list that has been in another may be any such list of its type."""
         if x.type.nesting:
-            self._relate(x, (x.dtype, x.ndim, x.type.nesting))
-
-    def _relate(self, a: object, b: object) -> None:
-        a, b = self._family(a), self._family(b)
-        if a != b:
-            self._families[a] = b
-
-    def _family(self, items: object) -> object:
-        """One name for all the values that may be the same list."""
-        while items in self._families:
-            parent = self._families[items]
-            self._families[items] = items = self._families.get(parent, parent)
-        return items
+            self._families.join(x, (x.dtype, x.ndim, x.type.nesting))
 
     def _define(self, values: Iterable[Value]) -> None:
         self.order.update(dict.fromkeys(values, len(self.order)))
@@ -112,7 +101,7 @@ class Aliases:
     def sources(self, x: Value) -> list[Value]:
         """The values that `x` is one of, if it is only passed along."""
         if isinstance(x, ops.Get):
-            return self.listed[self._family(x.items)]
+            return self.listed[self._families.find(x.items)]
         return list(self.flows[x].sources) if x in self.flows else []
 
     def parents(self, x: Value) -> list[Value]:
@@ -123,7 +112,7 @@ class Aliases:
         """The buffers, arguments and lists that `x` may lie in, on any trip of any loop."""
         x = root(x)
         if isinstance(x, ops.Get):  # Any one item of a list stands for the rest.
-            x = self._first_taken.setdefault(self._family(x.items), x)
+            x = self._first_taken.setdefault(self._families.find(x.items), x)
         if x not in self._origins:
             found: set[object] = set()
             reached, pending = {x}, [x]

@@ -34,25 +34,26 @@ from ..graph import (
     walk,
 )
 from .aliasing import Aliases, flows
+from .partition import Partition
 
 _Views = ops.View | ops.Reshape
 
 
-class _Families:
+class _Families(Partition[Value]):
     """Arrays joined by views, control flow and lists. One reference makes them all references."""
 
     def __init__(self, graph: Graph) -> None:
-        self.parent: dict[Value, Value] = {}
+        super().__init__()
         self.writes: dict[Value, list[int]] = defaultdict(list)  # their positions, by family
         self.since: dict[Node, int] = {}  # the first position that can run after a node
         self.graph, nodes = graph, list(walk(graph.body.nodes))
         self.position = {node: position for position, node in enumerate(nodes)}
         for a, b in (link for node in nodes for link in _links(node)):
             if not isinstance(b, (Constant, Computed)):
-                self.parent[self.find(a)] = self.find(b)
+                self.join(a, b)
         arguments = [x for x in graph.body.params if isinstance(x, Argument)]
         for argument in arguments if graph.may_overlap else ():
-            self.parent[self.find(argument)] = self.find(arguments[0])
+            self.join(argument, arguments[0])
         seen: list[Value] = [x for x in arguments if not x.shape]
         seen += [graph.body.results[position] for position in graph.array_results]
         for position, node in enumerate(nodes):
@@ -66,11 +67,6 @@ class _Families:
             for target in () if isinstance(node, ops.Put) else node.writes():
                 self.writes[self.find(target)].append(position)
         self.references = {self.find(x) for x in seen} | self.writes.keys()
-
-    def find(self, x: Value) -> Value:
-        while (parent := self.parent.get(x, x)) != x:
-            self.parent[x] = x = self.parent.get(parent, parent)
-        return x
 
     def __contains__(self, x: Value) -> bool:
         return not isinstance(x, (Constant, Computed)) and self.find(x) in self.references
