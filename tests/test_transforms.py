@@ -247,24 +247,15 @@ def test_a_result_of_none_is_refused_only_on_its_path():
         slope(abs(x))
 
 
-@pytest.mark.parametrize("lay_out", [lambda a: a[0, ::2], lambda a: a.T])
-def test_a_watched_array_is_not_taken_for_dense(lay_out):
-    def f(a):
-        a.ravel()[0] = 0  # NumPy writes to a copy
-        return np.sum(a**2)
-
-    with pytest.raises(ns.StagingError, match="whether this is a view"):
-        ns.grad(f)(lay_out(np.ones((2, 6))))
-
-
 def test_no_shadow_gets_the_strides_of_an_outside_array():
     def f(v, work):
         work.reshape(3, 2)[:, 0] = v * v
         return np.sum(work**2)
 
     check_gradient(f, x, np.zeros((2, 3)))
+    np.testing.assert_allclose(ns.grad(f)(x, np.zeros(12)[::2].reshape(2, 3)), 4 * x**3)
     with pytest.raises(ns.StagingError, match="reshaped, strided"):
-        ns.grad(f)(x, np.zeros(12)[::2].reshape(2, 3))
+        ns.grad(lambda v, work: f(v, work[1:]))(x, np.zeros(18)[::2].reshape(3, 3))
 
 
 def test_the_gradient_of_a_copy_between_lines_that_may_overlap():

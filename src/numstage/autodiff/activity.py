@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from .. import ops
-from ..graph import Node, Substitution, Value, walk
+from ..graph import Graph, Node, Substitution, Value, walk
 from ..rewrite import Aliases
 from ..rewrite.aliasing import flows, root
 
@@ -26,15 +26,18 @@ def is_inexact(x: Value) -> bool:
 
 class Activity:
     def __init__(
-        self, aliases: Aliases, pullback: ops.Pullback, forward: Sequence[Node], holder: Node
+        self, graph: Graph, pullback: ops.Pullback, forward: Sequence[Node], holder: Node
     ) -> None:
         """`forward` runs from the first watch up to `holder`, which is or contains the pullback."""
-        self.level, self.aliases = pullback.level, aliases
+        self.level, self.watches = pullback.level, pullback.watches
+        # A watch shares its memory with the array that it watches, but not its cotangents.
+        self.memory, self.aliases = Aliases(graph), Aliases(graph, apart=self.watches)
         self._originals: dict[Value, Value] = {}
         nodes = list(walk(forward))
         edges = [edge for node in nodes for edge in self._edges(node)]
         varied = _reachable(pullback.watches, edges)
-        self._active = varied & _reachable(pullback.results, [(b, a) for a, b in edges])
+        self._useful = _reachable(pullback.results, [(b, a) for a, b in edges])
+        self._active = varied & self._useful
         self._travelling: set[object] = set()
         self._spread(nodes)
         self._repeatable = self._find_repeatable([*forward, holder])
@@ -78,7 +81,8 @@ class Activity:
 
     def _spread(self, nodes: list[Node]) -> None:
         """Memory that is passed along with active memory needs a shadow too, made in advance."""
-        groups = [self._origins(x) for node in nodes for x, _ in flows(node) if is_mutable(x)]
+        passed = (x for node in nodes for x, _ in flows(node) if x not in self.watches)
+        groups = [self._origins(x) for x in passed if is_mutable(x)]
         for node in nodes:
             if isinstance(node, ops.Put | ops.Get):
                 item = node.item if isinstance(node, ops.Put) else node
@@ -93,9 +97,9 @@ class Activity:
         """The reads that would give the same if they were done again at the pullback."""
         found, later = set(), frozenset[object]()
         for outer in reversed(nodes):
-            later |= self.aliases.written([outer])
+            later |= self.memory.written([outer])
             for node in walk([outer]):
-                if all(later.isdisjoint(self.aliases.origins(x)) for x in node.reads()):
+                if all(later.isdisjoint(self.memory.origins(x)) for x in node.reads()):
                     found.add(node)
         return found
 
@@ -118,6 +122,10 @@ class Activity:
     def travels(self, x: Value) -> bool:
         """Whether the shadow of this memory goes through branches, loops and lists beside it."""
         return not self._travelling.isdisjoint(self.aliases.origins(self._original(root(x))))
+
+    def affects_results(self, node: Node) -> bool:
+        """Whether a derivative would pass through this node, if its operands varied."""
+        return any(target in self._useful for _, target in self._edges(node))
 
     def is_overwritten(self, read: Node) -> bool:
         return self._original(read) not in self._repeatable

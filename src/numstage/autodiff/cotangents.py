@@ -148,7 +148,7 @@ class Cotangents:
         view = x
         while isinstance(view, ops.View):
             view = view.base
-        if isinstance(view, ops.Reshape) and not self.activity.aliases.is_contiguous(base):
+        if isinstance(view, ops.Reshape) and not self.activity.memory.is_contiguous(base):
             raise reshaped_with_gaps(view)
         return same_view(x, self._shadow_of_root)
 

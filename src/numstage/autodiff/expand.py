@@ -27,6 +27,7 @@ from .activity import Activity
 from .checkpoints import find_segments
 from .shadows import clear, reshaped_with_gaps
 from .sweep import Sweep
+from .watches import refuse_second_names
 
 
 def expand_marks(graph: Graph, simplify: Rewrite) -> None:
@@ -66,11 +67,11 @@ def _expand(graph: Graph, path: Path) -> None:
     start = region.nodes.index(pullback.since) + 1  # type: ignore[arg-type]
     stop = region.nodes.index(holder)
     nodes = region.nodes[start:stop]
-    aliases = Aliases(graph)
-    _refuse_stale_copies(region.nodes[start - 1 : stop], aliases)
     later = [region.results, [list(free_values(node)) for node in region.nodes[stop:]]]
-    segments = find_segments(nodes, later, aliases)
-    sweep = Sweep(graph, Activity(aliases, pullback, nodes, holder), pullback.watches)
+    segments = find_segments(nodes, later, Aliases(graph))
+    activity = Activity(graph, pullback, nodes, holder)
+    refuse_second_names(region, activity)
+    sweep = Sweep(graph, activity)
     reshapes = [x for x in walk(nodes) if isinstance(x, ops.Reshape) and x.type.is_reference]
     forward = sweep.forward(nodes, segments)
     with current().inside(Region()) as backward, sweep.cotangents.level((), forward):
@@ -80,8 +81,9 @@ def _expand(graph: Graph, path: Path) -> None:
         gradients = [with_shape(sweep.whole(x), x.shape) for x in pullback.watches]
         for x in sweep.travelling.outside_roots:
             clear(sweep.travelling.shadows[x])  # for the next time that this pullback runs
-    _refuse_overlap({*sweep.cotangents.outside_roots, *sweep.travelling.outside_roots}, aliases)
-    _refuse_strided_reshapes(reshapes, sweep.travelling.outside_roots, aliases)
+    roots = sweep.travelling.outside_roots
+    _refuse_overlap({*sweep.cotangents.outside_roots, *roots}, activity.aliases)
+    _refuse_strided_reshapes(reshapes, roots, activity.memory)
     region.nodes[start:stop] = sweep.travelling.prologue.nodes + taped
     at = site.nodes.index(pullback)
     site.nodes[at : at + 1] = backward.nodes
@@ -101,34 +103,14 @@ def _refuse_overlap(roots: set[Value], aliases: Aliases) -> None:
 def _refuse_strided_reshapes(
     reshapes: list[ops.Reshape], roots: list[Value], aliases: Aliases
 ) -> None:
-    """A reshape has the strides of its memory, but the shadow of an outside array has no gaps."""
+    """A reshape has the strides of its memory, but the shadow of an outside array has no gaps.
+
+    So only the whole of that shadow is sure to have a reshape that is a view.
+    """
     for x, outside in itertools.product(reshapes, roots):
-        if not aliases.is_contiguous(outside) and aliases.origins(x) & aliases.origins(outside):
+        is_part = x.base not in roots and aliases.origins(x) & aliases.origins(outside)
+        if is_part and not aliases.is_contiguous(outside):
             raise reshaped_with_gaps(x)
-
-
-def _refuse_stale_copies(nodes: list[Node], aliases: Aliases) -> None:
-    """A function works on a copy of each watched array, which is right unless it also reaches
-    the original by another name, and writes to one of the two."""
-    ends = [node for node in nodes if isinstance(node, ops.Unwatch) and node.watch in nodes]
-    originals = {
-        end: end.watch.x.reference
-        for end in ends
-        if isinstance(end.watch, ops.Watch) and isinstance(end.watch.x, ops.Read)
-    }
-    for end, original in originals.items():
-        stretch = list(walk(nodes[nodes.index(end.watch) + 1 : nodes.index(end)]))  # type: ignore[arg-type]
-        reached = [x for node in stretch for x in node.writes()]
-        if end.was_written:
-            reached += [x for node in stretch for x in node.reads()]
-            reached += [x for other, x in originals.items() if other is not end]
-        if any(aliases.may_overlap(original, x) for x in reached):
-            raise NotDifferentiable(
-                "an argument to differentiate by may share memory with another array, "
-                "and the function writes to one of them",
-                hint="pass a copy",
-                at=end.source,
-            )
 
 
 class _Unmarker(Editor):

@@ -33,7 +33,8 @@ def same_view(x: Value, of_root: Callable[[Value], Value]) -> Value:
     if isinstance(x, ops.View):
         return emit(ops.View(same_view(x.base, of_root), x.extents, x.start, x.steps))
     if isinstance(x, ops.Reshape):
-        return emit(ops.Reshape(same_view(x.base, of_root), x.extents, x.strides))
+        base = same_view(x.base, of_root)
+        return emit(ops.Reshape(base, x.extents, None if isinstance(base, ops.New) else x.strides))
     return of_root(x)
 
 
@@ -86,6 +87,8 @@ class Travelling:
         match node:
             case ops.New() if self._needs_one(node):
                 self.shadows[node] = zeroed(node)
+            case ops.Watch(base) if self._needs_one(node) and node not in self.activity.watches:
+                self.shadows[node] = self._of(base)
             case ops.NewList(item) if self._needs_one(node):
                 self.shadows[node] = emit(ops.NewList(_shadow_type(item)))
             case ops.Put(items, position, item) if self._needs_one(items):

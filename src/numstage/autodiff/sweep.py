@@ -62,8 +62,8 @@ class Passed:
 
 
 class Sweep:
-    def __init__(self, graph: Graph, activity: Activity, watches: Sequence[Value]) -> None:
-        self.graph, self.activity, self.watches = graph, activity, set(watches)
+    def __init__(self, graph: Graph, activity: Activity) -> None:
+        self.graph, self.activity, self.watches = graph, activity, set(activity.watches)
         self.segments: dict[Node, Segment] = {}
         self.travelling = Travelling(activity)
         self.cotangents = Cotangents(activity, self.travelling)
@@ -80,6 +80,8 @@ class Sweep:
         return region.nodes
 
     def whole(self, x: Value) -> Value:
+        if is_mutable(x):
+            return emit(ops.Read(self.cotangents.shadow(x)))
         found = self.cotangents.take(x)
         return zeros(x) if found is None else found
 
@@ -284,7 +286,7 @@ class Sweep:
         self.activity.alias(change)
         arriving = [(change(x), to.take(x)) for node in segment.nodes for x in node.outputs]
         kept = [x for x, cotangent in arriving if cotangent]
-        forward = self.forward(copies, find_segments(copies, kept, self.activity.aliases))
+        forward = self.forward(copies, find_segments(copies, kept, self.activity.memory))
         with (
             current().inside(Region()) as backward,
             to.level((), forward, is_branch=True) as pending,

@@ -181,6 +181,8 @@ def _scaled(a: Traced, b: Traced) -> Any:
 
 
 def _is_contiguous(x: Traced) -> bool:
+    if isinstance(x.value, ops.Watch):
+        return _is_contiguous(Traced(x.value.base, x.kind, x.layout))
     is_whole = isinstance(x.value, (ops.New, ops.Map)) and x.layout is Layout.C_ORDER
     return is_whole or (isinstance(x.value, Argument) and x.value.is_contiguous)
 

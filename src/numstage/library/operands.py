@@ -388,7 +388,9 @@ def write(target: Value, contents: Value) -> None:
 def require_writeable(target: Value) -> None:
     """NumPy objects to a read-only array even if no element gets stored, so write to none of it."""
     base = target
-    while isinstance(base, ops.Reshape) or (isinstance(base, ops.View) and not base.is_read_only):
+    while isinstance(base, ops.Reshape | ops.Watch) or (
+        isinstance(base, ops.View) and not base.is_read_only
+    ):
         base = base.base
     is_unknown = isinstance(base, (ops.View, ops.Get, Param))
     if not base.is_writeable if isinstance(base, Argument) else is_unknown:

@@ -10,12 +10,15 @@ from .control import Control
 
 
 class Watch(ArrayOp):
-    """`x`, as a variable to differentiate by. Other uses of `x` count as constants."""
+    """`base`, as a variable to differentiate by. Other uses of `base` count as constants.
 
-    x: Value
+    Of a reference it is a reference to the same memory.
+    """
+
+    base: Value
 
     def result_type(self) -> Type:
-        return Type(self.x.dtype, self.x.shape)
+        return self.base.type
 
     @property
     def is_fresh(self) -> bool:
@@ -26,10 +29,9 @@ class Watch(ArrayOp):
 
 
 class Unwatch(Node):
-    """The end of the function that worked on a copy of a watched array, and may have written it."""
+    """The end of the function that was given these watches."""
 
-    watch: Value
-    was_written: bool
+    watches: tuple[Value, ...]
 
     @property
     def is_ordered(self) -> bool:

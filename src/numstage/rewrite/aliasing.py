@@ -29,6 +29,8 @@ def flows(node: Node) -> Iterator[tuple[Value, Flow]]:
         for given, state, *sources in zip(node.given, node.state, node.initial, node.following):
             yield state, Flow(node, True, tuple(sources))
             yield given, Flow(node, False, tuple(sources))
+    elif isinstance(node, ops.Watch):
+        yield node, Flow(node, False, (node.base,))
     elif isinstance(node, ops.Recursive):
         calls: list[ops.Recursive | ops.Recurse] = [node, *node.calls()]
         for param, *sources in zip(node.body.params[1:], *(call.inputs for call in calls)):
@@ -52,7 +54,8 @@ def view_strides(view: ops.View, base: Shape) -> Shape:
 
 
 class Aliases:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, apart: Iterable[Value] = ()) -> None:
+        """Each of the values in `apart` counts as a buffer of its own."""
         self.arguments_overlap = graph.may_overlap
         self.flows: dict[Value, Flow] = {}
         self.order: dict[Value, int] = {}  # of definition
@@ -66,6 +69,8 @@ class Aliases:
         self._contiguous: dict[Value, bool] = {}
         self._read_only: dict[Value, set[bool]] = {}
         self._survey(graph.body)
+        for x in apart:
+            del self.flows[x]
         for x, flow in self.flows.items():
             for source in flow.sources if x.type.nesting else ():
                 self._families.join(x, source)
@@ -75,10 +80,10 @@ class Aliases:
     def _survey(self, region: Region) -> None:
         self._define(region.params)
         for node in region.nodes:
+            self.flows.update(flows(node))
             if isinstance(node, ops.Control):
                 for inner in node.regions:
                     self._survey(inner)
-                self.flows.update(flows(node))
                 self._define(node.outputs)
                 if isinstance(node, ops.Callback):
                     self.shared += (node.inputs[k] for k in node.shares)

@@ -194,7 +194,7 @@ class _Finder(Editor):
                 )
             case ops.Routine():
                 node.update(inputs=tuple(x if x.shape else _value(x) for x in node.inputs))
-            case ops.View() | ops.Reshape() if node in self.families:
+            case ops.View() | ops.Reshape() | ops.Watch() if node in self.families:
                 node.update(base=stored(node.base))
                 self.change.retyped(node)
             case ops.ArrayOp() | ops.MatMul() | ops.Foreign() | ops.KnownRule():

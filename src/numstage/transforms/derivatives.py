@@ -15,7 +15,6 @@ from ..graph import (
     Graph,
     Node,
     Param,
-    Region,
     Size,
     Type,
     Value,
@@ -25,7 +24,7 @@ from ..graph import (
     sizes,
     walk,
 )
-from ..library import Kind, Layout, Traced, number, trace
+from ..library import Kind, Traced, number, trace
 from ..library.creation import count_to, empty, zeros
 from ..library.operands import (
     as_dtype,
@@ -35,7 +34,6 @@ from ..library.operands import (
     refuse_unless,
     same_length,
     with_shape,
-    write,
 )
 from ..rewrite import Aliases
 from ..staging.state import type_of
@@ -81,12 +79,12 @@ class Recording:
         primals = rebuilt(primals)
         _require_floats(primals)
         self.primals, self.level = primals, current().derivative_depth + 1
-        originals, region = leaves(primals), current().region
-        self.watches = [emit(ops.Watch(x.value)) for x in originals]
-        self.since, first = self.watches[:1], len(region.nodes)
-        copies = [Traced(copy_of(w), x.kind, x.layout) for w, x in zip(self.watches, originals)]
+        originals = leaves(primals)
+        self.watches = tuple(emit(ops.Watch(x.value)) for x in originals)
+        self.since = self.watches[:1]
+        watched = [Traced(w, x.kind, x.layout) for w, x in zip(self.watches, originals)]
         with at_level(self.level):
-            output = merged(function(*freeze(with_leaves(primals, copies, whole=True))))
+            output = merged(function(*freeze(with_leaves(primals, watched, whole=True))))
         if has_aux and len(children(output) or ()) != 2:
             raise NotDifferentiable(
                 "with `has_aux`, the function must return a pair", "return value, aux"
@@ -96,18 +94,8 @@ class Recording:
         self.result = merged(result)
         self.outputs = [x for x in leaves(self.result) if is_inexact(x)]
         self.snapshots = tuple(copy_of(x.value) for x in self.outputs)
-        nodes = region.nodes[first:]
-        aliases = Aliases(Graph(Region(nodes=nodes), current().facts))
-        written = aliases.written(nodes)
-        for watch, copy in zip(self.watches, copies):
-            emit(ops.Unwatch(watch, copy.value in written))
-        for original, copy in zip(originals, copies):
-            if copy.value in written:
-                write(original.value, copy.value)
-                if original.layout is not Layout.C_ORDER or not aliases.is_contiguous(
-                    original.value
-                ):
-                    _doubt_reshapes(nodes, copy.value, aliases)
+        if self.watches:
+            emit(ops.Unwatch(self.watches))
 
     def pull_back(self, cotangents: Sequence[Value]) -> tuple[Any, ...]:
         """The primals' cotangents, from one for each floating-point leaf of the result."""
@@ -115,7 +103,7 @@ class Recording:
         if given:
             emit(
                 ops.Pullback(
-                    tuple(self.watches),
+                    self.watches,
                     self.snapshots,
                     tuple(cotangents),
                     self.level,
@@ -129,13 +117,6 @@ class Recording:
         pairs: list[tuple[Traced, Any]] = []
         tree_map(lambda *pair: pairs.append(pair), self.result, cotangent)
         return self.pull_back([fitted(c, y, "cotangent") for y, c in pairs if is_inexact(y)])
-
-
-def _doubt_reshapes(nodes: list[Node], copy: Value, aliases: Aliases) -> None:
-    """A reshape of a dense copy may be a view where that of the original is not, or the reverse."""
-    for node in walk(nodes):
-        if isinstance(node, ops.Reshape) and copy in aliases.origins(node):
-            node.update(is_exact=False)
 
 
 def _require_floats(tree: Any) -> None:
