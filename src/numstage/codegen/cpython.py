@@ -66,7 +66,7 @@ def box_array(code: Code, objects: Objects, context: Reg, record: Reg, x: Value)
 @cache
 def library() -> Library:
     module, objects = Module(), Objects()
-    for define in (_unbox, _array, _lend, _box, _keep, _keep_array, _call, _fetch, _drop):
+    for define in (_unbox, _array, _lend, _box, _keep, _forget, _keep_array, _call, _fetch, _drop):
         define(module, objects)
     return Library(module, *runtime.libraries(module), optimise=False)
 
@@ -206,12 +206,21 @@ def _is_described(code: Code, array: Reg, ndim: Reg, shape: Reg, strides: Reg, d
 
 
 def _keep(module: Module, objects: Objects) -> None:
-    """Hold an object until the call ends, in a list that is made on first need."""
+    """Hold an object, at most until the call ends, in a list that is made on first need."""
     code = module.function("ns_keep", None, PTR, PTR)
     place, obj = code.parameters
     with code.when(place.load(PTR) == 0):
         place.store(code.call("PyList_New", PTR, 0))
     code.call("PyList_Append", I32, place.load(PTR), obj)
+    code.ret()
+
+
+def _forget(module: Module, objects: Objects) -> None:
+    """Let go of the objects that were kept last."""
+    code = module.function("ns_forget", None, PTR, I64)
+    kept, count = code.parameters
+    end = code.call("PyList_Size", I64, kept)
+    code.call("PyList_SetSlice", I32, kept, end - count, end, code.constant(0, PTR))
     code.ret()
 
 
@@ -226,9 +235,9 @@ def _keep_array(module: Module, objects: Objects) -> None:
         code.ret()
     array, kept = owner.load(PTR, runtime.OBJECT_OFFSET), place.load(PTR)
     with code.when(kept != 0):
-        # A loop hands over a few arrays on each trip, so those that it has dropped are recent.
+        # Most arrays that a loop has dropped are recent. The rest are found when the list doubles.
         end = code.call("PyList_Size", I64, kept)
-        with code.count(0, where(end < 32, end, 32)) as back:
+        with code.count(0, where((end < 32) | (end & (end - 1) == 0), end, 32)) as back:
             earlier = code.call("PyList_GetItem", PTR, kept, at := end - 1 - back)
             with code.when(earlier == array):
                 code.ret()

@@ -19,7 +19,7 @@ from . import access, lists, math, runtime
 from .imports import Objects
 from .llvm import BOOL, I64, PTR, U64, Block, Code, Module, Reg, intrinsic, where
 from .ownership import Ownership
-from .records import DATA, OWNER, SHAPE, WORD
+from .records import DATA, KEPT_OBJECTS, OWNER, SHAPE, WORD
 from .registers import Memory, Registers
 
 
@@ -154,6 +154,9 @@ class Emitter:
             else:
                 self.simple(node)
             self.release(dying)
+        if count := ownership.objects[region]:
+            self.code.call("ns_hold_gil", None, self.context)
+            self.code.call("ns_forget", None, self.context.load(PTR, KEPT_OBJECTS), count)
 
     def compound(self, node: Node, dying: list[Value]) -> list[Value]:
         """Emit a node that needs more than a few instructions. Returns what is left to release."""

@@ -3,14 +3,17 @@
 A buffer belongs to the region that makes it, and is released after its last use there. One that
 leaves through a branch, a loop or a list is counted. One that is small and never leaves is on the
 stack. An error exit needs none of this, because a call's context frees whatever is left.
+
+An object that Python makes is kept on a stack, until the end of the region that asked for it.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from types import UnionType
 
 from .. import ops
-from ..graph import Graph, Node, Region, Value, free_values, sizes, values_in, walk
+from ..graph import OBJECT, Graph, Node, Region, Value, free_values, sizes, values_in, walk
 from ..rewrite import Aliases
 
 _LARGEST_ON_STACK = 2048  # bytes
@@ -19,6 +22,17 @@ _STACK_BUDGET = 64 << 10
 
 def is_in_memory(x: Value) -> bool:
     return not x.type.is_scalar
+
+
+def _objects_made(nodes: list[Node]) -> Counter[Region]:
+    """How many objects each inner region drops: its own, unless any object is passed on."""
+
+    def count(among: list[Node], kinds: UnionType | type) -> int:
+        return sum(x.dtype == OBJECT for y in among if isinstance(y, kinds) for x in y.outputs)
+
+    if count(nodes, ops.Cond | ops.Loop | ops.Recursive | ops.NewList):
+        return Counter()
+    return Counter({x: count(x.nodes, ops.Callback) for node in nodes for x in node.regions})
 
 
 class Ownership:
@@ -30,6 +44,7 @@ class Ownership:
         self.unused: dict[Region, list[Value]] = defaultdict(list)
         self.dying: dict[Node | Region, list[Value]] = defaultdict(list)
         nodes = list(walk(graph.body.nodes))
+        self.objects = _objects_made(nodes)
         self._place(nodes, graph)
         for node in nodes:
             if isinstance(node, ops.Cond | ops.Loop):
