@@ -224,3 +224,14 @@ def test_a_slice_that_is_whole_in_one_variant_adds_in_the_same_order():
     for _ in range(10):
         wide = rng.normal(size=(50, 40))
         assert fast(wide[:, :3].copy()) == fast(wide)
+
+
+def test_a_finished_buffer_is_copied_into_part_of_another():
+    def f(a):
+        part = np.empty(3)
+        part[:] = a[1:]
+        part[0] = 2.0
+        return np.concatenate([a[:1], part.copy()])
+
+    a = np.arange(4.0)
+    np.testing.assert_array_equal(ns.jit(f)(a), f(a))

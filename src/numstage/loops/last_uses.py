@@ -28,7 +28,10 @@ def spare_last_uses(graph: Graph) -> None:
             if root(node.target) not in read:
                 dropped.add(node)
                 continue
-            if node.target is before and node.contents.shape == node.target.shape:
+            if (
+                before is node.target is root(node.target)
+                and node.contents.shape == node.target.shape
+            ):
                 copies[node.contents] = node
         if isinstance(node, ops.Read) and node in copies:
             buffer, copy = node.reference, copies[node]
