@@ -11,7 +11,7 @@ from __future__ import annotations
 import ast
 
 from .rewriter import Site, Transformer
-from .syntax import ITEM, STORE, is_variable
+from .syntax import ITEM, STORE
 
 
 def _attribute(node: ast.Attribute, site: Site) -> ast.expr:
@@ -44,7 +44,7 @@ def _format_string(node: ast.JoinedStr, site: Site) -> ast.expr:
         return site.tuple([value, site.constant(conversion), spec or site.constant("")])
 
     parts: list[ast.expr] = []
-    code_runs_later = False
+    is_last = True
     for part in reversed(node.values):
         if not isinstance(part, ast.FormattedValue):
             if ast.literal_eval(part):  # Python 3.12 leaves empty strings in a spec
@@ -52,15 +52,11 @@ def _format_string(node: ast.JoinedStr, site: Site) -> ast.expr:
             continue
         conversion = None if part.conversion < 0 else chr(part.conversion)
         parts.append(field(part.value, conversion, part.format_spec))
-        if code_runs_later:
+        if not is_last:
             # In f"{stack} {stack.pop()}", the first field is formatted before the second runs.
             parts[-1] = field(site.hook("format_string", site.tuple(parts[-1:])), None, None)
-        code_runs_later |= not (_is_inert(part.value) and _is_inert(part.format_spec))
+        is_last = False
     return site.hook("format_string", site.tuple(reversed(parts)))
-
-
-def _is_inert(node: ast.expr | None) -> bool:
-    return node is None or isinstance(node, ast.Constant) or is_variable(node)
 
 
 data = Transformer(

@@ -9,10 +9,12 @@ In reading order:
     exceptions  turning an exception into a `raise`, if Python would have raised it too
     outside     arguments, globals and attributes, and the guards on them
     callbacks   handing values to Python at run time
+    watching    noticing what the user's code changes there
+    callers     the stack that a warning sees
     containers, lists, storage, objects, iterators, constants    stand-ins for Python's own objects
     calls, recursion, builtins, prelude, records, interpreted    what a call means
     draws, leases                                                random numbers
-    variables, attributes, data, operators, logic, statements, contexts     the hooks
+    variables, attributes, data, formatting, operators, logic, statements, contexts    the hooks
 """
 
 from .markers import Abstract, Intrinsic, Wrapper, compile_time, name_scope

@@ -67,6 +67,7 @@ def get_attribute(obj: Any, name: str) -> Any:
         return type_of(obj)
     if isinstance(obj, Traced):
         return library.attribute(obj, name)
+    stager().watch.attributes.add(name)
     # Packages load their submodules on first use, so `hasattr` may add the name.
     if isinstance(obj, types.ModuleType) and hasattr(obj, name) and name in vars(obj):
         return stager().read(stager().global_variable(name, vars(obj)))
@@ -140,6 +141,7 @@ def _from_class(obj: Instance, name: str) -> Any:
 
 def get_attribute_or(obj: Any, name: str, default: Any) -> Any:
     if isinstance(obj, Instance):
+        stager().watch.attributes.add(name)
         cls, own = obj.python_type, forced(obj.slot(name).value)
         if isinstance(own, Either) and not _has_fallback(cls, name):
             return own.split(lambda x: default if x is MISSING else opened(x))

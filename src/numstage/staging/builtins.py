@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
-import itertools
 import math
 import operator
-import sys
-import traceback
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +15,7 @@ from .. import library
 from ..graph.interface import MISSING
 from ..library import Series, Traced, number, numbers
 from ..library.operands import refuse_unless
-from . import callbacks, iterators, prelude, recursion
+from . import callers, formatting, iterators, prelude
 from .attributes import Super, get_attribute, get_attribute_or, set_attribute, set_own_attribute
 from .constants import is_constant, real
 from .containers import Dict, Set, plain_key
@@ -36,6 +32,8 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     map: iterators.mapped,
     iter: iterators.iterate,
     np.ndindex: iterators.ndindex,
+    print: formatting.print_later,
+    warnings.warn: callers.warn,
     slice: slice,
     type: type_of,
     super: Super,
@@ -141,32 +139,6 @@ def to_repr(x: Any) -> Any:
 @builtin(format)
 def to_format(x: Any, spec: Any = "") -> Any:
     return stager().format_string(((x, None, spec),))
-
-
-@builtin(print)
-def print_later(*args: Any, **keywords: Any) -> None:
-    callbacks.perform(lambda *a, **k: builtins.print(*a, **k), args, keywords, is_kept=False)
-
-
-@builtin(warnings.warn)
-def warn(message: Any, category: Any = None, stacklevel: Any = 1) -> None:
-    """Compiled calls have no frames at run time, so their places are noted now."""
-    level, places = max(operator.index(stacklevel), 1), []
-    for frame in recursion.callers():
-        registry = frame.f_globals.setdefault("__warningregistry__", {})
-        module = frame.f_globals.get("__name__")
-        places.append((frame.f_code.co_filename, frame.f_lineno, module, registry))
-
-    def issue(message: Any, category: Any) -> None:
-        if level <= len(places):
-            warnings.warn_explicit(message, category or UserWarning, *places[level - 1])
-            return
-        stack = traceback.walk_stack(sys._getframe())
-        modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
-        ours = itertools.takewhile(lambda name: name.startswith("numstage."), modules)
-        warnings.warn(message, category, stacklevel=len(list(ours)) + level - len(places))
-
-    callbacks.perform(issue, (message, category))
 
 
 @builtin(next)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from .leases import lease_suspended
 from .markers import Intrinsic
 from .state import Compound, Either, Mutable, StandIn, forced, held_by, refuse, stager, type_of
 from .storage import Items, Shared, Storage
+from .watching import has_hooks, runs_users_code
 
 _STORE_A_COPY = "store an array, or a copy"
 
@@ -34,7 +35,8 @@ class Packing:
         self.is_kept, self._made = is_kept, made
         self.values: list[Value] = []
         self.arrays: set[int] = set()
-        self.has_instances = False  # whose methods might hold on to an array
+        self.copied: set[type] = set()  # classes whose methods might hold on to an array
+        self.has_objects = False  # of which Python might call the user's methods
         self._recipes: dict[int, tuple[Any, Recipe]] = {}
 
     def pack(self, x: Any) -> Recipe:
@@ -57,10 +59,12 @@ class Packing:
             return self._either(x)
         if isinstance(x, Mutable):
             if x.real.value is not None:
+                self.has_objects |= not x.python_type.__module__.startswith("numpy.random")
                 return self.pack(x.real.value)
             return self._once(x, self._contents(x.python_type, x.contents()))
         if isinstance(x, Compound):
             return self.apply(x.realise, *x.parts())
+        self.has_objects |= has_hooks(x)
         if isinstance(x, tuple):
             named = functools.partial(_named_tuple, type(x))
             return self.apply(make_tuple if type(x) is tuple else named, *x)
@@ -106,7 +110,9 @@ class Packing:
         if cls is list:
             return self.apply(lambda *items: list(items), *contents)
         keys = tuple(contents)
-        self.has_instances |= cls is not dict
+        if cls is not dict:
+            self.copied.add(cls)
+            self.has_objects = True
         return self.apply(functools.partial(_from_entries, cls, keys), *contents.values())
 
     def _growing(self, stored: Storage) -> Recipe:
@@ -117,12 +123,25 @@ class Packing:
             ops.nest(array.shape, lambda i: emit(ops.Store(array, i, stored.get(i[0]).value)))
             convert = np.ndarray.tolist if stored.form.kind is Kind.PYTHON else list
             return self.apply(convert, Traced(array))
-        items = handle_of(list, ())
+        items, self.has_objects = handle_of(list, ()), True
+        self.copied.update(_classes_in(stored.form))
         made = self._made_so_far() if stager().lessons.identified else None
         ops.nest(
             (stored.length,), lambda i: perform(list.append, (items, stored.get(i[0])), made=made)
         )
         return self.pack(items)
+
+
+def _classes_in(form: Form | None) -> Iterator[type]:
+    match form:
+        case Parts(forms=forms) | OneOf(forms=forms):
+            for part in forms:
+                yield from _classes_in(part)
+        case Growing(item) | InMemory(item):
+            yield from _classes_in(item)
+        case Fresh(python_type=cls, contents=contents):
+            yield from {cls} - {list, dict}
+            yield from _classes_in(contents)
 
 
 def unlike_keys(cls: type) -> StagingError:
@@ -163,15 +182,22 @@ def callback(
     """Call `function` at this point of the run. It returns the contents of `given`."""
     packing = Packing(is_kept, made)
     recipe = packing.apply(make_tuple, tuple(args), dict(keywords))
+    # What Python is to keep it only stores or raises. Anything else it may look into.
+    is_watched, watch, copied = packing.has_objects and not is_kept, stager().watch, packing.copied
+    arguments = packing.pack(tuple(stager().arguments) if is_watched else None)
+    at = current().locate()
 
     def run(*values: Any) -> Sequence[Any]:
-        real_args, real_keywords = recipe.build(values, {})
-        return lease_suspended(function, real_args, real_keywords)
+        operands = recipe.build(values, {})
+        if not (is_watched and runs_users_code(*operands)):
+            return lease_suspended(function, *operands)
+        with watch.unchanged((operands, arguments.build(values, {})), copied, at):
+            return lease_suspended(function, *operands)
 
     run.__name__ = getattr(function, "__name__", "callback")
     scalars = {k for k in packing.arrays if not packing.values[k].shape}
     written = frozenset(packing.values.index(x.value) for x in changes)
-    shares = frozenset(packing.arrays if is_kept or packing.has_instances else scalars) | written
+    shares = frozenset(packing.arrays if is_kept or packing.copied else scalars) | written
     emit(ops.Callback(run, tuple(packing.values), shares, written, given=list(given)))
 
 

@@ -36,7 +36,7 @@ from .interpreted import interpret, is_interpretable
 from .iterators import OneShot, is_choice_of_sequences
 from .lists import List
 from .markers import Intrinsic, Wrapper, compile_time, name_scope
-from .objects import Bound, Instance, Partial, special, text
+from .objects import Bound, Instance, Partial, may_run_hooks, special, text
 from .outside import Opaque, is_plain_class
 from .prelude import PRELUDE
 from .recursion import enter
@@ -100,7 +100,7 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             return call(BUILTINS[getattr](args[0], function.__name__), args[1:], keywords)
         case types.BuiltinFunctionType(__self__=str() as owner) if hasattr(
             str, function.__name__
-        ) and not is_constant((*args, *keywords.values())):
+        ) and not _is_known_now(getattr(str, function.__name__), (*args, *keywords.values())):
             return call(getattr(str, function.__name__), (owner, *args), keywords)
         case types.FunctionType() if _is_users(function):
             return _inline(function, Path.to(function), args, keywords)
@@ -208,7 +208,7 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
         args = tuple(_dtype_example(x) for x in args)
     if _acts_on_errors(function):
         return interpret(function, args, keywords)
-    if _is_pure(function, args) and is_constant((*args, *keywords.values())):
+    if _is_pure(function, args) and _is_known_now(function, (*args, *keywords.values())):
         return staged(function(*real(args), **{key: real(x) for key, x in keywords.items()}))
     if function in PRELUDE:
         return call(_taking(PRELUDE[function], args, keywords), args, keywords)
@@ -249,6 +249,12 @@ def _apply(function: Callable[..., str], args: Sequence[Any], keywords: Any) -> 
 
 def _dtype_example(x: Any) -> Any:
     return (x.dtype.type if x.kind else x.python_type)(0) if isinstance(x, Traced) else x
+
+
+def _is_known_now(function: Any, operands: tuple[Any, ...]) -> bool:
+    return is_constant(operands) and not (
+        function in (str.format, ascii) and may_run_hooks(operands)
+    )
 
 
 def _is_pure(function: Any, args: Sequence[Any]) -> bool:

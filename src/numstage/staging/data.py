@@ -1,4 +1,4 @@
-"""The hooks for subscripts, displays and f-strings."""
+"""The hooks for subscripts and displays."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..conversion import defaults
 from ..library import Traced
 from . import calls
-from .constants import is_constant, real
 from .containers import Dict, Set, plain_key
 from .lists import List, index_into
-from .objects import Instance, special, text
+from .objects import Instance, special
 from .outside import is_subscriptable
 from .state import Either
 
@@ -57,9 +55,3 @@ def display(value: Any) -> Any:
     if type(value) is dict:
         return Dict.of({plain_key(key): item for key, item in value.items()})
     return Set(list(map(plain_key, value)))
-
-
-def format_string(parts: tuple[Any, ...]) -> Any:
-    if is_constant(parts):
-        return defaults.format_string(real(parts))
-    return text(defaults.format_string, parts)

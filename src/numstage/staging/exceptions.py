@@ -15,7 +15,9 @@ from . import callbacks
 from .state import Either, Mutable, StandIn, stager, type_of
 
 # Packages and modules in which no exception is ever the user's.
-_MACHINERY = re.compile(r"numstage\.(graph|ops|staging\.(control|forms|state|storage|recursion))\b")
+_MACHINERY = re.compile(
+    r"numstage\.(graph|ops|staging\.(control|forms|state|storage|recursion|callers))\b"
+)
 
 
 class Raised(Exception, StandIn):
@@ -65,7 +67,7 @@ def _is_ours(error: Exception) -> bool:
         entry = entry.tb_next
     assert entry
     module = entry.tb_frame.f_globals.get("__name__", "")
-    is_call = module == "numstage.staging.recursion"  # with arguments that do not fit
+    is_call = module.endswith((".recursion", ".callers"))  # with arguments that do not fit
     if _MACHINERY.match(module) and not (is_call and isinstance(error, TypeError)):
         return True
     is_deliberate = dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"

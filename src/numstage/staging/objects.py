@@ -30,6 +30,7 @@ from .state import (
     type_of,
 )
 from .storage import Items
+from .watching import has_hooks
 
 
 class Instance(Mutable):
@@ -174,11 +175,17 @@ class Text(Compound):
 
 def text(function: Callable[..., str], *args: Any) -> Text:
     """What can change or fail has to be formatted now, and not when the string is used."""
-    if _may_change(args) or _fails(function, args, lambda dtype: 1):
+    if _may_change(args) or may_run_hooks(args) or _fails(function, args, lambda dtype: 1):
         return Text(str, callbacks.handle_of(function, args, is_kept=False))
     if _fails(function, args, _awkward):  # as `%d` does for NaN, and `%c` for -1
         callbacks.perform(function, args, is_kept=False)
     return Text(function, *args)
+
+
+def may_run_hooks(x: Any) -> bool:
+    """Whether formatting a constant, such as an enum's member, may run the user's code."""
+    items = x if isinstance(x, tuple) else x.known if isinstance(x, List) else None
+    return any(map(may_run_hooks, items or ())) or (is_users_object(x) and has_hooks(x))
 
 
 def _may_change(x: Any) -> bool:

@@ -17,7 +17,7 @@ from .constants import is_constant, real, staged
 from .containers import Dict, Set
 from .iterators import Range
 from .lists import List
-from .objects import Instance, Text, is_users_object, special, text
+from .objects import Instance, Text, is_users_object, may_run_hooks, special, text
 from .state import Either, StandIn, refuse, stager, type_of
 
 Operator = Callable[..., Any]
@@ -141,7 +141,8 @@ def _built_in(function: Operator, name: str, left: Any, *rest: Any) -> Any:
     operands = (left, *rest)
     if isinstance(left, Set) and name not in (*ARITHMETIC, *COMPARISONS):
         refuse("changing a set")
-    if isinstance(left, (str, Text, Set)) and is_constant(operands):
+    runs_hooks = name.endswith("mod") and may_run_hooks(operands)
+    if isinstance(left, (str, Text, Set)) and is_constant(operands) and not runs_hooks:
         return staged(function(*real(operands)))
     if type_of(left) is str and _gives_string(name.removeprefix("i"), *map(type_of, rest)):
         return text(function, *operands)

@@ -6,13 +6,12 @@ its result and the state that it changes hold still.
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import field
-from types import FrameType
 from typing import Any
 
 from .. import library, ops
@@ -22,6 +21,7 @@ from ..graph.interface import Path
 from ..library import Unreachable
 from ..library.operands import require
 from ..structs import Struct
+from . import callers
 from .control import MOST_ATTEMPTS
 from .forms import Form, describe, flatten, frozen, join, mark_shared
 from .state import Scope, Slot, stager
@@ -69,18 +69,6 @@ def enter(
             raise error from None
 
 
-def callers() -> Iterator[FrameType]:
-    """For each of the user's calls under way, innermost first, the frame of its running line."""
-    active, is_found = stager(), False
-    depth = len(active.frames) - 1
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        if frame.f_code is _run.__code__:
-            depth, is_found = depth - 1, False
-        elif depth > 0 and not is_found and frame.f_code.co_filename in active.sources:
-            is_found = True
-            yield frame
-
-
 class _TooDeep(StagingError):
     pass
 
@@ -89,6 +77,8 @@ def _run(activation: _Activation, function: Callable[..., Any], call: Call) -> A
     active = stager()
     if len(active.frames) > MOST_NESTED_CALLS:
         raise _TooDeep(f"calls are nested more than {MOST_NESTED_CALLS} deep", hint="use a loop")
+    if function.__code__.co_filename in active.sources:
+        function = callers.in_own_frame(function)
     active.frames.append({})
     token = _innermost.set(activation)
     try:
@@ -99,7 +89,7 @@ def _run(activation: _Activation, function: Callable[..., Any], call: Call) -> A
 
 
 class _Recursion(Struct):
-    """What goes in is the depth, the arguments and the state; what comes out, result and state."""
+    """In go the depth, the callers, the arguments and the state. Out come result and state."""
 
     activation: _Activation
     function: Callable[..., Any]
@@ -124,7 +114,7 @@ class _Recursion(Struct):
 
     def stage(self, call: Call) -> Any:
         self.activation.recursion = self
-        arguments = (len(stager().frames), tuple(call[0]), dict(call[1]))
+        arguments = _arguments(len(stager().frames), call)
         for _ in range(2 * MOST_ATTEMPTS):
             self.going_in = self.going_in or describe(self._bundle(arguments))
             self.scope, self.is_settled = Scope(is_loop=True), True
@@ -149,21 +139,22 @@ class _Recursion(Struct):
         return self._finish(lambda given: ops.Recursive(inputs, region, given=given))
 
     def _body(self, bundle: tuple[Any, ...]) -> None:
-        self.depth, args, keywords = self._unbundle(bundle)
+        self.depth, places, args, keywords = self._unbundle(bundle)
         limit = stager().outside.passed(sys.getrecursionlimit(), _RECURSION_LIMIT)
         require(
             library.condition(self.depth < limit),
             RecursionError,
             "maximum recursion depth exceeded",
         )
-        result = self._bundle(_run(self.activation, self.function, (args, keywords)))
+        run = functools.partial(_run, self.activation, self.function, (args, keywords))
+        result = self._bundle(callers.called_from(places, run))
         self.coming_out = self._widened(self.coming_out, result)
         current().region.results = flatten(self.coming_out, result)
 
     def call_again(self, call: Call) -> Any:
         # Backtracking undoes its changes before it returns, but the callee must see them.
         self.passed_down += self.scope.changed_so_far()
-        bundle = self._bundle((self.depth + 1, tuple(call[0]), dict(call[1])))
+        bundle = self._bundle(_arguments(self.depth + 1, call))
         # The callee gets a copy of a container that this depth made, so it must not change it.
         self.going_in = frozen(self._widened(self.going_in and frozen(self.going_in), bundle))
         inputs: tuple[Value, ...] = tuple(flatten(self.going_in, bundle))
@@ -175,6 +166,10 @@ class _Recursion(Struct):
         if bundle is None:
             raise Unreachable  # No path has returned yet.
         return self._unbundle(bundle)
+
+
+def _arguments(depth: Any, call: Call) -> tuple[Any, ...]:
+    return depth, callers.innermost(stager().lessons.stacklevel), tuple(call[0]), dict(call[1])
 
 
 _RECURSION_LIMIT = Path.to(sys.getrecursionlimit).apply(operator.call)

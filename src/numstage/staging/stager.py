@@ -39,11 +39,13 @@ from ..structs import Struct
 from . import (
     builtins,
     callbacks,
+    callers,
     calls,
     contexts,
     data,
     draws,
     exceptions,
+    formatting,
     logic,
     operators,
     prelude,
@@ -54,8 +56,9 @@ from .attributes import Attributes
 from .control import Control
 from .forms import Form
 from .outside import History, Outside
-from .state import Mutable, Scope, Slot, StartOver, stager, staging
+from .state import Lazy, Mutable, Scope, Slot, StartOver, stager, staging
 from .storage import Shared
+from .watching import Watch
 
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")
 _MOST_STARTS = 64  # Each list that is shared or read late asks for one or two.
@@ -67,6 +70,7 @@ class Lessons(Struct):
     shared: dict[Hashable, Form | None] = field(default_factory=dict)  # see `storage.Shared`
     opened: set[Path] = field(default_factory=set)  # see `lists.Unopened`
     identified: set[Hashable] = field(default_factory=set)  # see `Stager.identify`
+    stacklevel: int = 0  # how many of its callers a recursion passes down
 
 
 class Staged(Struct):
@@ -85,9 +89,7 @@ def stage(
     lessons = Lessons()
     for _ in range(_MOST_STARTS):
         with suppress(StartOver):
-            return _stage(
-                Stager(history, lessons, definition(function)), function, args, keywords, is_static
-            )
+            return _stage(Stager(history, lessons, function), function, args, keywords, is_static)
     reason = "the items of a list inside another list keep changing type"
     raise StagingError(reason, "use an array", definition(function))
 
@@ -102,7 +104,9 @@ def _stage(
     builder, outside, packing = active.builder, active.outside, callbacks.Packing()
 
     def argument(position: int, key: int | str, obj: Any) -> Any:
-        return (outside.fixed if is_static(key) else outside.read)(obj, Path("argument", position))
+        path = Path("argument", position)
+        active.arguments.append(outside.handle(path))
+        return (outside.fixed if is_static(key) else outside.read)(obj, path)
 
     def run() -> Recipe:
         staged_args = tuple(argument(k, k, obj) for k, obj in enumerate(args))
@@ -116,7 +120,7 @@ def _stage(
     identified = len(active.lessons.identified)
     with building(builder), staging(active), room_to_recurse():
         try:
-            result = exceptions.run(run)
+            result = callers.called_from(callers.REAL_FRAMES, lambda: exceptions.run(run))
         except Unreachable:
             result = Literally(None)
         except contexts.AtCompileTime as carried:
@@ -156,8 +160,11 @@ def _hook(name: str, staged: Callable[..., Any]) -> Any:
 class Stager:
     """The state of one staging, and the overloads that its converted code runs under."""
 
-    def __init__(self, history: History, lessons: Lessons, definition: Source | None) -> None:
-        self.lessons, self.definition = lessons, definition
+    def __init__(self, history: History, lessons: Lessons, function: Any) -> None:
+        self.lessons, self.definition = lessons, definition(function)
+        self.watch = Watch(function)
+        self.arguments: list[Lazy] = []  # the real objects, for the watch
+        self.places: list[callers.Place] = []
         self.locks: list[Value] = []  # of the generators that it draws from natively
         self.builder = Builder(Facts(), self.locate)
         self.handed_over: set[Hashable] = set()  # the origins of lists that Python has copies of
@@ -239,7 +246,7 @@ class Stager:
     attributes = _hook("attributes", Attributes)
     items = _hook("items", data.Subscripts)
     display = _hook("display", data.display)
-    format_string = _hook("format_string", data.format_string)
+    format_string = _hook("format_string", formatting.format_string)
     truth = _hook("truth", logic.truth)
     not_ = _hook("not_", logic.not_)
     and_ = _hook("and_", logic.and_)

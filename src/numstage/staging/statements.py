@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 from .. import library, ops
@@ -13,6 +15,7 @@ from ..graph import BOOL, Size, Value, current, sizes
 from ..library import NeedsConcrete, Series, number
 from ..library.operands import concrete, refuse_unless
 from . import iterators, rolling
+from .callers import in_own_frame
 from .containers import MOST_UNROLLED, Dict, DictView
 from .exceptions import Raised
 from .lists import List
@@ -163,11 +166,27 @@ def _unroll(items: Iterator[Any], body: Body, proceed: Closure | None) -> None:
 def comprehension(
     kind: type | None, first: Any, clauses: Sequence[For | If], element: Closure
 ) -> Any:
+    is_users = (
+        isinstance(element, FunctionType) and element.__code__.co_filename in stager().sources
+    )
+    if is_users and (kind is None or sys.version_info < (3, 12)):
+        if isinstance(first, iterators.Generator):  # which this frame is the one to resume
+            first.clauses, first.element = _in_own_frame(first.clauses, first.element)
+        clauses, element = _in_own_frame(clauses, element)
     if kind is None:
         return iterators.Generator(first, clauses, element)
     items = List.of(())
     run_clauses(_Clauses(None, unrolls=True), first, clauses, lambda: items.append(element()))
     return items if kind is list else stager().call(kind, (items,), {})
+
+
+def _in_own_frame(clauses: Sequence[For | If], element: Closure) -> tuple[list[For | If], Closure]:
+    def framed(clause: For | If) -> For | If:
+        if isinstance(clause, If):
+            return If(in_own_frame(clause.test), clause.writes)
+        return For(clause.iterable and in_own_frame(clause.iterable), clause.bind, clause.writes)
+
+    return list(map(framed, clauses)), in_own_frame(element)
 
 
 class _Clauses:

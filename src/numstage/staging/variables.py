@@ -45,6 +45,8 @@ def _outside(
     known = stager().outside_variables
     if key not in known:
         known[key] = OutsideVariable(real, read, is_assignable)
+        if is_assignable:  # Otherwise it is an argument's, and another at each call.
+            stager().watch.variables.append(real)
     return known[key]
 
 
