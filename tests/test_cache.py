@@ -258,7 +258,8 @@ def test_a_process_killed_while_writing_leaves_a_cache_that_works(tmp_path, fold
     assert output(start(tmp_path)) == ["190.0", "0"]
 
 
-def test_importing_loads_neither_the_emitter_nor_the_report():
+def test_importing_loads_only_what_every_call_needs():
     script = "import sys, numstage; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numstage.codegen.emitter", "numstage.report"} & set(loaded)
+    ours = ("codegen.emitter", "report", "transforms", "autodiff.sweep", "library.fft")
+    assert not {*(f"numstage.{name}" for name in ours), "numpy.random", "numpy.fft"} & set(loaded)

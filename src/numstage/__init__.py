@@ -7,24 +7,24 @@ from .compiled import Compiled, jit
 from .errors import StagingError
 from .modes import Mode
 from .settings import config
-from .shapes import eval_on_shapes
-from .signatures import TensorSpec
 from .staging import compile_time, name_scope
-from .transformed import (
-    checkpoint,
-    custom_vjp,
-    grad,
-    hessian,
-    jacobian,
-    jvp,
-    stop_gradient,
-    value_and_grad,
-    vjp,
-    vmap,
-)
 
 if TYPE_CHECKING:
     from .debugging import BadOptimization, DebugMode, StochasticOrder
+    from .shapes import eval_on_shapes
+    from .signatures import TensorSpec
+    from .transformed import (
+        checkpoint,
+        custom_vjp,
+        grad,
+        hessian,
+        jacobian,
+        jvp,
+        stop_gradient,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
 
 __all__ = [
     "BadOptimization",
@@ -53,9 +53,15 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """What most programs never use is loaded when it is asked for."""
+    """What `jit` alone does not need is loaded when it is asked for."""
     if name == "symbolic":
         return importlib.import_module(".symbolic", __name__)
-    if name in ("BadOptimization", "DebugMode", "StochasticOrder"):
-        return getattr(importlib.import_module(".debugging", __name__), name)
+    if name in __all__:
+        for home in (".transformed", ".signatures", ".shapes", ".debugging"):
+            if found := getattr(importlib.import_module(home, __name__), name, None):
+                return globals().setdefault(name, found)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -15,12 +15,12 @@ from .conversion import room_to_recurse
 from .errors import StagingError
 from .modes import Mode
 from .pipeline import Stats, Variants, compiling
-from .signatures import Signature
 from .staging import History, Intrinsic, Staged, Wrapper, definition, stage
 from .staging.state import stager
 
 if TYPE_CHECKING:
     from .report import Report
+    from .signatures import Signature
 
 MOST_STAGINGS = 256
 _MOST_MISSES = 8  # by one call, which means that its own guards fail as soon as they are made
@@ -178,7 +178,11 @@ def jit(
     if not callable(fn):
         raise TypeError(f"jit needs a function, not a {type(fn).__name__}")
     static = static_keys(fn, static_argnums, static_argnames)
-    signature = None if input_signature is None else Signature(fn, input_signature, static)
+    signature = None
+    if input_signature is not None:
+        from .signatures import Signature  # here, because most functions have none
+
+        signature = Signature(fn, input_signature, static)
     return compile_with(fn, Options(static, mode, signature))
 
 

@@ -10,10 +10,9 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-from platformdirs import user_cache_dir
 
 MOST_BYTES = 256 << 20
 # Each shelf keeps to its own share of the limit, so that a write never lists the whole cache.
@@ -21,21 +20,22 @@ _SHELVES = 64
 _OURS = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.part)?")
 
 
+def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    """Source files, known as Python's own bytecode knows them: by place, size and time."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.endswith(".py"):
+                yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+            elif entry.is_dir() and entry.name != "__pycache__":
+                yield from _stamps(entry.path)
+
+
 def _own_source() -> bytes | None:
-    files = sorted(
-        os.path.join(folder, name)
-        for folder, _, names in os.walk(os.path.dirname(__file__))
-        for name in names
-        if name.endswith(".py")
-    )
-    digest = hashlib.sha256()
-    for name in files:
-        with open(name, "rb", buffering=0) as file:
-            digest.update(file.read() + b"\0")
-    return digest.digest() if files else None
+    stamps = sorted(_stamps(os.path.dirname(__file__)))
+    return hashlib.sha256(repr(stamps).encode()).digest() if stamps else None
 
 
-# Read on import, because an upgrade may replace the files under a process that is running.
+# Taken on import, because an upgrade may replace the files under a process that is running.
 _SOURCE = _own_source()
 
 
@@ -46,7 +46,7 @@ def key(*parts: object) -> str:
 
 def folder() -> Path | None:
     """Where entries are kept, or None if the cache is off or its folder cannot be trusted."""
-    setting = os.environ.get("NUMSTAGE_CACHE") or user_cache_dir("numstage")
+    setting = os.environ.get("NUMSTAGE_CACHE") or _usual_folder()
     if setting == "off" or _SOURCE is None:
         return None
     with suppress(OSError):
@@ -54,6 +54,12 @@ def folder() -> Path | None:
         if _is_private(os.stat(setting)):
             return Path(setting)
     return None
+
+
+def _usual_folder() -> str:
+    from platformdirs import user_cache_dir  # here, because a setting makes it needless
+
+    return user_cache_dir("numstage")
 
 
 def load(key: str) -> bytes | None:

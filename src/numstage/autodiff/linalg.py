@@ -211,7 +211,7 @@ def _irfft_transposed(c: Any) -> Any:
     return np.where((k == 0) | (2 * k == n), spectrum, 2 * spectrum).conj()
 
 
-RULES["fft"] = _fourier(np.fft.fft)
+RULES["fft"] = _fourier(lambda c: np.fft.fft(c))
 RULES["ifft"] = _fourier(lambda c: np.fft.ifft(c, norm="forward"))
 RULES["rfft_n_even"] = _fourier(lambda c: np.fft.fft(c, 2 * c.shape[-1] - 2))
 RULES["rfft_n_odd"] = _fourier(lambda c: np.fft.fft(c, 2 * c.shape[-1] - 1))

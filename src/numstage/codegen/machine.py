@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import json
 import os
 import threading
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -77,12 +79,13 @@ def _emit(text: str, optimise: bool, form: str) -> Any:
             manager, builder = _passes()
             manager.run(parsed, builder)
         # Numba shares these options, so they are set only while we emit.
-        for option in _SKIPPED_PASSES:
+        skipped = _SKIPPED_PASSES if optimise else ()
+        for option in skipped:
             llvm.set_option("numstage", f"{option}=true")
         try:
             return getattr(machine, f"emit_{form}")(parsed)
         finally:
-            for option in _SKIPPED_PASSES:
+            for option in skipped:
                 llvm.set_option("numstage", f"{option}=false")
 
 
@@ -110,6 +113,23 @@ def assemble(module: Module, optimise: bool = True) -> Image:
     if not kept:
         disk.save(key, code)
     return Image(key, code, list(module.declarations), module.exports, module.addresses, bool(kept))
+
+
+def assemble_named(name: object, *writers: Callable[[Module], None], optimise: bool) -> Image:
+    """As `assemble`, for a module that its name decides, so that a hit need not write its text."""
+    key = disk.key(target(), optimise, "named", name)
+    if kept := disk.load(key):
+        symbols, _, code = kept.partition(b"\n")
+        declarations, exports = json.loads(symbols)
+        return Image(key, code, declarations, exports, {}, True)
+    module = Module()
+    for write in writers:
+        write(module)
+    assert not module.addresses, "another process could not find them"
+    code = _emit(str(module), optimise, "object")
+    declarations, exports = list(module.declarations), module.exports
+    disk.save(key, json.dumps([declarations, exports]).encode() + b"\n" + code)
+    return Image(key, code, declarations, exports, {}, False)
 
 
 class Library:

@@ -14,9 +14,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
+from ..structs import Struct
 from . import scopes
 from .scopes import Kind, Scope
 from .syntax import (
@@ -68,8 +69,7 @@ class Site(Builder):
 Rule = Callable[[Any, Site], Any]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Transformer:
+class Transformer(Struct):
     """A set of rewrites, by the type of node. A statement's rule may return several statements."""
 
     name: str

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from .. import ops
 from ..errors import Source
 from ..graph import Computed, Constant, Graph, Node, Region, Value, sizes, walk
 from ..rewrite import Aliases
+from ..structs import Struct
 
 _SHORT = 16  # trips
 
@@ -118,8 +118,7 @@ def shared_structures(graph: Graph, aliases: Aliases) -> dict[Node, Structure]:
     return {x.node: x for x in structures if counts[x.key] > 1}
 
 
-@dataclass
-class Kernel:
+class Kernel(Struct):
     """A nest that is compiled once, under the name of its first use."""
 
     nodes: list[ops.Loop]

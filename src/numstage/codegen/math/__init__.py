@@ -12,27 +12,8 @@ Besides NumPy's ufuncs there are `where`, `fma`, `real`, `imag`, `complex`, `erf
 
 from __future__ import annotations
 
-from ..llvm import DType
-
-# Each of these adds its functions to the table.
-from . import (  # noqa: F401
-    arithmetic,
-    complexes,
-    erf,
-    exponential,
-    hyperbolic,
-    integers,
-    logarithm,
-    power,
-    reals,
-    trigonometry,
-)
+from . import arithmetic, integers, reals  # noqa: F401  # Each adds its functions to the table.
 from .casts import cast
-from .table import LOOPS, apply
+from .table import apply, supports
 
 __all__ = ["apply", "cast", "supports"]
-
-
-def supports(name: str, dtypes: tuple[DType, ...]) -> bool:
-    """Whether `apply` takes this function with operands of exactly these dtypes."""
-    return (name, dtypes) in LOOPS

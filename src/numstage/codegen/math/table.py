@@ -6,6 +6,7 @@ named by it alone.
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -27,6 +28,11 @@ REALS = BOOLS + INTEGERS + FLOATS
 EVERY = REALS + COMPLEXES
 
 LOOPS: dict[tuple[str, tuple[DType, ...]], Function] = {}
+# These modules add their loops when one is sought that the table lacks, in this order.
+_SELDOM_USED = (
+    *("exponential", "logarithm", "hyperbolic", "power"),
+    *("trigonometry", "erf", "complexes"),
+)
 
 
 def define(loops: Loops, **functions: Function) -> None:
@@ -34,7 +40,9 @@ def define(loops: Loops, **functions: Function) -> None:
     for name, function in functions.items():
         arity = function.__code__.co_argcount
         for loop in loops:
-            LOOPS[name, loop if isinstance(loop, tuple) else (loop,) * arity] = function
+            key = name, loop if isinstance(loop, tuple) else (loop,) * arity
+            assert key not in LOOPS, "the order of imports would decide which is used"
+            LOOPS[key] = function
 
 
 def ufunc(loops: Loops, name: str = "") -> Callable[[F], F]:
@@ -47,6 +55,17 @@ def ufunc(loops: Loops, name: str = "") -> Callable[[F], F]:
     return enter
 
 
+def supports(name: str, dtypes: tuple[DType, ...]) -> bool:
+    """Whether `apply` takes this function with operands of exactly these dtypes."""
+    for module in _SELDOM_USED:
+        if (name, dtypes) not in LOOPS:
+            importlib.import_module(f".{module}", __package__)
+    return (name, dtypes) in LOOPS
+
+
 def apply(name: str, *operands: Reg) -> Reg:
     """The ufunc `name`, on operands of one width that have the dtypes of one of its loops."""
-    return LOOPS[name, tuple(x.dtype for x in operands)](*operands)
+    dtypes = tuple(x.dtype for x in operands)
+    if not supports(name, dtypes):
+        raise KeyError(name, dtypes)
+    return LOOPS[name, dtypes](*operands)

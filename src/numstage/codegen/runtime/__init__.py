@@ -19,7 +19,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from ..llvm import F32, F64, DType, Module
-from ..machine import Image, Library
+from ..machine import Image, Library, assemble_named
 from . import arena, context, handler, matmul, parallel, pool
 from .arena import HEADER_BYTES, IDLE_BYTES, Block
 from .context import ERROR_WORDS, OUT_OF_MEMORY, POLL_WORK, PYTHON_ERROR, Context
@@ -73,7 +73,7 @@ def libraries(module: Module | Image) -> list[Library]:
         return [build() for build in builders]
 
 
-def _load(module: Module, *needs: Library) -> Library:
+def _load(module: Module | Image, *needs: Library) -> Library:
     library = Library(module, *needs, optimise=False)
     # Workers and arrays run this code while the interpreter shuts down, so it must outlive that.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
@@ -82,11 +82,8 @@ def _load(module: Module, *needs: Library) -> Library:
 
 @cache
 def _base() -> Library:
-    module = Module()
-    context.define(module)
-    arena.define(module)
-    handler.define(module)
-    library = _load(module)
+    writers = context.define, arena.define, handler.define
+    library = _load(assemble_named("base", *writers, optimise=False))
     handler.install(library)
     shelf = library.addresses["ns_shelf"]
     os.register_at_fork(after_in_child=partial(arena.recover_from_fork, shelf))
@@ -95,9 +92,8 @@ def _base() -> Library:
 
 @cache
 def _threads() -> Library:
-    module = Module()
-    parallel.define(module)
-    library = _load(module, _base())
+    image = assemble_named(("threads", thread_count()), parallel.define, optimise=False)
+    library = _load(image, _base())
     if state := library.addresses.get("ns_pool"):
         os.register_at_fork(after_in_child=partial(pool.recover_from_fork, state))
     return library
@@ -105,8 +101,8 @@ def _threads() -> Library:
 
 @cache
 def _products(dtype: DType) -> Library:
-    tiles, module = Module(), Module()
-    matmul.define_tiles(tiles, dtype)
+    write_tiles = partial(matmul.define_tiles, dtype=dtype)
+    tiles, module = assemble_named(("tiles", dtype.name), write_tiles, optimise=True), Module()
     matmul.define(module, dtype)
     return _load(module, _base(), _threads(), Library(tiles))
 
