@@ -197,7 +197,7 @@ def test_a_copying_reshape_of_a_read_only_view_may_be_written():
         np.broadcast_to(a, (2, 4, 4)).reshape(2, 16)[0] = 1
 
     agree(run, np.arange(16.0).reshape(4, 4))
-    with pytest.raises(ns.StagingError, match="read-only"):
+    with pytest.raises(ValueError, match="read-only"):
         ns.jit(still_a_view)(np.zeros((4, 4)))
 
 

@@ -115,6 +115,7 @@ def prepare(graph: Graph) -> None:
     rewrite.stream_overlaps(graph)
     rewrite.separate_references(graph)
     rewrite.settle_reshapes(graph)
+    rewrite.settle_objects(graph)
 
 
 def _name(optimizer: Rewrite) -> str:

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .. import ops
 from ..graph import OBJECT, DType, Value
 from ..graph.interface import MISSING
+from ..ops import views
 from . import runtime
 from .imports import Objects
 from .llvm import BOOL, F64, I32, I64, PTR, Code, Module, Reg, where
 from .machine import Library
-from .records import DATA, OWNER, SHAPE, WORD
+from .records import DATA, KNOWN_VIEWS, OWNER, SHAPE, WORD
 from .runtime.handler import GIVEN_COUNT
 
 OBJECT_TYPE = 8
@@ -48,25 +49,17 @@ def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_pytho
     )
 
 
-def box_array(code: Code, objects: Objects, context: Reg, record: Reg, x: Value) -> Reg:
+def box_array(code: Code, objects: Objects, context: Reg, record: Reg, x: Value, tag: Reg) -> Reg:
     """A new reference to the array in a record, which Python may keep."""
-    base, flags, may_be_copy = x, WRITEABLE, False
-    while isinstance(base, (ops.View, ops.Reshape)):
-        may_be_copy |= isinstance(base, ops.Reshape) and bool(flags)
-        flags = 0 if isinstance(base, ops.View) and base.is_read_only else flags
-        base = base.base
-    # The reshape of a read-only view is writeable if it is a copy, and so fills a block of its own.
-    flags_if_whole = WRITEABLE if may_be_copy else flags
     described = (x.ndim, objects.of(code, x.dtype), x.dtype.itemsize)
-    return code.call(
-        "ns_box", PTR, context, record, *described, flags, flags_if_whole, int(base is not x)
-    )
+    return code.call("ns_box", PTR, context, record, *described, tag)
 
 
 @cache
 def library() -> Library:
     module, objects = Module(), Objects()
-    for define in (_unbox, _array, _lend, _box, _keep, _forget, _keep_array, _call, _fetch, _drop):
+    arrays = (_unbox, _array, _lend, _first_made, _box)
+    for define in (*arrays, _keep, _forget, _keep_array, _call, _fetch, _drop):
         define(module, objects)
     return Library(module, *runtime.libraries(module), optimise=False)
 
@@ -140,8 +133,10 @@ def _lend(module: Module, objects: Objects) -> None:
 
 def _box(module: Module, objects: Objects) -> None:
     """The array that owns a record's block, or a view of it. The block gets one if it has none."""
-    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64, I64, I64)
-    context, record, ndim, descriptor, itemsize, flags, flags_if_whole, is_view = code.parameters
+    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64)
+    context, record, ndim, descriptor, itemsize, tag = code.parameters
+    identity, flags = tag >> 1, (1 - (tag & 1)) * WRITEABLE
+    is_owner = identity == views.OWNER
     owner, data, shape = record.load(PTR, OWNER), record.load(PTR, DATA), record.offset(SHAPE)
     null, strides = code.constant(0, PTR), _byte_strides(code, record, ndim, itemsize)
 
@@ -159,29 +154,48 @@ def _box(module: Module, objects: Objects) -> None:
         code.call("Py_IncRef", None, none := objects.of(code, None))
         code.ret(none)
     base = code.variable(owner.load(PTR, runtime.OBJECT_OFFSET))
-    with code.when(base.get() != 0):
+    is_first = base.get() == 0
+    with code.when(~is_first):
         code.call("Py_IncRef", None, base.get())
+        is_as_writeable = base.get().load(I32, _FLAGS).to(I64) & WRITEABLE <= flags
         with code.when(
-            (is_view == 0) & _is_described(code, base.get(), ndim, shape, strides, data)
+            is_owner & is_as_writeable & _is_described(code, base.get(), ndim, shape, strides, data)
         ):
             code.ret(base.get())
-    with code.when(base.get() == 0):
+    with code.when(is_first):
         size = code.variable(itemsize)
-        is_dense = code.variable((data == owner) & (flags_if_whole != 0))
+        is_dense = code.variable((data == owner) & (tag == 0))
         with code.count(0, ndim) as k:
             extent, stride = (x.offset(ndim - 1 - k, I64).load(I64) for x in (shape, strides))
             is_dense.set(is_dense.get() & (stride == size.get()))
             size.set(size.get() * extent)
         held = owner.load(I64, runtime.BYTES_OFFSET)
         with code.when(is_dense.get() & (size.get() == held)):
-            give(whole := new_array(ndim, shape, null, data, flags_if_whole))
+            give(whole := new_array(ndim, shape, null, data, flags))
             code.ret(whole)
         (count := code.stack(WORD)).store(held / itemsize)
         give(flat := new_array(1, count, null, owner, WRITEABLE))
         base.set(flat)
     view = new_array(ndim, shape, strides, data, flags & base.get().load(I32, _FLAGS).to(I64))
     _numpy(code, objects, "PyArray_SetBaseObject", I32, view, base.get())
-    code.ret(view)
+    with code.when((identity == views.UNNUMBERED) | is_owner & is_first):
+        code.ret(view)
+    # An owner that comes after a view of it is a view too, and goes by its block.
+    key = where(is_owner, -owner.to(I64), identity)
+    code.ret(code.call("first_made", PTR, context.offset(KNOWN_VIEWS), key, view))
+
+
+def _first_made(module: Module, objects: Objects) -> None:
+    """The view with this key that Python still holds, or else the new one, which it takes over."""
+    code = module.function("first_made", PTR, PTR, I64, PTR, public=False)
+    place, key, view = code.parameters
+    with code.when(place.load(PTR) == 0):
+        place.store(code.call("PyObject_CallNoArgs", PTR, objects.of(code, WeakValueDictionary)))
+    code.call("Py_IncRef", None, table := place.load(PTR))
+    arguments = code.call("PyTuple_New", PTR, 3)
+    for k, item in enumerate((table, code.call("PyLong_FromLongLong", PTR, key), view)):
+        code.call("PyTuple_SetItem", I32, arguments, k, item)
+    code.ret(code.call("ns_call", PTR, objects.of(code, WeakValueDictionary.setdefault), arguments))
 
 
 def _is_described(code: Code, array: Reg, ndim: Reg, shape: Reg, strides: Reg, data: Reg) -> Reg:

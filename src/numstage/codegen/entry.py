@@ -27,6 +27,7 @@ from ..graph.interface import (
     make_tuple,
 )
 from ..rewrite import Aliases
+from ..rewrite.aliasing import root
 from . import cpython, runtime
 from .cpython import (
     ALIGNED,
@@ -41,7 +42,17 @@ from .dispatch import DECLINED, Chain
 from .imports import Objects
 from .llvm import BOOL, I32, I64, PTR, Module, Reg, where
 from .machine import Library
-from .records import CALL_BYTES, KEPT_OBJECTS, OTHER_SIZES, OVERLAPPING, OWNER, SHAPE, WORD, offsets
+from .records import (
+    CALL_BYTES,
+    CALL_OBJECTS,
+    KEPT_OBJECTS,
+    OTHER_SIZES,
+    OVERLAPPING,
+    OWNER,
+    SHAPE,
+    WORD,
+    offsets,
+)
 from .registers import Registers
 
 _ARGUMENT_COUNT = 1 << 40  # so that no release frees an argument
@@ -92,7 +103,10 @@ class _Writer:
         params = graph.body.params
         places = offsets([*params, *graph.body.results])
         self.places, self.result_places = dict(zip(params, places)), places[len(params) :]
-        self.frame, self.context = code.stack(places[-1]), code.stack(CALL_BYTES)
+        self.frame, self.context = (
+            code.stack(places[-1] + WORD * len(graph.body.results)),
+            code.stack(CALL_BYTES),
+        )
         self.found: dict[Path, Reg] = {}
         self.boxed: dict[int, Reg] = {}
         # The references that the call holds. Their number is known once all of it is written.
@@ -238,7 +252,7 @@ class _Writer:
     def _run(self, on_decline: Callable[..., None], on_failure: Callable[..., None]) -> None:
         code, context = self.code, self.context
         code.call("ns_enter", None, context)
-        context.store(code.constant(0, I64, 2), KEPT_OBJECTS)
+        context.store(code.constant(0, I64, CALL_OBJECTS), KEPT_OBJECTS)
         self.result.set(0)
         link = code.variable(self.objects.address(code, self.variants.address))
         tried, overlaps, leave = code.variable(0), code.variable(0), code.new_block()
@@ -259,14 +273,22 @@ class _Writer:
             tried.set(tried.get() + 1)
             overlaps.set(overlaps.get() | (error[0] == OVERLAPPING).to(I64))
         self.failed = leave
+        if isinstance(self.interface.result, Applied):
+            self._box_owners()
         result = self._box(self.interface.result)
         is_borrowed = isinstance(self.interface.result, Literally)
         self.result.set(self._new_reference(result) if is_borrowed else result)
         code.jump(leave)
         code.block = leave
-        code.call("ns_drop", None, context.offset(KEPT_OBJECTS), 2)
+        code.call("ns_drop", None, context.offset(KEPT_OBJECTS), CALL_OBJECTS)
         code.call("ns_leave", None, context)
         code.jump(self.exit)
+
+    def _box_owners(self) -> None:
+        """An array that is returned with a view of it must exist first, to be that view's base."""
+        for k, x in enumerate(self.graph.body.results):
+            if k in self.graph.array_results and x is root(x):
+                self._box(Boxed(k, "array"))
 
     def _box(self, recipe: Recipe) -> Reg:
         """The object for a recipe. The call holds each part, so a failure leaks nothing."""
@@ -299,7 +321,8 @@ class _Writer:
         value = self.graph.body.results[recipe.position]
         record = self.frame.offset(self.result_places[recipe.position])
         if recipe.kind == "array":
-            return cpython.box_array(self.code, self.objects, self.context, record, value)
+            tag = self.frame.load(I64, self.result_places[-1] + WORD * recipe.position)
+            return cpython.box_array(self.code, self.objects, self.context, record, value, tag)
         return cpython.box_scalar(
             self.code, self.objects, record, value.dtype, recipe.kind == "python"
         )

@@ -1,6 +1,7 @@
 """One variant of a function as machine code: `failed = kernel(context, frame)`.
 
 The frame has a record for each of the graph's parameters, and then for each of its results.
+A word for each result follows, which for an array holds its tag.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from . import runtime
 from .emitter import Program
 from .llvm import BOOL, I64, PTR, Reg, intrinsic
 from .outlining import FunctionEmitter
-from .records import OTHER_SIZES, OVERLAPPING, offsets
+from .records import OTHER_SIZES, OVERLAPPING, WORD, offsets, tag
 
 
 def emit_kernel(graph: Graph) -> Program:
@@ -36,6 +37,8 @@ class _Body(FunctionEmitter):
         self.nodes(graph.body)
         for result, place in zip(results, places[len(params) :]):
             self.write_record(frame.offset(place), result)
+        for k in sorted(graph.array_results):
+            frame.store(self.registers.size(tag(results[k])), places[-1] + k * WORD)
         self.code.ret(False)
 
     def _decline(self, condition: Reg, reason: int) -> None:

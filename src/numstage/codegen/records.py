@@ -10,18 +10,27 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ..graph import Value
+from ..graph import Size, Value
+from ..ops import View
 from .runtime import CONTEXT_BYTES
 
 WORD = 8
 OWNER, DATA, SHAPE = 0, WORD, 2 * WORD
 
-# After the runtime's part of a call's context: the Python lists of what must outlive a callback.
-KEPT_OBJECTS, KEPT_ARRAYS = CONTEXT_BYTES, CONTEXT_BYTES + WORD
-CALL_BYTES = CONTEXT_BYTES + 2 * WORD
+# After the runtime's part of a call's context: Python's lists of what must outlive a callback,
+# and its table of the views that it has received. Each is made on first need.
+CALL_OBJECTS = 3
+KEPT_OBJECTS, KEPT_ARRAYS, KNOWN_VIEWS, CALL_BYTES = (
+    CONTEXT_BYTES + k * WORD for k in range(CALL_OBJECTS + 1)
+)
 
 # Errors by which a variant declines a call, before it has done anything.
 OTHER_SIZES, OVERLAPPING = -10, -11
+
+
+def tag(x: Value) -> Size:
+    """Which object Python receives for an array, and in the lowest bit whether it is read-only."""
+    return 2 * x.identity + x.is_read_only if isinstance(x, View) else 0
 
 
 def record_bytes(ndim: int) -> int:

@@ -11,7 +11,7 @@ from ..graph import OBJECT, Node, Value, sizes
 from . import cpython, runtime
 from .emitter import Emitter
 from .llvm import BOOL, I32, PTR, Operand, Reg
-from .records import KEPT_ARRAYS, KEPT_OBJECTS, WORD, record_bytes
+from .records import KEPT_ARRAYS, KEPT_OBJECTS, WORD, record_bytes, tag
 
 _FE_INVALID = 1  # on x86-64 and on AArch64
 
@@ -81,7 +81,9 @@ def _call_python(emitter: Emitter, node: ops.Callback) -> None:
         if x.type.is_scalar:
             boxed = cpython.box_scalar(code, objects, record, x.dtype, is_python=False)
         elif k in node.shares:
-            boxed = cpython.box_array(code, objects, context, record, x)
+            boxed = cpython.box_array(
+                code, objects, context, record, x, emitter.registers.size(tag(x))
+            )
             code.call("ns_keep_array", None, context.offset(KEPT_ARRAYS), record, boxed)
         else:
             boxed = code.call(

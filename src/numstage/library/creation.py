@@ -30,6 +30,7 @@ from .operands import (
     length,
     promoted,
     require,
+    require_writeable,
     size,
     stretch_into,
     trace,
@@ -137,6 +138,8 @@ def fill(x: Traced, value: Any) -> None:
 @implements(np.copyto)
 def copyto(dst: Traced, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     offered = promoted(dst, src) if is_python(src) else trace(src).dtype
+    if dst.kind is Kind.ARRAY:
+        require_writeable(dst.value)
     if dst.kind is not Kind.ARRAY or not np.can_cast(offered, dst.dtype, casting):
         raise TypeError("Cannot cast array data")
     value = as_dtype(src if is_python(src) else trace(src), dst.dtype)
@@ -175,14 +178,21 @@ def asarray(a: Any, dtype: Any = None, order: Any = None) -> Traced:
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Traced:
     a = asarray(a) if isinstance(a, Traced) and _has_dtype(a, dtype) else array(a, dtype, order="C")
-    shape = a.sizes or (1,)
-    return Traced(emit(ops.Reshape(a.value, shape, None, a.layout is not Layout.UNKNOWN, True)))
+    shape, is_exact = a.sizes or (1,), a.layout is not Layout.UNKNOWN
+    return Traced(
+        emit(ops.Reshape(a.value, shape, None, is_exact, True, is_same_object=a.ndim > 0))
+    )
 
 
 @implements(np.asfortranarray)
 def asfortranarray(a: Any, dtype: Any = None) -> Traced:
-    flipped = ascontiguousarray(asarray(a).T, dtype)
-    return Traced(ops.reverse_axes(flipped.value), layout=Layout.PERMUTED)
+    def flipped(x: Traced) -> Traced:
+        """Two of these cancel, and give back the very object unless a copy comes between."""
+        view = ops.reverse_axes(x.value)
+        view.update(is_same_object=True)
+        return Traced(view, layout=max(x.layout, Layout.PERMUTED))
+
+    return flipped(ascontiguousarray(flipped(asarray(a)), dtype))
 
 
 @implements(np.array)

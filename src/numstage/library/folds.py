@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
+from ..errors import Failure, StagingError
 from ..graph import DType, Shape, Size, Value, as_size, emit, sizes
 from .creation import asarray
 from .operands import (
@@ -21,6 +22,7 @@ from .operands import (
     delivered,
     layout_after,
     require,
+    require_writeable,
     stretch_into,
     trace,
 )
@@ -182,6 +184,8 @@ def at(ufunc: np.ufunc, x: Traced, index: Any, /, *others: Any) -> None:
     """Update each selected element in turn, and again if it is selected again."""
     if x.kind is not Kind.ARRAY or not x.ndim or len(others) != ufunc.nin - 1:
         raise TypeError("`at` needs an array, an index and the ufunc's other operands")
+    # NumPy raises for some kinds of index, and for others writes regardless.
+    require_writeable(x.value, Failure(StagingError, "this array is read-only", "update a copy"))
     operands = list(map(asarray, others))
     offered = (x.dtype, *(y.dtype for y in operands), None)
     own, *theirs, result = map(checked_dtype, ufunc.resolve_dtypes(offered, casting="unsafe"))

@@ -283,6 +283,7 @@ def _without_leading_ones(x: Value, ndim: int) -> Value:
 def setitem(x: Traced, index: Any, contents: Any) -> None:
     if x.kind is not Kind.ARRAY:
         raise TypeError(f"'{x.python_type.__name__}' object does not support item assignment")
+    require_writeable(x.value)
     parts, is_element = _parts(x, index)
     if is_element:
         at = tuple(map(position, parts, x.sizes))
@@ -303,8 +304,6 @@ def setitem(x: Traced, index: Any, contents: Any) -> None:
         write(x.value, ops.apply("where", mask, as_dtype(contents, x.dtype), x.value))
         return
     selection = _select(x, parts)
-    if selection.indices:
-        require_writeable(x.value)
     value = as_dtype(contents, x.dtype, checked=not selection.indices)
     if not selection.indices:
         if is_sequence and value.ndim > selection.view.ndim:

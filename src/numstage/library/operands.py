@@ -13,7 +13,6 @@ from ..errors import Failure, StagingError
 from ..graph import (
     BOOL,
     INT,
-    Argument,
     Constant,
     DType,
     Param,
@@ -27,6 +26,7 @@ from ..graph import (
     from_size,
     sizes,
 )
+from ..ops.memory import READ_ONLY
 from .traced import FUNCTIONS, PYTHON_NUMBERS, Kind, Layout, Traced
 
 LONGEST = 2**48  # No axis is longer, so sums of a few lengths cannot overflow.
@@ -385,16 +385,15 @@ def write(target: Value, contents: Value) -> None:
     emit(ops.Write(target, stretch_into(contents, target.shape) if contents.shape else contents))
 
 
-def require_writeable(target: Value) -> None:
-    """NumPy objects to a read-only array even if no element gets stored, so write to none of it."""
+def require_writeable(target: Value, failure: Failure = READ_ONLY) -> None:
+    """NumPy objects to a read-only array first, and even if no element would be stored."""
     base = target
     while isinstance(base, ops.Reshape | ops.Watch) or (
         isinstance(base, ops.View) and not base.is_read_only
     ):
         base = base.base
-    is_unknown = isinstance(base, (ops.View, ops.Get, Param))
-    if not base.is_writeable if isinstance(base, Argument) else is_unknown:
-        write(ops.view(target, [(0, None, 0)]), constant(0, target.dtype))
+    if isinstance(base, ops.View | ops.Get | Param):  # Any other array is new.
+        emit(ops.WillWrite(target, failure))
 
 
 def delivered(result: Traced, out: Any) -> Traced:

@@ -25,6 +25,7 @@ from .operands import (
     operand,
     promoted,
     require,
+    require_writeable,
     size,
     stretch,
     trace,
@@ -57,6 +58,9 @@ def call_ufunc(
 ) -> Any:
     inputs = [operand(x) for x in args[: ufunc.nin]]
     targets = _targets(ufunc, args, out)
+    for target in targets:
+        if target is not None and target.kind is Kind.ARRAY:
+            require_writeable(target.value)
     offered = (*map(weak_dtype, inputs), *(None if x is None else x.dtype for x in targets))
     signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
     if ufunc in _COMPARISONS and dtype is None:

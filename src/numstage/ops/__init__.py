@@ -28,11 +28,22 @@ from .derivatives import (
 )
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
-from .memory import Load, New, Read, Store, Write
+from .memory import Load, New, Read, Store, WillWrite, Write
 from .products import CallLoop, Foreign, Gemm, MatMul, Routine
 from .recursion import Recurse, Recursive
 from .reductions import ArgReduce, Reduce, identity
-from .views import Arange, Detached, Gather, Reshape, View, broadcast, reverse_axes, transpose, view
+from .views import (
+    Arange,
+    Detached,
+    Gather,
+    Reshape,
+    View,
+    broadcast,
+    itself,
+    reverse_axes,
+    transpose,
+    view,
+)
 
 __all__ = [
     "Arange",
@@ -74,6 +85,7 @@ __all__ = [
     "Unwatch",
     "View",
     "Watch",
+    "WillWrite",
     "Wrap",
     "Write",
     "apply",
@@ -82,6 +94,7 @@ __all__ = [
     "check",
     "cond",
     "identity",
+    "itself",
     "loop",
     "loop_bound",
     "loop_index",

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import Failure
 from ..graph import DType, Evaluator, Facts, Node, Shape, Type, Value
 from .arrays import ArrayOp, At, Index
+
+READ_ONLY = Failure(ValueError, "assignment destination is read-only")
 
 
 class New(Node):
@@ -59,6 +62,27 @@ class Write(Node):
 
     def evaluate(self, run: Evaluator) -> None:
         run(self.target)[...] = run(self.contents)
+
+    def writes(self) -> Sequence[Value]:
+        return (self.target,)
+
+
+class WillWrite(Node):
+    """Raise if the target is read-only, as NumPy does before it looks at indices or contents.
+
+    `rewrite.settle_objects` turns this into a check, or into nothing.
+    """
+
+    target: Value
+    failure: Failure
+
+    @property
+    def is_ordered(self) -> bool:
+        return True
+
+    def evaluate(self, run: Evaluator) -> None:
+        if not run(self.target).flags.writeable:
+            raise self.failure.exception(self.source)
 
     def writes(self) -> Sequence[Value]:
         return (self.target,)

@@ -11,6 +11,10 @@ from numpy.lib.stride_tricks import as_strided
 from ..graph import INT, Evaluator, Facts, Shape, Size, Type, Value, as_size, emit, from_size, sizes
 from .arrays import ArrayOp, At, Index
 
+# The identities of an array that Python receives. Any greater number names one view.
+OWNER = 0  # the one object that holds the memory: an argument, or an array of our making
+UNNUMBERED = 1  # a view that Python receives only once
+
 
 class View(ArrayOp):
     """`out[i, j] = base[start + i * steps[0] + j * steps[1]]`, where each term is a whole index.
@@ -23,7 +27,9 @@ class View(ArrayOp):
     extents: Shape
     start: Shape
     steps: tuple[Shape, ...]
-    is_read_only: bool = False
+    is_read_only: Size = 0
+    is_same_object: bool = False  # as its base, to Python
+    identity: Size = OWNER  # which object Python receives for it
 
     def result_type(self) -> Type:
         assert len(self.steps) == len(self.extents), "one step for each axis"
@@ -78,20 +84,27 @@ def view(
     axes: Sequence[tuple[Size, int | None, Size]],
     start: Index | None = None,
     is_read_only: bool = False,
-) -> Value:
+) -> View:
     """A view each of whose axes is `(extent, axis of the base or None, step)`."""
     steps = tuple(
         tuple(step if k == axis else 0 for k in range(base.ndim)) for _, axis, step in axes
     )
     extents = tuple(extent for extent, _, _ in axes)
-    return emit(View(base, extents, start or (0,) * base.ndim, steps, is_read_only))
+    return emit(View(base, extents, start or (0,) * base.ndim, steps, int(is_read_only)))
 
 
-def transpose(x: Value, order: Sequence[int]) -> Value:
+def itself(x: Value) -> View:
+    """A view of all of `x`, which to Python is `x`."""
+    whole = transpose(x, range(x.ndim))
+    whole.update(is_same_object=True)
+    return whole
+
+
+def transpose(x: Value, order: Sequence[int]) -> View:
     return view(x, [(x.shape[axis], axis, 1) for axis in order])
 
 
-def reverse_axes(x: Value) -> Value:
+def reverse_axes(x: Value) -> View:
     return transpose(x, range(x.ndim)[::-1])
 
 
@@ -114,6 +127,7 @@ class Reshape(ArrayOp):
     strides: Shape | None = None
     is_exact: bool = True
     always_copies_gaps: bool = False
+    is_same_object: bool = False  # as its base, to Python, unless it is a copy
 
     def result_type(self) -> Type:
         return Type(self.base.dtype, self.extents, self.base.type.is_reference)

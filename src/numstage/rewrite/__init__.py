@@ -19,6 +19,7 @@ from .hoist import hoist_invariants
 from .local import local_optimizer
 from .masks import select_under_masks
 from .merge import MergeOptimizer
+from .objects import settle_objects
 from .observers import Profile
 from .references import separate_references
 from .reshapes import settle_reshapes
@@ -45,6 +46,7 @@ __all__ = [
     "remove_dead_code",
     "select_under_masks",
     "separate_references",
+    "settle_objects",
     "settle_reshapes",
     "simplify_control",
     "specialise",

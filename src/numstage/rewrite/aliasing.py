@@ -62,19 +62,18 @@ class Aliases:
         self.listed: dict[object, list[Value]] = defaultdict(list)  # by family of lists
         self._families = Partition[object]()  # of the values that may be the same list
         self.shared: list[Value] = []  # with the interpreter, which may write or keep them
-        self._puts: list[ops.Put] = []
+        self.puts: list[ops.Put] = []
         self._origins: dict[Value, frozenset[object]] = {}
         self._first_taken: dict[object, Value] = {}
         self._overlaps: dict[tuple[Value, Value], bool] = {}
         self._contiguous: dict[Value, bool] = {}
-        self._read_only: dict[Value, set[bool]] = {}
         self._survey(graph.body)
         for x in apart:
             del self.flows[x]
         for x, flow in self.flows.items():
             for source in flow.sources if x.type.nesting else ():
                 self._families.join(x, source)
-        for put in self._puts:
+        for put in self.puts:
             self.listed[self._families.find(put.items)].append(put.item)
 
     def _survey(self, region: Region) -> None:
@@ -88,7 +87,7 @@ class Aliases:
                 if isinstance(node, ops.Callback):
                     self.shared += (node.inputs[k] for k in node.shares)
             elif isinstance(node, ops.Put):
-                self._puts.append(node)
+                self.puts.append(node)
                 self._note_item(node.item)
             elif not node.type.is_scalar:
                 self._define([node])
@@ -108,10 +107,6 @@ class Aliases:
         if isinstance(x, ops.Get):
             return self.listed[self._families.find(x.items)]
         return list(self.flows[x].sources) if x in self.flows else []
-
-    def parents(self, x: Value) -> list[Value]:
-        """The values that `x` is one of, or is a view of."""
-        return [x.base] if isinstance(x, ops.View | ops.Reshape) else self.sources(x)
 
     def origins(self, x: Value) -> frozenset[object]:
         """The buffers, arguments and lists that `x` may lie in, on any trip of any loop."""
@@ -197,28 +192,6 @@ class Aliases:
                 pending += new
             self._contiguous.update(dict.fromkeys(reached, True))
         return self._contiguous[x]
-
-    def read_only(self, target: Value) -> set[bool]:
-        """Whether the target is read-only, for each array that it may be.
-
-        A reshape across gaps counts as a copy, which `settle_reshapes` then makes sure of.
-        """
-        kinds: set[bool] = set()
-        reached, pending = {target}, [target]
-        for x in pending:
-            if x in self._read_only:
-                kinds |= self._read_only[x]
-            elif isinstance(x, ops.View) and x.is_read_only:
-                kinds.add(True)
-            elif isinstance(x, ops.Reshape) and not self.is_contiguous(x.base):
-                kinds.add(False)
-            elif sources := self.parents(x):
-                pending += set(sources) - reached
-                reached.update(sources)
-            elif not isinstance(x, ops.Undefined):
-                kinds.add(isinstance(x, Argument) and not x.is_writeable)
-        self._read_only[target] = kinds
-        return kinds
 
     def has_distinct_elements(self, x: Value) -> bool:
         """Whether different indices of a reference that is written mean different memory."""

@@ -33,7 +33,7 @@ from ..graph import (
     free_values,
     walk,
 )
-from .aliasing import Aliases, flows
+from .aliasing import flows
 from .partition import Partition
 
 _Views = ops.View | ops.Reshape
@@ -126,16 +126,17 @@ def separate_references(graph: Graph) -> None:
 class _Finder(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.families, self.aliases = _Families(graph), Aliases(graph)
+        self.families = _Families(graph)
         self.receivers: list[Value] = []  # of the results of the region at hand
         self.parameters: dict[Value, list[Param]] = {}  # of each recursive region
-        self.problems = {node: self._check(node) for node in walk(graph.body.nodes)}
+        for node in walk(graph.body.nodes):
+            self._check(node)
         for k, x in enumerate(graph.body.params):
             if isinstance(x, Argument) and x in self.families:
                 graph.body.params[k] = self.change[x] = x.twin(_reference_type(x))
 
-    def _check(self, node: Node) -> bool:
-        """Refuse a write whose effect we cannot match. Returns whether NumPy would refuse it."""
+    def _check(self, node: Node) -> None:
+        """Refuse a write whose effect we cannot match."""
         is_written = self.families.is_written_after
         if isinstance(node, ops.Detached) and (
             is_written(node, node) or self.families.is_written_while_used(node, node.base)
@@ -145,10 +146,7 @@ class _Finder(Editor):
             reason = "whether this is a view depends on the memory order of a temporary array"
             hint = "call .copy() before reshaping, to put it in C order"
         else:
-            kinds = {kind for x in node.writes() for kind in self.aliases.read_only(x)}
-            if len(kinds) < 2:
-                return True in kinds
-            reason, hint = "this may write to a read-only array", "write to a copy"
+            return
         raise StagingError(reason, hint, node.source)
 
     def _mark(self, values: Iterable[Value]) -> None:
@@ -161,8 +159,6 @@ class _Finder(Editor):
         return [stored(x) if to.type.is_reference else x for x, to in zip(values, receivers)]
 
     def visit(self, node: Node) -> None:
-        if self.problems[node]:
-            ops.check(0, ValueError, "assignment destination is read-only")
         match node:
             case ops.Cond() | ops.Loop() | ops.Recursive() | ops.CustomRule():
                 self._control(node)

@@ -9,7 +9,6 @@ from typing import TypeGuard
 import numpy as np
 
 from .. import ops
-from ..errors import Failure, StagingError
 from ..graph import (
     INT,
     Argument,
@@ -41,20 +40,7 @@ def settle_reshapes(graph: Graph) -> None:
             break
         bases = {x: aliases.strides(x.base) for x in unsure}
         reshapes = [x for x in reshapes if x not in bases]
-        read_only = {x for x in unsure if True in aliases.read_only(x.base)}
-        must_copy = read_only and read_only & _written_through(graph, aliases)
-        _Settler(graph, bases, must_copy).run()
-
-
-def _written_through(graph: Graph, aliases: Aliases) -> set[Value]:
-    nodes = (node for node in walk(graph.body.nodes) if not isinstance(node, ops.Recurse))
-    pending = [x for node in nodes for x in node.writes()]
-    reached = set(pending)
-    for x in pending:
-        new = set(aliases.parents(x)) - reached
-        reached |= new
-        pending += new
-    return reached
+        _Settler(graph, bases).run()
 
 
 def _is_of_reference(node: Node) -> TypeGuard[ops.Reshape]:
@@ -62,11 +48,9 @@ def _is_of_reference(node: Node) -> TypeGuard[ops.Reshape]:
 
 
 class _Settler(Editor):
-    def __init__(
-        self, graph: Graph, strides: dict[ops.Reshape, Shape | None], must_copy: set[ops.Reshape]
-    ) -> None:
+    def __init__(self, graph: Graph, strides: dict[ops.Reshape, Shape | None]) -> None:
         super().__init__(graph)
-        self.strides, self.must_copy = strides, must_copy
+        self.strides = strides
 
     def visit(self, node: Node) -> None:
         if not (isinstance(node, ops.Reshape) and node in self.strides):
@@ -78,14 +62,13 @@ class _Settler(Editor):
             is_view, strides = _through_a_line(node, known)
         else:
             is_view, strides = _ask_numpy(node)
-        if node in self.must_copy:
-            reason = "this is a view of a read-only array, and a write may follow"
-            emit(ops.Check(1 - is_view, Failure(StagingError, reason, "write to a copy")))
-            is_view = 0
         is_dense = node.always_copies_gaps or strides == c_strides(shape)
+        view = ops.Reshape(
+            base, shape, None if is_dense else strides, is_same_object=node.is_same_object
+        )
         reshaped = ops.cond(
             is_view,
-            lambda: [emit(ops.Reshape(base, shape, None if is_dense else strides))],
+            lambda: [emit(view)],
             lambda: [emit(ops.Reshape(stored(emit(ops.Read(base))), shape))],
         )
         self.replace(node, reshaped)

@@ -94,8 +94,8 @@ def view_of_a_view(graph: Graph, node: View) -> Replacement:
         return None
     origin = (0,) * inner.base.ndim
     steps = tuple(inner.base_index(step, origin) for step in node.steps)
-    is_read_only = node.is_read_only or inner.is_read_only
-    return [emit(View(inner.base, node.extents, inner.base_index(node.start), steps, is_read_only))]
+    start, as_object = inner.base_index(node.start), node.fields()[4:]
+    return [emit(View(inner.base, node.extents, start, steps, *as_object))]
 
 
 @rule(ops.Reshape)
