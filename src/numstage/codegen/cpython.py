@@ -49,10 +49,14 @@ def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_pytho
     )
 
 
-def box_array(code: Code, objects: Objects, context: Reg, record: Reg, x: Value, tag: Reg) -> Reg:
+def box_array(
+    code: Code, objects: Objects, context: Reg, record: Reg, x: Value, tag: Reg, is_result: bool
+) -> Reg:
     """A new reference to the array in a record, which Python may keep."""
     described = (x.ndim, objects.of(code, x.dtype), x.dtype.itemsize)
-    return code.call("ns_box", PTR, context, record, *described, tag)
+    # A loop may hand over views without end, so its table must not keep them. A dict is faster.
+    table_type = objects.of(code, dict if is_result else WeakValueDictionary)
+    return code.call("ns_box", PTR, context, record, *described, tag, table_type)
 
 
 @cache
@@ -133,8 +137,8 @@ def _lend(module: Module, objects: Objects) -> None:
 
 def _box(module: Module, objects: Objects) -> None:
     """The array that owns a record's block, or a view of it. The block gets one if it has none."""
-    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64)
-    context, record, ndim, descriptor, itemsize, tag = code.parameters
+    code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64, PTR)
+    context, record, ndim, descriptor, itemsize, tag, table_type = code.parameters
     identity, flags = tag >> 1, (1 - (tag & 1)) * WRITEABLE
     is_owner = identity == views.OWNER
     owner, data, shape = record.load(PTR, OWNER), record.load(PTR, DATA), record.offset(SHAPE)
@@ -182,20 +186,22 @@ def _box(module: Module, objects: Objects) -> None:
         code.ret(view)
     # An owner that comes after a view of it is a view too, and goes by its block.
     key = where(is_owner, -owner.to(I64), identity)
-    code.ret(code.call("first_made", PTR, context.offset(KNOWN_VIEWS), key, view))
+    code.ret(code.call("first_made", PTR, context.offset(KNOWN_VIEWS), table_type, key, view))
 
 
 def _first_made(module: Module, objects: Objects) -> None:
     """The view with this key that Python still holds, or else the new one, which it takes over."""
-    code = module.function("first_made", PTR, PTR, I64, PTR, public=False)
-    place, key, view = code.parameters
+    code = module.function("first_made", PTR, PTR, PTR, I64, PTR, public=False)
+    place, table_type, key, view = code.parameters
     with code.when(place.load(PTR) == 0):
-        place.store(code.call("PyObject_CallNoArgs", PTR, objects.of(code, WeakValueDictionary)))
-    code.call("Py_IncRef", None, table := place.load(PTR))
-    arguments = code.call("PyTuple_New", PTR, 3)
-    for k, item in enumerate((table, code.call("PyLong_FromLongLong", PTR, key), view)):
+        place.store(code.call("PyObject_CallNoArgs", PTR, table_type))
+    arguments = code.call("PyTuple_New", PTR, 2)
+    for k, item in enumerate((code.call("PyLong_FromLongLong", PTR, key), view)):
         code.call("PyTuple_SetItem", I32, arguments, k, item)
-    code.ret(code.call("ns_call", PTR, objects.of(code, WeakValueDictionary.setdefault), arguments))
+    method = code.call("PyObject_GetAttr", PTR, place.load(PTR), objects.of(code, "setdefault"))
+    first = code.call("ns_call", PTR, method, arguments)
+    code.call("Py_DecRef", None, method)
+    code.ret(first)
 
 
 def _is_described(code: Code, array: Reg, ndim: Reg, shape: Reg, strides: Reg, data: Reg) -> Reg:

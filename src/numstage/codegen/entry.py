@@ -322,7 +322,9 @@ class _Writer:
         record = self.frame.offset(self.result_places[recipe.position])
         if recipe.kind == "array":
             tag = self.frame.load(I64, self.result_places[-1] + WORD * recipe.position)
-            return cpython.box_array(self.code, self.objects, self.context, record, value, tag)
+            return cpython.box_array(
+                self.code, self.objects, self.context, record, value, tag, is_result=True
+            )
         return cpython.box_scalar(
             self.code, self.objects, record, value.dtype, recipe.kind == "python"
         )

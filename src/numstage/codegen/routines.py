@@ -82,7 +82,7 @@ def _call_python(emitter: Emitter, node: ops.Callback) -> None:
             boxed = cpython.box_scalar(code, objects, record, x.dtype, is_python=False)
         elif k in node.shares:
             boxed = cpython.box_array(
-                code, objects, context, record, x, emitter.registers.size(tag(x))
+                code, objects, context, record, x, emitter.registers.size(tag(x)), is_result=False
             )
             code.call("ns_keep_array", None, context.offset(KEPT_ARRAYS), record, boxed)
         else:
