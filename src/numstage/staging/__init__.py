@@ -5,6 +5,7 @@ In reading order:
     stager      `stage`, and the table of hooks that converted code calls
     state       the slots that hold all mutable state, and the journal of their changes
     forms       what two values have in common, and how one passes through a branch or loop
+    promotion   when scalars of unlike types become one
     control     branches and loops
     exceptions  turning an exception into a `raise`, if Python would have raised it too
     outside     arguments, globals and attributes, and the guards on them

@@ -222,7 +222,8 @@ def _extreme(
     def better(best: Any, item: Any) -> Any:
         if isinstance(best, Either):
             return best.split(lambda choice: better(choice, item))
-        if key is None and is_number(best) and is_number(item):
+        are_numbers = key is None and is_number(best) and is_number(item)
+        if are_numbers and (type_of(best) is type_of(item) or active.lessons.promotion.allowed()):
             return choose(best, item)
         new = item if key is None else (active.call(key, (item,), {}), item)
         if best is MISSING:

@@ -55,6 +55,9 @@ def run(block: Callable[[], Any]) -> Any:
         if _is_ours(error):
             reason = f"this operation is not supported here ({error})"
             raise StagingError(reason, "move it out of the compiled function", at) from error
+        if stager().lessons.promotion.may_have_caused(error):
+            reason = f"a number's type may depend on the path taken, and fails here ({error})"
+            error = StagingError(reason, "give it one type, with int() or float()", at)
         # A copy holds no frames, and so none of this call's arguments.
         callbacks.throw(copy.copy, (copy.copy(error),), {}, cause=None, at=at)
     raise Unreachable

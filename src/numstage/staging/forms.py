@@ -42,7 +42,7 @@ from ..library import PYTHON_NUMBERS, Kind, Layout, Traced, trace
 from ..library.operands import DTYPES, LONGEST, as_dtype, promoted, refuse_unless
 from ..structs import Frozen
 from .markers import Intrinsic, Wrapper
-from .state import Compound, Either, Lazy, Lost, Mutable, Scope, Slot, forced, held_by
+from .state import Compound, Either, Lazy, Lost, Mutable, Scope, Slot, forced, held_by, stager
 from .storage import Items, Shared, Storage
 
 # Gives the next graph value that a form is made of, from its type and its greatest value.
@@ -162,7 +162,9 @@ class Scalar(Form):
     kind: Kind
     dtype: DType
 
-    def join(self, other: Scalar, in_loop: bool) -> Form:
+    def join(self, other: Scalar, in_loop: bool) -> Form | None:
+        if self != other and not stager().lessons.promotion.allowed():
+            return None
         sides = (Traced(constant(0, x.dtype), x.kind) for x in (self, other))
         return Scalar(max(self.kind, other.kind), promoted(*sides))
 

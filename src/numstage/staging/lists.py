@@ -362,10 +362,9 @@ def pick(items: Sequence[Any], at: Size) -> Any:
     require(int(bool(items)), IndexError, "index out of range")
     if stager().can_unroll(at) and not _are_alike(items):
         return items[concrete(at, "this index")]
-    if not all(map(is_number, items)):
+    form = join_all(map(describe, items)) if all(map(is_number, items)) else None
+    if form is None or isinstance(form, OneOf):
         return Either(at, items).split(lambda item: item)
-    form = join_all(map(describe, items))
-    assert form
     if not form.types():
         return items[0]
     table = library.FUNCTIONS[np.array](items, form.types()[0].dtype)

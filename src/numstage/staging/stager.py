@@ -56,6 +56,7 @@ from .attributes import Attributes
 from .control import Control
 from .forms import Form
 from .outside import History, Outside
+from .promotion import Promotion, with_promotion
 from .state import Lazy, Mutable, Scope, Slot, StartOver, stager, staging
 from .storage import Shared
 from .watching import Watch
@@ -67,6 +68,7 @@ _MOST_STARTS = 64  # Each list that is shared or read late asks for one or two.
 class Lessons(Struct):
     """What staging has to know before it can learn it, and so starts over for."""
 
+    promotion: Promotion
     shared: dict[Hashable, Form | None] = field(default_factory=dict)  # see `storage.Shared`
     opened: set[Path] = field(default_factory=set)  # see `lists.Unopened`
     identified: set[Hashable] = field(default_factory=set)  # see `Stager.identify`
@@ -86,12 +88,17 @@ def stage(
     history: History,
 ) -> Staged:
     """Record what `function` does, for every call that passes the guards that this one sets."""
-    lessons = Lessons()
-    for _ in range(_MOST_STARTS):
-        with suppress(StartOver):
-            return _stage(Stager(history, lessons, function), function, args, keywords, is_static)
-    reason = "the items of a list inside another list keep changing type"
-    raise StagingError(reason, "use an array", definition(function))
+
+    def attempt(promotion: Promotion) -> Staged:
+        lessons = Lessons(promotion)
+        for _ in range(_MOST_STARTS):
+            with suppress(StartOver):
+                active = Stager(history, lessons, function)
+                return _stage(active, function, args, keywords, is_static)
+        reason = "the items of a list inside another list keep changing type"
+        raise StagingError(reason, "use an array", definition(function))
+
+    return with_promotion(attempt)
 
 
 def _stage(
