@@ -581,3 +581,40 @@ def test_an_array_that_starts_as_none(x, steps):
     for _ in range(steps):
         total = x * 2 if total is None else np.maximum(total * x, total)
     return total
+
+
+def _layers():
+    return [[np.ones((2, 2)), np.zeros(2)], [np.eye(2), np.ones(2)]]
+
+
+@same((_layers(), 3), (_layers(), 0))
+def test_replacing_the_rows_of_the_callers_list(layers, steps):
+    total = 0.0
+    for _ in range(steps):
+        for i, (w, b) in enumerate(layers):
+            layers[i] = [w - 0.1 * b, b + w[0]]
+            total += layers[i][0].sum()
+    return layers, layers[0][1], total
+
+
+@same((_layers(), 3), (_layers(), 0))
+def test_replacing_rows_by_index(layers, steps):
+    for step in range(steps):
+        for i in range(len(layers)):
+            if layers[i][1][0] < step:
+                layers[i] = [layers[i][0] * 2, layers[i][1] + 1]
+    return sum(w.sum() + b.sum() for w, b in layers)
+
+
+@same_or_refused((_layers(), 3))
+def test_a_replaced_row_keeps_its_identity(layers, steps):
+    for _ in range(steps):
+        layers[0] = [layers[0][0] + 1, layers[0][1]]
+    return layers[0], layers
+
+
+@same_or_refused((_layers(), 3))
+def test_a_change_to_a_replaced_row_reaches_the_caller(layers, steps):
+    for _ in range(steps):
+        layers[0] = [layers[0][0] + 1, layers[0][1]]
+    layers[0][1] = np.arange(2.0)

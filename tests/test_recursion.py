@@ -154,3 +154,35 @@ def test_backtracking():
         return found
 
     assert ns.jit(permutations)(4) == permutations(4)
+
+
+def _changes_what_it_stored(n):
+    box = [[0]]
+
+    def descend(k):
+        if k == 0:
+            return 0
+        box[0] = mine = [k]
+        below = descend(k - 1)
+        mine[0] = 100
+        return below + box[0][0]
+
+    return descend(n)
+
+
+def _changes_what_comes_back(n):
+    def descend(k, given):
+        if k == 0:
+            return given
+        mine = [k]
+        back = descend(k - 1, mine)
+        mine[0] += 10
+        return [back[0]]
+
+    return descend(n, [0])
+
+
+@pytest.mark.parametrize("function", [_changes_what_it_stored, _changes_what_comes_back])
+def test_a_list_that_goes_down_and_comes_back_is_one_list(function):
+    compiled = ns.jit(function)
+    assert [compiled(n) for n in range(6)] == [function(n) for n in range(6)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..errors import Source, StagingError
 from ..graph import OBJECT, Param, Type, Value, current, emit
 from ..graph.interface import MISSING, Applied, Boxed, Literally, Recipe, make_tuple
 from ..library import Kind, Traced
-from .forms import Form, Fresh, Growing, InMemory, OneOf, Parts, Same, Scalar
+from .forms import Form, Fresh, Growing, InMemory, OneOf, Parts, Same, Scalar, fresh_in
 from .leases import lease_suspended
 from .markers import Intrinsic
 from .state import Compound, Either, Mutable, StandIn, forced, held_by, refuse, stager, type_of
@@ -124,24 +124,12 @@ class Packing:
             convert = np.ndarray.tolist if stored.form.kind is Kind.PYTHON else list
             return self.apply(convert, Traced(array))
         items, self.has_objects = handle_of(list, ()), True
-        self.copied.update(_classes_in(stored.form))
+        self.copied |= {x.python_type for x in fresh_in(stored.form)} - {list, dict}
         made = self._made_so_far() if stager().lessons.identified else None
         ops.nest(
             (stored.length,), lambda i: perform(list.append, (items, stored.get(i[0])), made=made)
         )
         return self.pack(items)
-
-
-def _classes_in(form: Form | None) -> Iterator[type]:
-    match form:
-        case Parts(forms=forms) | OneOf(forms=forms):
-            for part in forms:
-                yield from _classes_in(part)
-        case Growing(item) | InMemory(item):
-            yield from _classes_in(item)
-        case Fresh(python_type=cls, contents=contents):
-            yield from {cls} - {list, dict}
-            yield from _classes_in(contents)
 
 
 def unlike_keys(cls: type) -> StagingError:

@@ -40,7 +40,7 @@ def write_through(x: Mutable, change: Callable[..., Any], *args: Any) -> None:
     real = forced(x.real.value)
     if real is not None:
         if not isinstance(real, Traced):
-            refuse("changing a container that only some paths have handed to Python")
+            refuse("changing a container that an earlier branch or trip has handed to Python")
         callbacks.share(args)
         stager().outside.keep_apart(x)
         callbacks.perform(change, (real, *args))

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -271,6 +271,7 @@ class Fresh(Form):
     is_copy: bool = False
     origins: frozenset[Hashable] = frozenset()
     has_identity: bool = False
+    is_held: bool = False  # by Python too, under a handle that stays behind in the region
 
     def join(self, other: Fresh, in_loop: bool) -> Form | None:
         contents = _join_alike(self.contents, other.contents, in_loop)
@@ -278,7 +279,8 @@ class Fresh(Form):
             return None
         is_copy, origins = self.is_copy or other.is_copy, self.origins | other.origins
         has_identity = self.has_identity or other.has_identity
-        return Fresh(self.cls, self.python_type, contents, is_copy, origins, has_identity)
+        is_held = self.is_held or other.is_held
+        return Fresh(self.cls, self.python_type, contents, is_copy, origins, has_identity, is_held)
 
     def leaving(self, scope: Scope) -> Form:
         return self.replace(contents=self.contents.leaving(scope))
@@ -291,30 +293,56 @@ class Fresh(Form):
         made = self.cls.from_contents(self.python_type, self.contents.make(supply))
         made.is_copy, made.origins = self.is_copy, self.origins
         made.identity = supply(Type(INT), None) if self.has_identity else None
+        made.real.value = LOST if self.is_held else None
         return made
 
 
 def _fresh(x: Mutable, scope: Scope) -> Form:
-    if x.real.value is not None or id(x) in scope.visiting:
+    handle = x.real.value
+    is_held = handle is LOST or (isinstance(handle, Traced) and scope.made([handle.value]))
+    if (handle is not None and not (is_held and x.contents() is not None)) or id(
+        x
+    ) in scope.visiting:
         return Unusable()
     scope.visiting.add(id(x))
     contents = describe(x.contents()).leaving(scope)
     scope.visiting.remove(id(x))
-    return Fresh(type(x), x.python_type, contents, x.is_copy, x.origins, x.identity is not None)
+    has_identity = x.identity is not None
+    return Fresh(type(x), x.python_type, contents, x.is_copy, x.origins, has_identity, is_held)
 
 
-def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
-    """A fresh object that is reached twice comes out of a region as two, which must not change."""
+def fresh_in(form: Form | None) -> Iterator[Fresh]:
+    match form:
+        case Parts(forms=forms) | OneOf(forms=forms):
+            for part in forms:
+                yield from fresh_in(part)
+        case Growing(item) | InMemory(item):
+            yield from fresh_in(item)
+        case Fresh(contents=contents):
+            yield form
+            yield from fresh_in(contents)
+
+
+def made_within(scope: Scope, roots: Iterable[Any]) -> Iterator[Mutable]:
+    """The objects that a region made, once for each way that they are reached."""
     seen: dict[int, Any] = {}
     pending = list(roots)
     for x in pending:
         if isinstance(x, (Mutable, Slot)) and x.born < scope.start:
             continue
         if isinstance(x, Mutable):
-            x.is_copy = x.is_copy or id(x) in seen
+            yield x
         if id(x) not in seen or isinstance(x, (tuple, dict, Compound, Either)):
             seen[id(x)] = x
             pending += held_by(x)
+
+
+def mark_shared(roots: Iterable[Any], scope: Scope) -> None:
+    """A fresh object that is reached twice comes out of a region as two, which must not change."""
+    seen: set[int] = set()
+    for x in made_within(scope, roots):
+        x.is_copy = x.is_copy or id(x) in seen
+        seen.add(id(x))
 
 
 class Growing(Form):

@@ -23,7 +23,7 @@ from ..library.operands import require
 from ..structs import Struct
 from . import callers
 from .control import MOST_ATTEMPTS
-from .forms import Form, describe, flatten, frozen, join, mark_shared
+from .forms import Form, describe, flatten, fresh_in, frozen, join, made_within, mark_shared
 from .state import Scope, Slot, stager
 
 MOST_NESTED_CALLS = 100
@@ -158,6 +158,10 @@ class _Recursion(Struct):
         # The callee gets a copy of a container that this depth made, so it must not change it.
         self.going_in = frozen(self._widened(self.going_in and frozen(self.going_in), bundle))
         inputs: tuple[Value, ...] = tuple(flatten(self.going_in, bundle))
+        # If that copy may come back, a change to either must reach the other.
+        returned = {site for x in fresh_in(self.coming_out) if x.is_copy for site in x.origins}
+        for x in made_within(self.scope, [bundle]):
+            x.is_copy = x.is_copy or not returned.isdisjoint(x.origins)
         return self._finish(lambda given: ops.Recurse(self.itself, inputs, given=given))
 
     def _finish(self, make: Callable[[list[Param]], ops.Control]) -> Any:
