@@ -1,10 +1,15 @@
 """Equal pieces of a function are compiled once, and pieces that differ are not confused."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
 import numstage as ns
 from differences import check_gradient
+from numstage import ops
+from numstage.graph import walk
+from numstage.staging import History, stage
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=40)
@@ -84,8 +89,89 @@ def powers(layers, x):
     return x
 
 
+def indexed(layers, x):
+    for i in range(len(layers)):
+        x = block(x, layers[i]["w"], layers[-1 - i]["b"])
+    return x, i
+
+
+def neighbours(layers, x):
+    for i in range(1, len(layers)):
+        x = block(x, layers[i]["w"], layers[i - 1]["b"] + layers[i // 2]["b"])
+    return x
+
+
+def by_value(layers, x):
+    for k, layer in enumerate({str(k): layer for k, layer in enumerate(layers)}.values()):
+        x = block(x, layer["w"], layer["b"] * k)
+    return x
+
+
+def restored(layers, x):
+    layers = [dict(layer, scale=1.0) for layer in layers]
+    for i in range(len(layers)):
+        layer = layers[i]
+        layers[3]["scale"] = 2.0
+        x = block(x, layer["w"], layer["b"]) * layer["scale"]
+        layers[3]["scale"] = 1.0
+    return x
+
+
+def chosen_inside(layers, x):
+    for i in range(len(layers)):
+        x = block(x, layers[i]["w"], [x, -x, layers[i]["b"]][i % 3])
+    return x
+
+
+@dataclass
+class Layer:
+    w: np.ndarray
+    b: np.ndarray
+    name: str = ""
+    scale = 1.0
+
+    def __call__(self, x):
+        return block(x, self.w, self.b)
+
+
+def instances(layers, x):
+    layers = [Layer(**layer, name=str(k)) for k, layer in enumerate(layers)]
+    for layer in layers:
+        x = layer(x)
+    return x, layer is layers[-1]
+
+
+def overridden(layers, x):
+    layers = [Layer(**layer) for layer in layers]
+    layers[3].scale = 2.0
+    for k, layer in enumerate(layers):
+        x = layer(x) * (layer.scale if k > 1 else 1.0)
+    return x
+
+
+def remembered(layers, x):
+    layers = [Layer(**layer) for layer in layers]
+    last = older = layers[0]
+    for layer in layers:
+        x, last, older = layer(x) + last.b, layer, last
+    return x, older.b
+
+
+def reassigned(layers, x):
+    layers = [Layer(**layer) for layer in layers]
+    for i in range(len(layers)):
+        x = layers[i](x)
+        layers[3].b = x
+    return x
+
+
 @pytest.mark.parametrize(
-    "function", [plain, numbered, counted, collected, tied, written, mapped, singled_out, powers]
+    "function",
+    [
+        *(plain, numbered, counted, collected, tied, written, mapped, singled_out, powers),
+        *(indexed, neighbours, by_value, restored, chosen_inside),
+        *(instances, overridden, remembered, reassigned),
+    ],
 )
 def test_a_loop_over_like_items_is_pythons(function):
     ours = layers_of(6)
@@ -94,6 +180,43 @@ def test_a_loop_over_like_items_is_pythons(function):
     pairs = zip(got, expected) if isinstance(got, tuple) else [(got, expected)]
     for a, b in (*pairs, *((p[name], q[name]) for p, q in zip(ours, theirs) for name in p)):
         np.testing.assert_allclose(a, b, rtol=1e-9)
+
+
+@pytest.mark.parametrize("function", [plain, indexed, neighbours, by_value, instances])
+def test_more_like_items_need_no_more_products(function):
+    def products(depth):
+        staged = stage(function, (layers_of(depth), X), {}, lambda _: False, History())
+        return sum(isinstance(node, ops.MatMul) for node in walk(staged.graph.body.nodes))
+
+    assert products(12) == products(6) > 0
+
+
+def test_outside_instances_are_read_again_at_each_call():
+    def scaled(layers, x):
+        for layer in layers:
+            x = layer(x) * layer.scale
+        return x
+
+    fast = ns.jit(scaled)
+    layers = [Layer(**layer, name=str(k)) for k, layer in enumerate(layers_of(6))]
+    for name, value in (("name", "other"), ("b", X), ("scale", 2.0)):
+        setattr(layers[3], name, value)
+        np.testing.assert_allclose(fast(layers, X), scaled(layers, X), rtol=1e-9)
+
+
+def test_a_read_only_item_may_be_skipped():
+    def update(layers, x):
+        for k, layer in enumerate(layers):
+            x = block(x, layer["w"], layer["b"])
+            if k != 2:
+                layer["b"][:] = x
+        return x
+
+    ours = layers_of(6)
+    theirs = [{name: x.copy() for name, x in layer.items()} for layer in ours]
+    ours[2]["b"].flags.writeable = False
+    np.testing.assert_allclose(ns.jit(update)(ours, X), update(theirs, X), rtol=1e-9)
+    np.testing.assert_allclose([x["b"] for x in ours], [x["b"] for x in theirs], rtol=1e-9)
 
 
 def test_items_of_other_sizes_on_a_later_call():

@@ -182,7 +182,11 @@ def as_series(x: Any) -> Series:
         refuse("a generator expression here", "make it a list comprehension")
     if isinstance(x, DictView):
         keys = tuple(x.source)
-        return Computed(len(keys), lambda i: x.entry(pick(keys, i)), is_fixed=True)
+
+        def entry(i: Size) -> Any:
+            return x.entry(keys[i]) if isinstance(i, int) else pick([*map(x.entry, keys)], i)
+
+        return Computed(len(keys), entry, is_fixed=True)
     if isinstance(x, StandIn) and not isinstance(x, Dict):
         refuse(f"looping over a {x.python_type.__name__}", "loop over a list or array")
     return Known(tuple(x))

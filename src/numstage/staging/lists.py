@@ -358,6 +358,8 @@ def pick(items: Sequence[Any], at: Size) -> Any:
     at = current().facts.resolve(at)
     if isinstance(at, int) or len(items) == 1:
         return forced(items[at if isinstance(at, int) else 0])
+    if from_table := stager().rolled.get(sizes.symbols(at)):
+        return from_table(items, at)
     items = tuple(map(forced, items))
     require(int(bool(items)), IndexError, "index out of range")
     if stager().can_unroll(at) and not _are_alike(items):

@@ -7,20 +7,22 @@ it leaves behind looks like what the first trip left.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
 
 from .. import ops
 from ..errors import StagingError
-from ..graph import Node, Region, current, walk
-from ..library import Series, Traced
+from ..graph import Argument, Node, Region, Size, current, sizes, walk
+from ..library import Traced
 from .containers import Container
 from .control import adopt
-from .forms import Array, Form, Fresh, Parts, Same, describe, frozen, is_number, join_all
-from .state import Scope, forced, stager
+from .forms import Array, Form, Fresh, Parts, Same, describe, is_number, join_all
+from .objects import Instance
+from .outside import Unread
+from .state import Mutable, Scope, Slot, forced, now, stager
 from .storage import Items, Storage
 
-FEWEST = 4  # items
+_FEWEST = 4  # trips
 _SMALLEST_BODY = 24  # nodes; a smaller one gains more from fusing with its neighbours
 _DEEPEST = 4  # containers within an item
 
@@ -29,40 +31,135 @@ class _Unlike(StagingError):
     pass
 
 
-def roll(
-    series: Series, count: int, trip: Callable[[Any], None], site: Hashable, first: list[Node]
-) -> bool:
-    """Stage all trips but the first, which made these nodes, or else do nothing."""
+def roll(trips: range, trip: Callable[[Size], Any], site: Hashable) -> range:
+    """Stage all these trips, or only some of them. Returns those that are left to unroll."""
+    if len(trips) < _FEWEST:
+        return trips
+    nodes = current().region.nodes
+    before = len(nodes)
+    trip(trips[0])
+    first = nodes[before:]
     if sum(1 for _ in walk(first)) < _SMALLEST_BODY or _calls_python(first):
-        return False
-    control, scope, region = stager().control, Scope(), Region()
+        return trips[1:]
+    scope, region = Scope(), Region()
 
-    def items() -> list[Any]:
-        before = len(region.nodes), len(scope.before)
-        found = [series.item(k) for k in range(1, count - 1)]
-        _require(before == (len(region.nodes), len(scope.before)))  # as `map` might not
-        return found
+    def is_original(x: Any) -> bool:
+        return isinstance(x, Mutable) and x.born < scope.start
 
-    def rolled() -> None:
-        middle = Items(items())
-        forms = list(map(_form, middle))
-        _require(all(_outline(form) == _outline(forms[0]) for form in forms))
-        stored = Storage.of(frozen(join_all(forms, in_loop=True) or forms[0]), middle)
-        stager().each(0, len(middle), lambda i: trip(stored.get(i)), site)
-        _require(forms == list(map(_form, items())))
-        trip(series.item(count - 1))
-        outlines.update((slot, _outline(_form(slot.value))) for slot in scope.before)
+    def rest() -> dict[Slot, Any]:
+        _Loop(trips[1:-1]).stage(trip, site)
+        trip(trips[-1])
+        return {x: _outline(_form(x.value)) for x in scope.before if not is_original(x.value)}
 
-    outlines: dict[Any, Any] = {}
     try:
-        attempt = control.attempt(scope, region, rolled)
+        attempt = stager().control.attempt(scope, region, rest)
         _require(attempt.returns and not _calls_python(region.nodes))
         _require(_refusals(region.nodes) <= _refusals(first))  # as for `2 ** -index`
-        _require(all(_outline(_form(slot.value)) == outlines[slot] for slot in outlines))
+        _require(all(_outline(_form(slot.value)) == x for slot, x in attempt.result.items()))
     except StagingError:
-        return False
+        return trips[1:]
     adopt(attempt)
-    return True
+    return range(0)
+
+
+class _Loop:
+    """What its body picks from a fixed sequence comes from tables, which are filled beforehand."""
+
+    def __init__(self, trips: range) -> None:
+        self.trips, self.before, self.body = trips, current().region, Scope()
+        self.index: Size = 0
+        self.tables: list[tuple[list[Form], Storage]] = []
+        self.copied: set[Slot] = set()
+
+    def stage(self, trip: Callable[[Size], Any], site: Hashable) -> None:
+        active = stager()
+
+        def body(index: Size) -> Size:
+            self.index = index
+            active.unrollable |= sizes.symbols(index)
+            active.rolled[sizes.symbols(index)] = self.pick
+            trip(index)
+            _require(self.copied.isdisjoint(active.scope.before))  # A copy would miss the change.
+            return 1
+
+        active.control.loop(self.trips.start, self.trips.stop, body, site, {})
+
+    def pick(self, items: Sequence[Any], at: Size) -> Any:
+        (index,) = sizes.symbols(self.index)
+        places: list[Any] = [sizes.substitute(at, {index: k}) for k in self.trips]
+        _require(all(isinstance(k, int) and 0 <= k < len(items) for k in places))
+        return self.current([items[k] for k in places])
+
+    def current(self, column: Sequence[Any], depth: int = 0) -> Any:
+        """Of one thing for each trip, that of the trip which is running."""
+        first, *others = column = list(map(forced, column))
+        if all(x is first for x in others):
+            return first
+        if isinstance(first, Container | Instance | tuple) or type(first) is dict:
+            _require(all(type(x) is type(first) for x in others))
+        if isinstance(first, Container | Instance):
+            _require(depth < _DEEPEST and all(x.born < self.body.start for x in column))
+            _require(all(x.python_type is first.python_type for x in others))
+            return (
+                _Excerpt(self, column) if isinstance(first, Instance) else self._copy(column, depth)
+            )
+        if isinstance(first, tuple):
+            _require(all(len(x) == len(first) for x in others))
+            return tuple.__new__(type(first), [self.current(x, depth) for x in zip(*column)])
+        if type(first) is dict:
+            _require(all(list(x) == list(first) for x in others))
+            return {key: self.current([x[key] for x in column], depth) for key in first}
+        return self._table(column).get(self.index - self.trips.start)
+
+    def _copy(self, column: Sequence[Container], depth: int) -> Mutable:
+        self.copied.update(x.state for x in column)
+        contents = self.current([x.contents() for x in column], depth + 1)
+        copy = column[0].from_contents(column[0].python_type, contents)
+        copy.is_copy = True
+        return copy
+
+    def _table(self, column: Sequence[Any]) -> Storage:
+        forms = list(map(describe, column))
+        _require(all(isinstance(form, Same) and form.leaving(self.body) == form for form in forms))
+        _require(all(_outline(form) == _outline(forms[0]) for form in forms))
+        # A write to an item of a table is checked as if it could reach them all.
+        _require(len(set(map(_is_read_only, column))) == 1)
+        for known, table in self.tables:
+            if known == forms:
+                return table
+        with current().inside(self.before):
+            table = Storage.of(join_all(forms, in_loop=True), Items(column))
+        self.tables.append((forms, table))
+        return table
+
+
+class _Excerpt(Instance):
+    """The instance of the running trip. Only the attributes that the body reads need be alike."""
+
+    def __init__(self, loop: _Loop, column: Sequence[Instance]) -> None:
+        # With a real object, it is never rebuilt from its contents to leave a region.
+        Mutable.__init__(self, Unread(_needs_whole))
+        self.python_type, self.born, self.is_copy = column[0].python_type, now(), True
+        self.loop, self.column = loop, column
+
+    def slot(self, name: str) -> Slot:
+        return Slot(name, self.loop.current([x.slot(name).value for x in self.column]))
+
+    def contents(self) -> Any:
+        return {}
+
+    slots = outside = property(lambda self: _needs_whole())
+
+
+def _needs_whole() -> NoReturn:
+    raise _Unlike("this needs all of an instance")
+
+
+def _is_read_only(x: Any) -> bool:
+    base = x.value if isinstance(x, Traced) else None
+    while isinstance(base, ops.Reshape) or (isinstance(base, ops.View) and not base.is_read_only):
+        base = base.base
+    return isinstance(base, ops.View) or (isinstance(base, Argument) and not base.is_writeable)
 
 
 def _require(holds: bool) -> None:
@@ -80,9 +177,9 @@ def _refusals(nodes: list[Node]) -> set[Hashable]:
 
 
 def _form(x: Any, depth: int = 0) -> Form:
-    """As `describe`, but with lists and dicts taken for their contents."""
+    """As `describe`, but with lists, dicts and instances taken for their contents."""
     x = forced(x)
-    if isinstance(x, Container) and depth < _DEEPEST:
+    if isinstance(x, Container | Instance) and depth < _DEEPEST:
         return Fresh(type(x), x.python_type, _form(x.contents(), depth + 1), x.is_copy)
     if isinstance(x, tuple):
         return Parts(type(x), tuple(_form(part, depth) for part in x))

@@ -185,6 +185,8 @@ class Stager:
         self.name_scope = ""
         self.unrollable: set[Value] = set()  # the indices of loops whose length can be known
         self.unrolled = 0
+        # How each rolled loop picks from a fixed sequence, by the symbols of its index
+        self.rolled: dict[frozenset[Value], Callable[[Sequence[Any], Size], Any]] = {}
 
     def note_source(self, function: FunctionType) -> None:
         """Errors point at the user's lines, and not into Python's own library or ours."""

@@ -99,13 +99,7 @@ def _for_series(series: Series, body: Body, proceed: Closure | None, writes: Seq
     site = getattr(body, "__code__", None)
     if iterators.is_fixed(series):
         count = concrete(series.length, "the length of this sequence")
-        done = 0
-        if proceed is None and count >= rolling.FEWEST:
-            nodes = current().region.nodes
-            before = len(nodes)
-            trip(series.item(0))
-            done = count if rolling.roll(series, count, trip, site, nodes[before:]) else 1
-        _unroll(iter(range(done, count)), lambda i: trip(series.item(i)), proceed)
+        _fixed(range(count), lambda i: trip(series.item(i)), site, proceed)
     elif isinstance(series, iterators.Range) and type(series.step) is int and series.step == 1:
         start, stop = library.size(series.start), library.size(series.stop)
         each(start, stop, lambda i: trip(number(i)), site, proceed, writes)
@@ -145,7 +139,12 @@ def each(
         if need.symbols.isdisjoint(indices) or not can_unroll:
             raise
         bounds = (concrete(end, "the length of this loop") for end in ends)
-        _unroll(iter(range(*bounds)), body, proceed)
+        _fixed(range(*bounds), body, site, proceed)
+
+
+def _fixed(trips: range, body: Body, site: Hashable, proceed: Closure | None) -> None:
+    """A loop whose trips may need their index as a constant."""
+    _unroll(iter(trips if proceed else rolling.roll(trips, body, site)), body, proceed)
 
 
 def _unroll(items: Iterator[Any], body: Body, proceed: Closure | None) -> None:

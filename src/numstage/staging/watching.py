@@ -13,13 +13,14 @@ import sys
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from ..conversion.defaults import Variable
 from ..errors import Source, StagingError
+from ..structs import Struct
 
 _CALLED_BY_PYTHON = (
     *("__str__", "__repr__", "__format__", "__float__", "__int__", "__index__", "__array__"),
@@ -59,8 +60,7 @@ def runs_users_code(args: Sequence[Any], keywords: Mapping[str, Any]) -> bool:
     return any(map(has_hooks, (*operands, *one_of_each))) or any(map(_has_properties, one_of_each))
 
 
-@dataclass
-class Watch:
+class Watch(Struct):
     """What one staging reads from outside, by name. It is complete before anything runs."""
 
     function: Any
