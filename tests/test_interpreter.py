@@ -7,6 +7,7 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.optimize
 
 import numstage as ns
 from programs import refused
@@ -190,6 +191,63 @@ def test_a_change_to_an_item_of_a_growing_list_is_not_lost(x):
 @refused("a method that Python calls here", X)
 def test_a_constant_is_not_formatted_while_staging(x):
     return "%s" % Colour.RED, SHOWN  # noqa: UP031
+
+
+def test_the_users_own_standard_output():
+    @ns.jit
+    def prints(x):
+        print("text")
+        return x.n
+
+    stream = Unstageable(X, "attribute")
+    assert prints(stream) == 0
+    with contextlib.redirect_stdout(Unstageable(X, "unread")):
+        assert prints(stream) == 0
+    with contextlib.redirect_stdout(stream), pytest.raises(ns.StagingError, match="`write`"):
+        prints(stream)
+
+
+def _counted(x):
+    global SHOWN
+    SHOWN += 1
+    return x
+
+
+class Level(enum.Enum):
+    LOW = 1
+
+    def __float__(self):
+        return _counted(2.0)
+
+    @classmethod
+    def _missing_(cls, value):
+        return _counted(cls.LOW)
+
+
+COUNTED_UFUNC = np.frompyfunc(_counted, 1, 1)
+
+
+def test_converting_a_constant_runs_its_method_at_every_call():
+    compiled, before = ns.jit(lambda: (float(Level(1)), SHOWN)), SHOWN
+    assert [compiled(), compiled()] == [(2.0, before + 1), (2.0, before + 2)]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: COUNTED_UFUNC(1.0),
+        lambda x: COUNTED_UFUNC(x),
+        lambda x: Level(5),
+        lambda x: np.float64(Level.LOW),
+        lambda x: np.apply_along_axis(CountedWarning, 0, x),
+        lambda x: scipy.optimize.brentq(_counted, -1, 1),
+    ],
+)
+def test_staging_never_runs_the_users_code_through_a_library(function):
+    before = SHOWN
+    with pytest.raises(ns.StagingError):
+        ns.jit(function)(X)
+    assert before == SHOWN
 
 
 class CountedWarning(Warning):

@@ -41,6 +41,7 @@ from .outside import Opaque, is_plain_class
 from .prelude import PRELUDE
 from .recursion import enter
 from .state import Either, StandIn, refuse, stager, takes, type_of
+from .watching import CONVERSIONS, HOOKS, is_users
 
 _PURE = (
     *(abs, ascii, bin, chr, complex, divmod, float, frozenset, hex, int, issubclass, oct, ord, pow),
@@ -195,6 +196,9 @@ def _construct(cls: type, args: tuple[Any, ...], keywords: dict[str, Any]) -> In
 
 def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call a function that is not the user's Python."""
+    ufunc = getattr(function, "__self__", function)
+    if isinstance(ufunc, np.ufunc) and ufunc.__name__.endswith("(vectorized)"):
+        refuse("a function made by `np.frompyfunc`", "call the Python function in a loop")
     operands = (*args, *keywords.values())
     # A built-in passes on what is in its containers, and may care which container it is.
     ours = BUILTINS.get(function) or draws.own_version(function)
@@ -252,9 +256,9 @@ def _dtype_example(x: Any) -> Any:
 
 
 def _is_known_now(function: Any, operands: tuple[Any, ...]) -> bool:
-    return is_constant(operands) and not (
-        function in (str.format, ascii) and may_run_hooks(operands)
-    )
+    """Whether the operands are constant, and will run none of the user's code in this function."""
+    hooks = HOOKS if function in (str.format, ascii) else CONVERSIONS
+    return is_constant(operands) and not may_run_hooks(operands, hooks)
 
 
 def _is_pure(function: Any, args: Sequence[Any]) -> bool:
@@ -264,6 +268,11 @@ def _is_pure(function: Any, args: Sequence[Any]) -> bool:
     if getattr(function, "__objclass__", None) in (set, *_PURE_OWNERS):
         return True
     if isinstance(function, type):
+        if issubclass(function, enum.Enum) and is_users(
+            getattr(function._missing_, "__func__", None)
+        ):
+            values = [member.value for member in function]
+            return len(args) == 1 and is_constant(args) and args[0] in values
         return issubclass(function, (np.generic, enum.Enum))
     if isinstance(function, np.ufunc):
         return not any(isinstance(x, (tuple, List)) for x in args)

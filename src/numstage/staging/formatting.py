@@ -7,18 +7,22 @@ from __future__ import annotations
 
 import builtins
 import enum
+import sys
 from typing import Any
 
 from ..conversion import defaults
 from ..errors import StagingError
 from ..graph import Region
+from ..graph.interface import Path
 from . import callbacks
+from .attributes import get_attribute
 from .constants import is_constant, real
 from .control import adopt
 from .objects import Text, is_users_object, may_run_hooks, special, text
 from .state import Either, Scope, refuse, stager, type_of
 from .watching import is_users
 
+_STDOUT = Path.to(sys).attribute("stdout")
 _FORMATS_AS_STR = (object.__format__, enum.Enum.__format__)
 
 
@@ -36,7 +40,18 @@ def print_later(*args: Any, **keywords: Any) -> None:
                 print_later(*args[:k], "", **keywords | {"end": "", "flush": False})
             args = (format_string(((x, "s", ""),)), *args[k + 1 :])
             return print_later(*args, **keywords)
+    if keywords.get("file") is None:
+        is_own = _is_own_stream(sys.stdout)
+        stager().outside.guard(_STDOUT.apply(_is_own_stream), "is", is_own)
+        if is_own:
+            keywords["file"] = get_attribute(sys, "stdout")
     callbacks.perform(lambda *a, **k: builtins.print(*a, **k), args, keywords, is_kept=False)
+
+
+def _is_own_stream(stream: Any) -> bool:
+    """One that is installed, such as a notebook's, knows nothing of the user's variables."""
+    write: Any = getattr(type(stream), "write", None)
+    return is_users(write) and "-packages" not in write.__code__.co_filename
 
 
 def _own_method(x: Any, conversion: str | None, spec: Any) -> str | None:

@@ -26,6 +26,7 @@ from .forms import Array, Form, Fresh, Parts, Same, Scalar
 from .lists import List
 from .state import StandIn, refuse
 from .storage import Items
+from .watching import CONVERSIONS, has_hooks
 
 # Functions whose point is an effect that a trial call must not have, or an array's place in memory.
 _EFFECTS = re.compile(
@@ -103,9 +104,9 @@ def _trial(
             return arrays[-1][1]
         if isinstance(x, (tuple, List)) and library.operands.known_items(x) is not None:
             return (tuple if isinstance(x, tuple) else list)(example(item, attempt) for item in x)
-        if (isinstance(x, StandIn) and not isinstance(x, library.Series)) or (
-            callable(x) and not is_interpretable(x) and not isinstance(x, type)
-        ):
+        is_code = callable(x) and not is_interpretable(x) and not isinstance(x, type)
+        is_stand_in = isinstance(x, StandIn) and not isinstance(x, library.Series)
+        if is_code or is_stand_in or has_hooks(x, CONVERSIONS):
             raise StagingError(
                 f"`{name}` cannot be given this argument in compiled code", "call it outside"
             )

@@ -6,7 +6,7 @@ import enum
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ from .state import (
     type_of,
 )
 from .storage import Items
-from .watching import has_hooks
+from .watching import HOOKS, has_hooks
 
 
 class Instance(Mutable):
@@ -182,10 +182,12 @@ def text(function: Callable[..., str], *args: Any) -> Text:
     return Text(function, *args)
 
 
-def may_run_hooks(x: Any) -> bool:
-    """Whether formatting a constant, such as an enum's member, may run the user's code."""
+def may_run_hooks(x: Any, names: Sequence[str] = HOOKS) -> bool:
+    """Whether using a constant, such as an enum's member, may run the user's code."""
     items = x if isinstance(x, tuple) else x.known if isinstance(x, List) else None
-    return any(map(may_run_hooks, items or ())) or (is_users_object(x) and has_hooks(x))
+    return any(may_run_hooks(item, names) for item in items or ()) or (
+        is_users_object(x) and has_hooks(x, names)
+    )
 
 
 def _may_change(x: Any) -> bool:

@@ -22,9 +22,18 @@ from ..conversion.defaults import Variable
 from ..errors import Source, StagingError
 from ..structs import Struct
 
-_CALLED_BY_PYTHON = (
-    *("__str__", "__repr__", "__format__", "__float__", "__int__", "__index__", "__array__"),
-    *("__getitem__", "__getattr__", "__iter__", "write", "flush"),
+CONVERSIONS = (
+    "__float__",
+    "__int__",
+    "__index__",
+    "__complex__",
+    "__array__",
+    "__abs__",
+    "__round__",
+)
+HOOKS = (
+    *CONVERSIONS,
+    *("__str__", "__repr__", "__format__", "__getitem__", "__getattr__", "write", "flush"),
 )
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numstage"}
 _PLAIN = {object, tuple, list, dict, str, int, float, np.ndarray, np.float64}
@@ -37,11 +46,11 @@ def is_users(function: Any) -> bool:
     return function.__globals__.get("__name__", "").partition(".")[0] not in _LIBRARIES
 
 
-def has_hooks(x: Any) -> bool:
+def has_hooks(x: Any, names: Sequence[str] = HOOKS) -> bool:
     """Whether printing or converting an object, or calling a class, may run the user's code."""
-    cls = x if isinstance(x, type) else type(x)
-    methods = (getattr(cls, name, None) for name in _CALLED_BY_PYTHON)
-    return any(map(is_users, methods)) or (x is cls and is_users(x.__init__))
+    cls: Any = x if isinstance(x, type) else type(x)
+    methods = (getattr(cls, name, None) for name in names)
+    return any(map(is_users, methods)) or (x is cls and is_users(cls.__init__))
 
 
 def _has_properties(x: Any) -> bool:
@@ -109,7 +118,7 @@ class Watch(Struct):
             with suppress(NameError):
                 return [x.read()]
             return ()
-        state = object.__getstate__(x)
+        state: Any = object.__getstate__(x)
         own: dict[str, Any] = {}
         for names in state if isinstance(state, tuple) else [state]:  # its dict, and its slots
             own |= names or {}
