@@ -1,5 +1,7 @@
 """Under a transform, a function works on its caller's memory, as it does in Python."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -212,3 +214,134 @@ def test_a_derivative_between_two_names_for_one_array_is_refused():
             with pytest.raises(ns.StagingError, match="share memory"):
                 gradient(a, a)
             np.testing.assert_array_equal(a, x)
+
+
+def test_tangents_are_read_before_the_function_writes_them():
+    def f(a):
+        a *= a
+        return np.sum(a)
+
+    a = x.copy()
+    assert ns.jvp(f, (a,), (a,))[1] == pytest.approx(2 * x @ x)
+
+
+def test_a_checkpoint_returns_the_functions_own_arrays_and_containers():
+    def f(a):
+        kept, state = [], {"scale": 1.0}
+
+        def stretch(a):
+            kept.append(np.sin(a))
+            return kept[0], np.cos(a), state
+
+        sines, cosines, same = ns.checkpoint(stretch)(a)
+        sines[0] = cosines[1] = 0.0
+        same["scale"] = a[2]
+        return (kept[0] @ cosines) * state["scale"]
+
+    def plain(a):
+        return (np.sin(a[2:]) @ np.cos(a[2:])) * a[2]
+
+    np.testing.assert_allclose(ns.grad(f)(x), ns.grad(plain)(x))
+
+
+def ruled(f, backward, nondiff_argnums=()):
+    function = ns.custom_vjp(f, nondiff_argnums)
+    function.defvjp(lambda *args: (f(*args), args[-1]), backward)
+    return function
+
+
+def test_a_rule_sees_arrays_as_they_were():
+    scaled = ruled(lambda k, a: k * a, lambda k, a, c: (k * c,), nondiff_argnums=(0,))
+
+    def f(a):
+        k = np.full(4, 3.0)
+        for _ in range(3):
+            a = scaled(k, a)
+            a += 1.0
+            k += 1.0
+        return np.sum(a)
+
+    np.testing.assert_array_equal(ns.grad(f)(x), np.full(4, 60.0))
+
+
+def test_a_view_that_a_rule_returns_reaches_python_as_one():
+    tail = ruled(lambda a: a[1:], lambda a, c: (np.concatenate([np.zeros(1), 2 * c]),))
+
+    def f(a, log):
+        log.append(tail(a)[1:])
+        return np.sum(log[0]), tail(a)
+
+    def on_one_path(a):
+        return np.sum(a), tail(a) if a[0] > 0 else -a
+
+    a, log = x.copy(), []
+    gradient, aux = ns.grad(f, has_aux=True)(a, log)
+    np.testing.assert_array_equal(gradient, [0, 0, 2, 2])
+    assert aux.base is a and log[0].base is a
+    with pytest.raises(ns.StagingError, match="outlives the call"):
+        ns.grad(on_one_path, has_aux=True)(a)
+
+
+@pytest.mark.parametrize("second", [lambda y: y, lambda y: y[1:]], ids=["same", "view"])
+@pytest.mark.parametrize("written", [0, 1])
+def test_a_write_to_results_of_a_rule_that_overlap_is_refused(second, written):
+    def pair(a):
+        y = 2 * a
+        return y, second(y)
+
+    both = ruled(pair, lambda a, c: (2 * c[0],))
+
+    def f(a):
+        results = both(a)
+        results[written][1] = 0.0
+        return np.sum(results[1 - written])
+
+    with pytest.raises(ns.StagingError, match="a write follows"):
+        ns.grad(f)(x)
+
+
+def test_a_change_to_a_container_that_passed_through_a_rule_is_refused():
+    same = ruled(lambda d: d, lambda d, c: (c,))
+
+    def f(a):
+        state = {"y": a}
+        same(state)["y"] = 2 * a
+        return state["y"]
+
+    with pytest.raises(ns.StagingError, match="cannot change this dict"):
+        ns.grad(f)(1.0)
+
+
+def test_stop_gradient_copies_each_leaf_and_misses_none():
+    def twice(a):
+        first, second = ns.stop_gradient((a, a))
+        first[0] = 7.0
+        return second
+
+    def hidden(a):
+        return np.sum(a * ns.stop_gradient(Reporter(a)).seen)
+
+    np.testing.assert_array_equal([twice(x), ns.jit(twice)(x)], [x, x])
+    with pytest.raises(ns.StagingError, match="cannot reach"):
+        ns.grad(hidden)(x)
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_an_argument_keeps_its_identity_and_its_flag(is_locked):
+    def f(a, limit):
+        if a[0] > limit:
+            a[0] = limit
+        return np.sum(a**2), a
+
+    @ns.jit
+    def run(a, limit):
+        view = np.broadcast_to(a, a.shape) if a[1] < 0 else a[:]
+        return view, *ns.grad(f, has_aux=True)(view, limit)
+
+    a = x.copy() if is_locked else abs(x)
+    view, gradient, aux = run(a, 1.0)
+    assert aux is view and aux.flags.writeable != is_locked
+    np.testing.assert_array_equal(gradient, 2 * a)
+    with pytest.raises(ValueError, match="read-only") if is_locked else nullcontext():
+        run(a, 0.0)
+    assert a[0] == (x[0] if is_locked else 0.0)

@@ -297,9 +297,9 @@ def test_results_that_only_a_write_could_tell_from_copies():
         a[0] = 0
         return before
 
-    for f in (through_a_rule, through_a_checkpoint):
-        with pytest.raises(ns.StagingError, match="a view"):
-            ns.grad(f)(x.copy())
+    with pytest.raises(ns.StagingError, match="a view"):
+        ns.grad(through_a_rule)(x.copy())
+    check_gradient(through_a_checkpoint, x)
     np.testing.assert_array_equal(ns.jit(stopped)(x.copy()), stopped(x.copy()))
 
 

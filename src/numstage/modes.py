@@ -6,7 +6,7 @@ import copy
 from typing import Any, Self
 
 from . import rewrite
-from .autodiff import differentiate, watch_values
+from .autodiff import copy_at_edges, differentiate
 from .graph import Graph
 from .rewrite import Rewrite, SequenceDB, optdb, rules
 from .rewrite.database import Query
@@ -109,7 +109,7 @@ class Mode:
 def prepare(graph: Graph) -> None:
     """What every mode does first. No rewrite is sound before this."""
     rewrite.remove_dead_code(graph)  # Every temporary in a loop is staged as state.
-    watch_values(graph)
+    copy_at_edges(graph)
     # These come before anything takes two equal arrays for one.
     rewrite.follow_columns(graph)
     rewrite.stream_overlaps(graph)

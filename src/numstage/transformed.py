@@ -11,6 +11,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import transforms
 from .compiled import Compiled, jit
 from .errors import StagingError
@@ -137,10 +139,18 @@ def _when_staged(staged: Function) -> Callable[[Function], Function]:
     return lambda plain: _Both(plain, staged)
 
 
+class _NoMemo(dict[int, Any]):
+    """Makes `deepcopy` copy an array anew wherever it occurs, as compiled code does."""
+
+    def __setitem__(self, key: int, copied: Any) -> None:
+        if not isinstance(copied, np.ndarray):
+            super().__setitem__(key, copied)
+
+
 @_when_staged(transforms.stop_gradient)
 def stop_gradient(x: Any) -> Any:
     """A copy of `x`, which is a constant to every derivative."""
-    return copy.deepcopy(x)
+    return copy.deepcopy(x, _NoMemo())
 
 
 @functools.lru_cache(maxsize=256)

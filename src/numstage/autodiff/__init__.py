@@ -3,7 +3,8 @@
 Each `Pullback` becomes the backward sweep of the nodes between its watches and its results. The
 sweep is made of ordinary nodes, so a later pullback can differentiate it in turn.
 
-    watches      when a watched array can be a value, and when its other names are a problem
+    copies       which arrays can enter and leave a function as values
+    watches      when another name for a watched array is a problem
     activity     which values and memory lie between the watches and the results
     shadows      the memory that holds the cotangents of references and lists
     sweep        the backward pass over regions
@@ -15,11 +16,11 @@ sweep is made of ordinary nodes, so a later pullback can differentiate it in tur
 from .. import ops
 from ..graph import Graph, walk
 from ..rewrite import Rewrite
-from .watches import watch_values
+from .copies import copy_at_edges
 
-__all__ = ["differentiate", "watch_values"]
+__all__ = ["copy_at_edges", "differentiate"]
 
-_MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Checkpoint)
+_MARKS = (ops.Watch, ops.Stop, ops.Pullback, ops.CustomRule, ops.KnownRule, ops.Mark)
 
 
 def differentiate(graph: Graph, simplify: Rewrite) -> None:

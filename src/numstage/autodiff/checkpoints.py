@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import ops
-from ..graph import Node, Value, free_values, values_in, walk
+from ..graph import Node, Value, free_in, free_values, values_in, walk
 from ..rewrite import Aliases
 from ..rewrite.aliasing import root
 from .activity import is_mutable
@@ -33,7 +33,7 @@ def find_segments(
     `later` has the values that are used after the nodes.
     """
     found: dict[Node, Segment] = {}
-    ends = {node.start: node for node in nodes if isinstance(node, ops.CheckpointEnd)}
+    ends = {node.start: node for node in nodes if isinstance(node, ops.Checkpoint)}
     position = 0
     while position < len(nodes):
         node = nodes[position]
@@ -54,7 +54,7 @@ def _segment(
     start: Node, nodes: list[Node], used_later: frozenset[Value], aliases: Aliases
 ) -> Segment | None:
     defined = {x for node in nodes for x in node.outputs}
-    outside = sorted(frozenset().union(*map(free_values, nodes)) - defined, key=lambda x: x.number)
+    outside = free_in(nodes)
     inside = list(walk(nodes))
     if any(
         node.is_ordered and isinstance(node, ops.Callback | ops.Routine | ops.Recurse)

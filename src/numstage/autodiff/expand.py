@@ -125,7 +125,7 @@ class _Unmarker(Editor):
                 for factor in inputs if function == "scale_both" else inputs[:1]:
                     product = ops.apply("where", ops.apply("equal", factor, zero), zero, product)
                 self.replace(node, [product])
-            case ops.Checkpoint() | ops.CheckpointEnd() | ops.Unwatch():
+            case ops.Mark() | ops.Checkpoint() | ops.Unwatch():
                 pass
             case _:
                 self.keep(node)

@@ -16,7 +16,7 @@ from .builder import Builder, building, current, emit
 from .editor import Editor
 from .evaluator import Evaluator, evaluate
 from .facts import Facts
-from .nodes import Graph, Node, Region, Substitution, clone, free_values, values_in, walk
+from .nodes import Graph, Node, Region, Substitution, clone, free_in, free_values, values_in, walk
 from .printer import show
 from .sizes import Size
 from .values import (
@@ -66,6 +66,7 @@ __all__ = [
     "current",
     "emit",
     "evaluate",
+    "free_in",
     "free_values",
     "from_size",
     "show",

@@ -231,3 +231,9 @@ def free_values(node: Node) -> frozenset[Value]:
             used |= values_in([results, [x.shape for x in (*params, *inner.outputs)]])
             defined.update(params)
     return frozenset(used - defined)
+
+
+def free_in(nodes: Sequence[Node]) -> list[Value]:
+    """What these nodes use but do not make, oldest first."""
+    used = frozenset().union(*map(free_values, nodes))
+    return sorted(used.difference(*(node.outputs for node in nodes)), key=lambda x: x.number)

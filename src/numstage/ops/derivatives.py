@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ..graph import Facts, Node, Region, Type, Value
 from .arrays import ArrayOp
 from .control import Control
+from .views import Detached
 
 
 class Watch(ArrayOp):
@@ -76,6 +77,12 @@ class CustomRule(Control):
         return (self.rule,)
 
 
+class RuleResult(Detached):
+    """What a `CustomRule` gives in place of `base`, which the nodes from `start` on returned."""
+
+    start: Value
+
+
 class KnownRule(Control):
     """`results`, which several steps made from `inputs`, with one derivative for all the steps."""
 
@@ -84,8 +91,8 @@ class KnownRule(Control):
     results: tuple[Value, ...]
 
 
-class Checkpoint(Node):
-    """The start of a stretch of nodes that a pullback runs again, instead of taping it."""
+class Mark(Node):
+    """The start of a stretch of nodes, for the node at its end to name."""
 
     @property
     def is_ordered(self) -> bool:
@@ -96,7 +103,9 @@ class Checkpoint(Node):
         return True
 
 
-class CheckpointEnd(Node):
+class Checkpoint(Node):
+    """The end of a stretch that a pullback runs again, instead of taping it."""
+
     start: Value
 
     @property

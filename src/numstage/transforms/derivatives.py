@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ from ..library.operands import (
     with_shape,
 )
 from ..rewrite import Aliases
-from ..staging.state import type_of
+from ..staging.state import Mutable, held_by, stager, type_of
 from .trees import children, freeze, is_leaf, leaves, merged, rebuilt, tree_map, with_leaves
 
 Function = Callable[..., Any]
@@ -228,11 +229,12 @@ def _zeros_like(y: Traced) -> Traced:
 
 def jvp(function: Function, primals: Any, tangents: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """A pullback is linear, and its own pullback pushes tangents forward."""
+    tangents = tree_map(lambda x: like(x, x.value), tuple(tangents))  # The function may write them.
     run = Recording(function, tuple(primals), has_aux)
     anywhere = tuple(_zeros_like(y) for y in run.outputs)
     transposed = Recording(lambda *c: run.pull_back([copy_of(x.value) for x in c]), anywhere, False)
     transposed.since = run.since or transposed.since  # The first pullback adds to the first run.
-    slopes = iter(transposed.pullback(tuple(tangents)))
+    slopes = iter(transposed.pullback(tangents))
     tangent = tree_map(
         lambda y: next(slopes) if is_inexact(y) else _zeros_like(y),
         run.result,
@@ -276,4 +278,21 @@ def stop_gradient(x: Any) -> Any:
         value = copy_of(value) if leaf.kind is Kind.ARRAY else value
         return Traced(value, leaf.kind, layout_after(leaf))
 
-    return tree_map(stopped, x, whole=True)
+    result = tree_map(stopped, x, whole=True)
+    constants = {*(y.value for y in leaves(result)), *stager().outside.values}
+    if not _held_floats(result, set()) <= constants:
+        raise NotDifferentiable(
+            "`stop_gradient` cannot reach the floats that this object holds",
+            hint="apply it to the arrays, or keep them in the fields of a dataclass",
+        )
+    return result
+
+
+def _held_floats(x: Any, seen: set[int]) -> set[Value]:
+    if isinstance(x, Traced):
+        return set(x.value.symbols) if is_inexact(x) else set()
+    if isinstance(x, Mutable | FunctionType):
+        if id(x) in seen:
+            return set()
+        seen.add(id(x))
+    return set().union(*(_held_floats(part, seen) for part in held_by(x)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from .. import ops
 from ..errors import NotDifferentiable
 from ..graph import (
     Constant,
+    Editor,
     Graph,
     Node,
     Param,
@@ -20,13 +20,14 @@ from ..graph import (
     Value,
     current,
     emit,
+    free_in,
     free_values,
     values_in,
 )
 from ..library import Kind, Layout, Traced
-from ..library.operands import copy_of
+from ..library.operands import copy_of, layout_after
 from ..rewrite import Aliases
-from ..staging.state import Scope, stager
+from ..staging.state import Mutable, Scope, stager
 from .derivatives import at_level, fitted, is_inexact, like
 from .trees import children, freeze, is_leaf, leaves, merged, tree_map
 
@@ -43,7 +44,7 @@ def custom_vjp(
     inputs = tuple(copy_of(x.value) for x in leaves(primals) if is_inexact(x))
     nodes, first = current().region.nodes, len(current().region.nodes)
     passed = [x if k in fixed and not is_leaf(x) else _renamed(x) for k, x in enumerate(args)]
-    renamed, start = set(nodes[first:]), len(nodes)
+    renamed, mark, start = set(nodes[first:]), emit(ops.Mark()), len(nodes)
     with at_level(level - 1):
         result, residuals = forward(*passed)
         result, inside = merged(result), nodes[start:]
@@ -54,14 +55,11 @@ def custom_vjp(
         outputs = [y for y in leaves(result) if is_inexact(y)]
         rule = Region([Param(Type(y.dtype, y.sizes)) for y in outputs])
 
-        def in_place_of_outputs(values: Sequence[Value], otherwise: Function) -> Any:
-            supply = iter(values)
-            return tree_map(
-                lambda y: Traced(next(supply), y.kind) if is_inexact(y) else otherwise(y), result
-            )
-
         def run_rule() -> None:
-            cotangent = in_place_of_outputs(list(map(copy_of, rule.params)), lambda y: None)
+            arriving = iter(rule.params)
+            cotangent = tree_map(
+                lambda y: like(y, next(arriving)) if is_inexact(y) else None, result
+            )
             given = backward(*(args[k] for k in sorted(fixed)), residuals, cotangent)
             if len(children(given) or ()) != len(primals):
                 raise NotDifferentiable(
@@ -73,6 +71,7 @@ def custom_vjp(
         attempt = stager().control.attempt(Scope(), rule, run_rule)
     if attempt.changes:
         raise NotDifferentiable("the backward rule changes variables outside it", "make it pure")
+    _copy_what_it_reads(rule)
     if not attempt.returns:
         rule.results = list(inputs)
     given = [Param(x.type) for x in rule.params]
@@ -81,11 +80,37 @@ def custom_vjp(
     inputs += tuple(x if x.type.nesting else copy_of(x) for x in closed_over)
     emit(ops.CustomRule(inputs, results, rule, level, given=given))
 
-    def returned(y: Traced, copy: Value) -> Value:
-        is_older = y.kind is Kind.ARRAY and not aliases.origins(y.value) <= aliases.order.keys()
-        return emit(ops.Detached(copy, y.value)) if is_older else copy_of(copy)
+    supply = iter(given)
 
-    return in_place_of_outputs(list(map(returned, outputs, given)), lambda y: y)
+    def returned(y: Traced) -> Traced:
+        if not is_inexact(y):
+            return y
+        if y.kind is not Kind.ARRAY:
+            return like(y, next(supply))
+        layout = layout_after(y) if aliases.is_contiguous(y.value) else Layout.UNKNOWN
+        return Traced(emit(ops.RuleResult(next(supply), y.value, mark)), y.kind, layout)
+
+    replaced = tree_map(returned, result, whole=True)
+    return freeze(replaced) if _has_other_names(result, since=mark.number) else replaced
+
+
+def _copy_what_it_reads(rule: Region) -> None:
+    """A rule runs later than it is staged, and by then the arrays around it may have changed."""
+    graph = Graph(rule, current().facts)
+    aliases, editor = Aliases(graph), Editor(graph)
+    written = aliases.written(rule.nodes)
+    for x in free_in(rule.nodes):
+        is_array = not x.type.nesting and (x.shape or x.dtype.kind in "fc")
+        if is_array and x not in rule.params and written.isdisjoint(aliases.origins(x)):
+            editor.change[x] = copy_of(x)
+    editor.run()
+
+
+def _has_other_names(tree: Any, since: int) -> bool:
+    """Whether some container in it is older than that moment, or is held by Python."""
+    if isinstance(tree, Mutable) and (tree.born < since or tree.real.value is not None):
+        return True
+    return any(_has_other_names(part, since) for part in (children(tree) or {}).values())
 
 
 def _read_from_outside(nodes: list[Node], outputs: list[Traced], aliases: Aliases) -> list[Value]:
@@ -123,21 +148,7 @@ def _cotangents(primal: Any, given: Any) -> list[Value]:
 def checkpoint(function: Function, /, *args: Any, **keywords: Any) -> Any:
     if not current().derivative_depth:
         return function(*args, **keywords)
-    region, start = current().region, emit(ops.Checkpoint())
-    first = len(region.nodes)
+    start = emit(ops.Mark())
     result = function(*args, **keywords)
-    # A buffer that leaves for later writes would have to be taped, so a copy leaves instead.
-    inside = Region(nodes=region.nodes[first:])
-    aliases = Aliases(Graph(inside, current().facts))
-    arrays = [y for y in leaves(result) if y.kind is Kind.ARRAY]
-    holders = Counter(origin for y in arrays for origin in aliases.origins(y.value))
-
-    def detached(y: Traced) -> Traced:
-        origins = aliases.origins(y.value) if y.kind is Kind.ARRAY else {None}
-        is_own = all(x in aliases.order and holders[x] == 1 for x in origins)
-        layout = y.layout if aliases.is_contiguous(y.value) else Layout.UNKNOWN
-        return Traced(copy_of(y.value), y.kind, layout) if is_own else y
-
-    result = tree_map(detached, result, whole=True)
-    emit(ops.CheckpointEnd(start))
+    emit(ops.Checkpoint(start))
     return result
