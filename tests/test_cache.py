@@ -263,3 +263,23 @@ def test_importing_loads_only_what_every_call_needs():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     ours = ("codegen.emitter", "report", "transforms", "autodiff.sweep", "library.fft")
     assert not {*(f"numstage.{name}" for name in ours), "numpy.random", "numpy.fft"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.fft.fft(x)",
+        "np.square(x * 1j)",
+        "np.mgrid[0:3] + x.argsort()",
+        "np.random.default_rng(0).normal(size=3) + x",
+    ],
+)
+def test_what_is_not_imported_is_loaded_by_the_first_call(expression, tmp_path):
+    script = tmp_path / "first.py"
+    script.write_text(
+        "import numpy as np, numstage as ns\n"
+        f"def f(x): return {expression}\n"
+        "x = np.arange(3.0)\n"
+        "assert np.allclose(ns.jit(f)(x), f(x))\n"
+    )
+    subprocess.run([sys.executable, script], check=True)

@@ -14,7 +14,6 @@ from . import (  # noqa: F401
     indexing,
     integers,
     joins,
-    linalg,
     maths,
     numbers,
     reductions,

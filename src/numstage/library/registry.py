@@ -21,8 +21,8 @@ _ATTRIBUTES: dict[str, Callable[[Traced], Any]] = {}
 _AWAITED: dict[tuple[str, str], Callable[..., Any]] = {}  # by the module and name of the original
 # Imported in this order, when a function is sought that the other modules do not have.
 _SELDOM_USED = (
-    *("rearranging", "sorting", "signals", "grids", "quantiles", "sets", "histograms"),
-    *("complex_maths", "special", "fft"),
+    *("matrices", "linalg", "rearranging", "sorting", "signals", "grids", "quantiles", "sets"),
+    *("histograms", "complex_maths", "special", "fft"),
 )
 
 

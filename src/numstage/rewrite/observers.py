@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from ..graph import Graph, Node, Value
+from ..structs import Struct
 
 APPROXIMATE = frozenset(["stabilize", "fast_math"])  # the tags of rewrites that change answers
 
@@ -52,8 +52,7 @@ class Observer:
         """One pass over the graph has ended, in which these rewrites may have changed it."""
 
 
-@dataclass
-class Tally:
+class Tally(Struct):
     attempts: int = 0
     hits: int = 0
     seconds: float = 0.0

@@ -11,8 +11,7 @@ import numpy as np
 
 from .. import ops
 from ..graph import Graph, Node, Value, current, emit
-from ..library import Traced
-from ..library.linalg import solve
+from ..library import Traced, call
 from ..ops import Map, Reduce, View
 from .local import Replacement
 from .rules import apply, either_way, inputs_of, known, rules_of, stabilize
@@ -207,7 +206,7 @@ def inverse_times(graph: Graph, node: ops.MatMul) -> Replacement:
     inversion = _inversion((inputs_of(node.a, "cast") or [node.a])[0])
     if inversion is None:
         return None
-    solution = solve(Traced(inversion.inputs[0]), Traced(node.b))
+    solution = call(np.linalg.solve, (Traced(inversion.inputs[0]), Traced(node.b)), {})
     # `solve` fails for the same matrices, so an inverse with no other use is now dead.
     inversion.update(failure=None)
     return [ops.cast(solution.value, node.dtype)]
