@@ -69,7 +69,7 @@ EXACT = [
     ("integer_times_zero", INTEGERS, lambda x, y: x * 0),
     ("decided_logic", ALL, lambda x, y: np.where((x > y) & True, x, y)),
     ("double_negation", ALL, lambda x, y: np.negative(-x)),
-    ("negated_term", ALL, lambda x, y: (x + -y) - -x),
+    ("negated_term", INTEGERS, lambda x, y: (x + -y) - -x),
     ("signs_that_cancel", (*FLOATS, "i4", "i8"), lambda x, y: -x * -y + abs(-x)),
     ("cancel_integer_term", INTEGERS, lambda x, y: (x + y) - y),
     ("compare_integer_with_itself", INTEGERS, lambda x, y: np.where(x == x, x, y)),

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from .. import ops
 from ..graph import Node, Region, Value, constant, current, emit, sizes
 from ..rewrite.aliasing import root
+from ..rewrite.rules import inputs_of
 from .activity import Activity, is_mutable
 from .shadows import Travelling, reshaped_with_gaps, same_view, zeroed
 
@@ -34,12 +35,18 @@ def zeros(like: Value) -> Value:
     return ops.broadcast(zero, like.shape) if like.shape else zero
 
 
+def plus(total: Value, term: Value) -> Value:
+    """A negated term is subtracted, which no rewrite may do since it changes the sign of a NaN."""
+    negated = inputs_of(term, "negative")
+    return ops.apply("subtract", total, *negated) if negated else ops.apply("add", total, term)
+
+
 def add_into(target: Value, amount: Value) -> None:
-    emit(ops.Write(target, ops.apply("add", emit(ops.Read(target)), amount)))
+    emit(ops.Write(target, plus(emit(ops.Read(target)), amount)))
 
 
 def add_at(target: Value, index: ops.Index, amount: Value) -> None:
-    emit(ops.Store(target, index, ops.apply("add", emit(ops.Load(target, index)), amount)))
+    emit(ops.Store(target, index, plus(emit(ops.Load(target, index)), amount)))
 
 
 def is_one_to_one(view: ops.View) -> bool:
@@ -83,7 +90,7 @@ class Cotangents:
             self._accumulate(x, cotangent)
         else:
             pending = self.levels[-1].pending
-            pending[x] = ops.apply("add", pending[x], cotangent) if x in pending else cotangent
+            pending[x] = plus(pending[x], cotangent) if x in pending else cotangent
 
     def _accumulate(self, x: Value, cotangent: Value) -> None:
         if isinstance(x, ops.View) and x.type.is_reference and not is_one_to_one(x):

@@ -62,7 +62,9 @@ def double_negation(graph: Graph, node: Map) -> Replacement:
 
 @rule(np.add, np.subtract)
 def negated_term(graph: Graph, node: Map) -> Replacement:
-    """a + -b = a - b, and a - -b = a + b."""
+    """a + -b = a - b, and a - -b = a + b. In floats that would change the sign of a NaN."""
+    if node.dtype.kind not in "iu":
+        return None
     is_sum = node.function == "add"
     for a, term in either_way(node) if is_sum else [node.inputs]:
         if negated := inputs_of(term, "negative"):
@@ -70,11 +72,12 @@ def negated_term(graph: Graph, node: Map) -> Replacement:
     return None
 
 
-@rule(np.multiply, np.divide, np.square, np.absolute)
+@rule(np.multiply, np.square, np.absolute)
 def signs_that_cancel(graph: Graph, node: Map) -> Replacement:
-    """-a * -b = a * b, and |-a| = |a| unless `a` is unsigned."""
+    """-a * -b = a * b, and |-a| = |a| unless `a` is unsigned. A product keeps a NaN's sign."""
+    kinds = "if" if node.function == "absolute" else "i"
     inner = [y for x in node.inputs for y in inputs_of(x, "negative")]
-    if len(inner) < len(node.inputs) or inner[0].dtype.kind not in "if":
+    if len(inner) < len(node.inputs) or inner[0].dtype.kind not in kinds:
         return None
     return [ops.apply(node.function, *inner)]
 

@@ -6,6 +6,7 @@ write gets a check, and an array that Python receives gets a last view that says
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -148,20 +149,18 @@ class _Identity(_Attribute):
         """
         origins, loop = self.aliases.origins(view), self._loops[view]
         is_whole = isinstance(view, ops.Reshape) and isinstance(view.base, ops.New)
-        return (
-            (is_whole or view in self.handed_once)
-            and (
-                loop is None or all(self._loops.get(x) is loop and x is root(view) for x in origins)
-            )
-            and all(
-                isinstance(x, ops.New | ops.Undefined) and self._viewers[x] == 1 for x in origins
-            )
-        )
+        is_made_with_it = origins == {root(view)} and self._loops.get(root(view)) is loop
+        is_ours = all(isinstance(x, ops.New | ops.Undefined) for x in origins)
+        is_alone = all(self._viewers[x] == 1 for x in origins) and (loop is None or is_made_with_it)
+        return is_ours and is_alone and (is_whole or view in self.handed_once)
 
     def _is_handed_once(self, view: Value) -> bool:
         """Whether it has one way to Python, and no loop repeats that without making it anew."""
-        lineage = self.lineage([view])
-        (x, taker), *others = ((x, taker) for x in lineage for taker in self.takers[x])
+        handed = [(x, taker) for x in self.lineage([view]) for taker in self.takers[x]]
+        if all(taker is None for _, taker in handed):  # Swapped buffers are two results, but apart.
+            pairs = itertools.combinations((x for x, _ in handed), 2)
+            return not any(itertools.starmap(self.aliases.may_overlap, pairs))
+        (x, taker), *others = handed
         loop = self._loops.get(taker)
         if others or loop is None:
             return not others

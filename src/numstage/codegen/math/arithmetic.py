@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
+import math
 import operator
 
 from ..llvm import BOOL, I64, U64, Reg, where
 from .casts import cast
+from .floats import fabs, fence
 from .table import BOOLS, COMPLEXES, EVERY, FLOATS, INTEGERS, REALS, Function, apply, define, ufunc
 
+
+def _unfolded(x: Reg) -> Reg:
+    return (
+        fence(x) if any(x.text == x.like(n).text for n in (-1.0, -0.0, math.nan, -math.nan)) else x
+    )
+
+
+define(INTEGERS + FLOATS, add=lambda a, b: a + b, conjugate=lambda x: x)
+define(INTEGERS, subtract=lambda a, b: a - b, multiply=lambda a, b: a * b, negative=lambda x: -x)
+# LLVM takes the sign of a NaN for arbitrary, but `np.signbit` and `np.copysign` show it. It would
+# move a negation into the arithmetic around it, and turn x * -1 or -0 - x into a negation.
 define(
-    INTEGERS + FLOATS,
-    add=lambda a, b: a + b,
-    subtract=lambda a, b: a - b,
-    multiply=lambda a, b: a * b,
-    negative=lambda x: -x,
-    conjugate=lambda x: x,
+    FLOATS,
+    subtract=lambda a, b: _unfolded(a) - _unfolded(b),
+    multiply=lambda a, b: _unfolded(a) * _unfolded(b),
+    divide=lambda a, b: a / _unfolded(b),
+    negative=lambda x: fence(-fence(x)),
+    absolute=lambda x: fence(fabs(x)),
+    fabs=lambda x: apply("absolute", x),
 )
 define(
     INTEGERS + FLOATS + COMPLEXES,

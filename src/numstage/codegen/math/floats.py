@@ -64,6 +64,11 @@ def trunc(x: Reg) -> Reg:
     return intrinsic("trunc", x)
 
 
+def fence(x: Reg) -> Reg:
+    """`x`, but LLVM does not look through it. It takes no instruction."""
+    return intrinsic("arithmetic.fence", x)
+
+
 def copysign(magnitude: Operand, sign: Reg) -> Reg:
     return intrinsic("copysign", magnitude, sign)
 

@@ -26,12 +26,9 @@ from .table import FLOATS, define, ufunc
 
 define(
     FLOATS,
-    divide=lambda a, b: a / b,
     reciprocal=lambda x: 1.0 / x,
     fma=fma,
     sqrt=sqrt,
-    absolute=fabs,
-    fabs=fabs,
     copysign=copysign,
     signbit=signbit,
     isnan=isnan,
@@ -41,7 +38,7 @@ define(
     floor=lambda x: intrinsic("floor", x),
     ceil=lambda x: intrinsic("ceil", x),
     rint=lambda x: intrinsic("rint", x),
-    sign=lambda x: where(fabs(x) > 0, copysign(1.0, x), fabs(x)),
+    sign=lambda x: where(fabs(x) > 0, copysign(1.0, x), x + 0.0),
     heaviside=lambda x, at_zero: where(x == 0, at_zero, where(x > 0, 1.0, at_least(x, 0.0))),
     nextafter=lambda a, b: libm.call("nextafter", a, b),
     # The inner choice is a single instruction on x86, which gives `b` on a tie or a NaN.
