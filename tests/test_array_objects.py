@@ -234,3 +234,25 @@ def test_an_update_in_turn_of_a_read_only_array_is_refused():
 def test_a_returned_array_is_the_base_of_its_views():
     view, whole = ns.jit(lambda x: ((y := x * 2)[1:], y))(np.ones((3, 3)))
     assert view.base is whole and whole.flags.owndata
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # NumPy's, about the flag of a stretched array
+def test_parts_and_stretched_arrays_are_views():
+    def parts(z):
+        w = z * 2
+        return z.real, z[1:].imag, w, w.imag, *np.broadcast_arrays(z, z[:, None])
+
+    def described(f):
+        z = np.arange(3) + 1j
+        arrays = [z, *f(z)]
+        shared = [np.shares_memory(a, b) for a, b in itertools.combinations(arrays, 2)]
+        return [(a.tolist(), a.strides, a.flags.writeable) for a in arrays], shared
+
+    assert described(ns.jit(parts)) == described(parts)
+
+
+def test_a_view_of_a_part_of_an_argument_is_refused():
+    z = np.arange(3) + 1j
+    with pytest.raises(ns.StagingError, match="outlives the call"):
+        ns.jit(lambda z: z.real[::2])(z)
+    assert ns.jit(lambda z: (z * 2).real[::2])(z).tolist() == [0, 4]

@@ -59,7 +59,7 @@ def _part(x: Traced, name: str) -> Traced:
     if x.dtype.kind == "c":
         part = ops.apply(name, x.value, result=x.dtype.type(0).real.dtype)
         return Traced(
-            emit(ops.Detached(part, x.value)) if x.kind is Kind.ARRAY else part,
+            emit(ops.Detached(part, x.value, name)) if x.kind is Kind.ARRAY else part,
             x.kind,
             layout_after(x),
         )

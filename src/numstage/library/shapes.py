@@ -187,7 +187,7 @@ def broadcast_arrays(*arrays: Any) -> tuple[Traced, ...]:
 
     def stretched(x: Traced) -> Traced:
         # NumPy lets these be written, though their elements overlap.
-        value = emit(ops.Detached(copy_of(stretch(x.value, shape)), x.value))
+        value = emit(ops.Detached(copy_of(stretch(x.value, shape)), x.value, "broadcast"))
         return Traced(value, layout=Layout.UNKNOWN)
 
     return tuple(x if x.sizes == shape else stretched(x) for x in given)

@@ -197,12 +197,18 @@ class Gather(ArrayOp):
 class Detached(ArrayOp):
     """A copy where NumPy has a view of `base`, such as the real part of a complex array.
 
-    The two can be told apart only by a write, so the pass that finds references refuses this
-    if there is one, and otherwise removes it.
+    The two can be told apart by a write, or by Python if it holds both. The pass that finds
+    references refuses those cases, and otherwise removes this.
     """
 
     contents: Value
     base: Value
+    how: str = ""  # how NumPy makes the view: "real", "imag" or "broadcast"
+
+    def remake(self, base: np.ndarray, *shape: int) -> np.ndarray:
+        if self.how == "broadcast":
+            return np.broadcast_arrays(base, np.broadcast_to(0, shape))[0]
+        return getattr(base, self.how)
 
     def result_type(self) -> Type:
         return self.contents.type

@@ -54,8 +54,7 @@ class _Families(Partition[Value]):
         arguments = [x for x in graph.body.params if isinstance(x, Argument)]
         for argument in arguments if graph.may_overlap else ():
             self.join(argument, arguments[0])
-        seen: list[Value] = [x for x in arguments if not x.shape]
-        seen += [graph.body.results[position] for position in graph.array_results]
+        seen = [graph.body.results[position] for position in graph.array_results]
         for position, node in enumerate(nodes):
             self.since.setdefault(node, position)
             if isinstance(node, ops.Loop | ops.Recursive):
@@ -63,13 +62,21 @@ class _Families(Partition[Value]):
                     self.since.setdefault(inner, position)
             if isinstance(node, ops.Callback):
                 seen += [node.inputs[k] for k in node.shares]
-            seen += [node] if isinstance(node, ops.New) else []
             for target in () if isinstance(node, ops.Put) else node.writes():
                 self.writes[self.find(target)].append(position)
-        self.references = {self.find(x) for x in seen} | self.writes.keys()
+        self.handed = set(map(self.find, seen))
+        self.known_to_python = self.handed | set(map(self.find, arguments))
+        buffers = [
+            *(x for x in arguments if not x.shape),
+            *(x for x in nodes if isinstance(x, ops.New)),
+        ]
+        self.references = self.handed | set(map(self.find, buffers)) | self.writes.keys()
 
     def __contains__(self, x: Value) -> bool:
         return not isinstance(x, (Constant, Computed)) and self.find(x) in self.references
+
+    def are_both_seen(self, made: Value, x: Value) -> bool:
+        return self.find(made) in self.handed and self.find(x) in self.known_to_python
 
     def is_written_after(self, node: Node, x: Value) -> bool:
         return self._is_written(x, self.since[node], math.inf)
@@ -142,6 +149,8 @@ class _Finder(Editor):
             is_written(node, node) or self.families.is_written_while_used(node, node.base)
         ):
             reason, hint = "NumPy gives a view here, and a write follows", "take a copy of it"
+        elif isinstance(node, ops.Detached) and self.families.are_both_seen(node, node.base):
+            reason, hint = "NumPy gives a view here, which outlives the call", "take a copy of it"
         elif isinstance(node, ops.Reshape) and not node.is_exact and is_written(node, node):
             reason = "whether this is a view depends on the memory order of a temporary array"
             hint = "call .copy() before reshaping, to put it in C order"

@@ -48,6 +48,8 @@ class Packing:
         return Applied(function, [self.pack(part) for part in parts])
 
     def _pack(self, x: Any) -> Recipe:
+        if isinstance(x, Traced) and isinstance(x.value, ops.Detached) and self.is_kept:
+            return self._view(x.value)
         if isinstance(x, Traced):
             if x.value not in self.values or x.kind is not Kind.ARRAY:
                 self.values.append(x.value)
@@ -82,6 +84,12 @@ class Packing:
                 hint="hand over arrays, numbers and containers of them",
             )
         return Literally(x)
+
+    def _view(self, copy: ops.Detached) -> Recipe:
+        """NumPy's own view, where only a copy of it could be staged."""
+        if current().is_abstract:
+            return self.pack(Traced(copy.contents))
+        return self.apply(copy.remake, Traced(copy.base), *map(library.number, copy.shape))
 
     def _once(self, x: Mutable, recipe: Recipe) -> Recipe:
         """Make one object of all the copies that have this identity."""
