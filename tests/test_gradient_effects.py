@@ -345,3 +345,36 @@ def test_an_argument_keeps_its_identity_and_its_flag(is_locked):
     with pytest.raises(ValueError, match="read-only") if is_locked else nullcontext():
         run(a, 0.0)
     assert a[0] == (x[0] if is_locked else 0.0)
+
+
+def test_a_container_may_change_after_the_function_but_not_during_it():
+    def f(params, same):
+        same["w"] = 0.0
+        return params["w"]
+
+    @ns.jit
+    def step(params):
+        params["w"] = params["w"] - ns.grad(lambda p: p["w"] ** 2)(params)["w"]
+
+    params = {"w": 3.0}
+    step(params)
+    assert params == {"w": -3.0}
+    with pytest.raises(ns.StagingError, match="being differentiated by"):
+        ns.grad(f)(params, params)
+
+
+def test_a_rule_never_sees_a_growing_list_that_has_changed():
+    scaled = ruled(lambda ks, a: ks[-1] * a, lambda ks, a, c: (ks[-1] * c,), nondiff_argnums=(0,))
+
+    def f(a, count):
+        ks = [np.full(4, 1.0 + k) for k in range(count)]
+        return np.sum(scaled(ks, a)), ks
+
+    def then_changed(a, count):
+        total, ks = f(a, count)
+        ks[-1][:] = 0.0
+        return total
+
+    np.testing.assert_array_equal(ns.grad(f, has_aux=True)(x, 3)[0], np.full(4, 3.0))
+    with pytest.raises(ns.StagingError, match="may have changed"):
+        ns.grad(then_changed)(x, 3)

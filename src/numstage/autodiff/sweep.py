@@ -26,6 +26,7 @@ from ..graph import (
     walk,
 )
 from ..library.operands import LONGEST
+from ..rewrite.aliasing import root
 from . import arrays, tape
 from .activity import Activity, is_mutable
 from .checkpoints import Segment, find_segments
@@ -258,6 +259,7 @@ class Sweep:
                     "the derivative runs through a value that a `custom_vjp` function closes over",
                     hint="pass it as an argument, or apply ns.stop_gradient to it beforehand",
                 )
+            self._refuse_changed_lists(node.rule)
             cotangents = (
                 zeros(x) if found is None else found for x, found in zip(node.given, arriving)
             )
@@ -270,6 +272,20 @@ class Sweep:
         for x, cotangent in pairs:
             if cotangent is not None:
                 self.cotangents.add(x, cotangent)
+
+    def _refuse_changed_lists(self, rule: Region) -> None:
+        """A rule has copies of the arrays around it, but not of lists or of what they hold."""
+        memory = self.activity.memory
+        own = memory.written(rule.nodes)
+        for node in walk(rule.nodes):
+            listed = (x for x in node.reads() if x.type.nesting or isinstance(root(x), ops.Get))
+            is_older = any(own.isdisjoint(memory.origins(x)) for x in listed)
+            if is_older and self.activity.is_overwritten(node):
+                raise NotDifferentiable(
+                    "the backward rule reads a list that may have changed since the call",
+                    hint="return what it needs as a residual",
+                    at=node.source,
+                )
 
     def _segment(self, segment: Segment) -> None:
         """Run a copy of the nodes, on copies of the memory that they use, and reverse that."""

@@ -38,7 +38,17 @@ from ..library.operands import (
 )
 from ..rewrite import Aliases
 from ..staging.state import Mutable, held_by, stager, type_of
-from .trees import children, freeze, is_leaf, leaves, merged, rebuilt, tree_map, with_leaves
+from .trees import (
+    children,
+    freeze,
+    held_still,
+    is_leaf,
+    leaves,
+    merged,
+    rebuilt,
+    tree_map,
+    with_leaves,
+)
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -77,14 +87,14 @@ class Recording:
     """One run of a function, with its primals watched."""
 
     def __init__(self, function: Function, primals: tuple[Any, ...], has_aux: bool) -> None:
-        primals = rebuilt(primals)
+        given, primals = primals, rebuilt(primals)
         _require_floats(primals)
         self.primals, self.level = primals, current().derivative_depth + 1
         originals = leaves(primals)
         self.watches = tuple(emit(ops.Watch(x.value)) for x in originals)
         self.since = self.watches[:1]
         watched = [Traced(w, x.kind, x.layout) for w, x in zip(self.watches, originals)]
-        with at_level(self.level):
+        with at_level(self.level), held_still(given):
             output = merged(function(*freeze(with_leaves(primals, watched, whole=True))))
         if has_aux and len(children(output) or ()) != 2:
             raise NotDifferentiable(

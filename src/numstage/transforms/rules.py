@@ -27,9 +27,9 @@ from ..graph import (
 from ..library import Kind, Layout, Traced
 from ..library.operands import copy_of, layout_after
 from ..rewrite import Aliases
-from ..staging.state import Mutable, Scope, stager
+from ..staging.state import Scope, stager
 from .derivatives import at_level, fitted, is_inexact, like
-from .trees import children, freeze, is_leaf, leaves, merged, tree_map
+from .trees import children, containers, freeze, is_leaf, leaves, merged, tree_map
 
 Function = Callable[..., Any]
 
@@ -91,7 +91,10 @@ def custom_vjp(
         return Traced(emit(ops.RuleResult(next(supply), y.value, mark)), y.kind, layout)
 
     replaced = tree_map(returned, result, whole=True)
-    return freeze(replaced) if _has_other_names(result, since=mark.number) else replaced
+    has_other_names = any(
+        x.born < mark.number or x.real.value is not None for x in containers(result)
+    )
+    return freeze(replaced) if has_other_names else replaced
 
 
 def _copy_what_it_reads(rule: Region) -> None:
@@ -104,13 +107,6 @@ def _copy_what_it_reads(rule: Region) -> None:
         if is_array and x not in rule.params and written.isdisjoint(aliases.origins(x)):
             editor.change[x] = copy_of(x)
     editor.run()
-
-
-def _has_other_names(tree: Any, since: int) -> bool:
-    """Whether some container in it is older than that moment, or is held by Python."""
-    if isinstance(tree, Mutable) and (tree.born < since or tree.real.value is not None):
-        return True
-    return any(_has_other_names(part, since) for part in (children(tree) or {}).values())
 
 
 def _read_from_outside(nodes: list[Node], outputs: list[Traced], aliases: Aliases) -> list[Value]:

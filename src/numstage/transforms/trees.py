@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..staging.attributes import get_attribute
 from ..staging.containers import Dict
 from ..staging.lists import List
 from ..staging.objects import Instance
-from ..staging.state import Either, Slot, type_of
+from ..staging.state import Either, Mutable, Slot, type_of
 
 
 def is_leaf(x: Any) -> bool:
@@ -105,10 +106,29 @@ def with_leaves(tree: Any, new: Iterable[Any], whole: bool = False) -> Any:
     return tree_map(lambda _: next(supply), tree, whole=whole)
 
 
+def containers(tree: Any) -> Iterator[Mutable]:
+    """Those of a tree that can be changed."""
+    if isinstance(tree, List | Dict | Instance):
+        yield tree
+    for part in (children(tree) or {}).values() if not isinstance(tree, Either) else ():
+        yield from containers(part)
+
+
 def freeze(tree: Any) -> Any:
     """Refuse changes to the containers of a tree that stands for another."""
-    if isinstance(tree, List | Dict | Instance):
-        tree.is_copy = True
-    for part in (children(tree) or {}).values() if not isinstance(tree, Either) else ():
-        freeze(part)
+    for container in containers(tree):
+        container.is_copy = True
     return tree
+
+
+@contextmanager
+def held_still(tree: Any) -> Iterator[None]:
+    """Refuse changes to a tree while another stands for it, and would not show them."""
+    held = [x for x in containers(tree) if children(x) is not None and not x.is_copy]
+    for container in held:
+        container.is_copy = True
+    try:
+        yield
+    finally:
+        for container in held:
+            container.is_copy = False
