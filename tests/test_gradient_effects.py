@@ -378,3 +378,14 @@ def test_a_rule_never_sees_a_growing_list_that_has_changed():
     np.testing.assert_array_equal(ns.grad(f, has_aux=True)(x, 3)[0], np.full(4, 3.0))
     with pytest.raises(ns.StagingError, match="may have changed"):
         ns.grad(then_changed)(x, 3)
+
+
+def test_a_new_result_of_a_rule_can_be_written_and_returned():
+    doubled = ruled(lambda a: 2 * a, lambda a, c: (3 * c,))
+
+    def f(a):
+        y = doubled(a)
+        y += 1.0
+        return np.sum(y), y
+
+    np.testing.assert_allclose(ns.grad(f, has_aux=True)(x), [np.full(4, 3.0), 2 * x + 1])

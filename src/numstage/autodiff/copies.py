@@ -12,9 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from .. import ops
-from ..errors import StagingError
 from ..graph import (
-    Argument,
     Editor,
     Graph,
     Node,
@@ -36,7 +34,6 @@ def copy_at_edges(graph: Graph) -> None:
         _Copier(graph).run()
     if any(isinstance(node, ops.RuleResult) for node in walk(graph.body.nodes)):
         _Originals(graph).run()
-        _refuse_copies_that_escape(graph)
 
 
 class Stretch:
@@ -88,7 +85,7 @@ class _Copier(Editor):
                 stretch = Stretch(region, start, end)
                 leaving = self._sole_names(stretch, stretch.used_later)
                 self.leaving[end] = list(filter(self._is_plain, leaving))
-            case ops.RuleResult(_, base, start):
+            case ops.RuleResult(base=base, start=start):
                 stretch = Stretch(region, start, end)
                 if base in self._sole_names(stretch, [base, *stretch.used_later]):
                     self.copied.add(end)
@@ -151,13 +148,3 @@ class _Originals(Editor):
     def results(self, values: list[Value]) -> list[Value]:
         is_outermost = self.builder.region is self.graph.body
         return list(map(self._original, values)) if is_outermost else values
-
-
-def _refuse_copies_that_escape(graph: Graph) -> None:
-    memory = Aliases(graph)
-    escaping = memory.escaping(graph)
-    results = [x for x in walk(graph.body.nodes) if isinstance(x, ops.RuleResult) and x in escaping]
-    for result in results:
-        if any(isinstance(x, Argument) or x in escaping for x in memory.origins(result.base)):
-            reason = "this `custom_vjp` function gives a view, which outlives the call"
-            raise StagingError(reason, "take a copy of it", result.source)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import field
 
 from ..graph import Facts, Node, Region, Type, Value
 from .arrays import ArrayOp
@@ -80,7 +81,7 @@ class CustomRule(Control):
 class RuleResult(Detached):
     """What a `CustomRule` gives in place of `base`, which the nodes from `start` on returned."""
 
-    start: Value
+    start: Value = field(kw_only=True)
 
 
 class KnownRule(Control):

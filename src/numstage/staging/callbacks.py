@@ -48,9 +48,9 @@ class Packing:
         return Applied(function, [self.pack(part) for part in parts])
 
     def _pack(self, x: Any) -> Recipe:
-        if isinstance(x, Traced) and isinstance(x.value, ops.Detached) and self.is_kept:
-            return self._view(x.value)
         if isinstance(x, Traced):
+            if isinstance(x.value, ops.Detached) and x.value.how and self.is_kept:
+                return self._view(x.value)
             if x.value not in self.values or x.kind is not Kind.ARRAY:
                 self.values.append(x.value)
             position = self.values.index(x.value)

@@ -88,7 +88,7 @@ def custom_vjp(
         if y.kind is not Kind.ARRAY:
             return like(y, next(supply))
         layout = layout_after(y) if aliases.is_contiguous(y.value) else Layout.UNKNOWN
-        return Traced(emit(ops.RuleResult(next(supply), y.value, mark)), y.kind, layout)
+        return Traced(emit(ops.RuleResult(next(supply), y.value, start=mark)), y.kind, layout)
 
     replaced = tree_map(returned, result, whole=True)
     has_other_names = any(
