@@ -304,3 +304,20 @@ def test_stacklevel_counts_every_frame(function, level):
 
     plain, compiled = map(places, (function, ns.jit(function)))
     assert compiled == plain
+
+
+def test_an_enums_comparisons_are_never_built_in():
+    sign = [1]
+
+    class Level(enum.Enum):
+        LOW, HIGH = 1, 2
+
+        def __lt__(self, other):
+            return sign[0] * self.value < sign[0] * other.value
+
+    is_less = ns.jit(lambda: (Level.LOW,) < (Level.HIGH,))
+    assert is_less()
+    sign[0] = -1
+    assert not is_less()
+    with pytest.raises(ns.StagingError, match="comparison methods"):
+        ns.jit(lambda: sorted([Level.HIGH, Level.LOW]))()

@@ -21,8 +21,9 @@ from .constants import is_constant, real
 from .containers import Dict, Set, plain_key
 from .forms import is_number
 from .lists import List, require_room
-from .objects import Instance, Partial, special
+from .objects import Instance, Partial, may_run_hooks, special
 from .state import Either, Slot, on_each, refuse, stager, type_of
+from .watching import COMPARING
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
     range: iterators.Range.of,
@@ -157,6 +158,8 @@ def unsupported(what: str, hint: str) -> None:
 def constant_order(keys: List, reverse: Any) -> tuple[int, ...] | None:
     if not is_constant((keys, reverse)):
         return None
+    if may_run_hooks(keys, COMPARING):
+        refuse("sorting by your own comparison methods", "sort with a key that gives a number")
     return tuple(sorted(range(len(keys)), key=real(keys).__getitem__, reverse=reverse))
 
 

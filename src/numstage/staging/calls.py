@@ -41,7 +41,7 @@ from .outside import Opaque, is_plain_class
 from .prelude import PRELUDE
 from .recursion import enter
 from .state import Either, StandIn, refuse, stager, takes, type_of
-from .watching import CONVERSIONS, HOOKS, is_users
+from .watching import COMPARING, CONVERSIONS, HOOKS, is_users
 
 _PURE = (
     *(abs, ascii, bin, chr, complex, divmod, float, frozenset, hex, int, issubclass, oct, ord, pow),
@@ -257,7 +257,7 @@ def _dtype_example(x: Any) -> Any:
 
 def _is_known_now(function: Any, operands: tuple[Any, ...]) -> bool:
     """Whether the operands are constant, and will run none of the user's code in this function."""
-    hooks = HOOKS if function in (str.format, ascii) else CONVERSIONS
+    hooks = HOOKS if function in (str.format, ascii) else (*CONVERSIONS, *COMPARING)
     return is_constant(operands) and not may_run_hooks(operands, hooks)
 
 

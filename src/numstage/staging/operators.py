@@ -19,6 +19,7 @@ from .iterators import Range
 from .lists import List
 from .objects import Instance, Text, is_users_object, may_run_hooks, special, text
 from .state import Either, StandIn, refuse, stager, type_of
+from .watching import COMPARING
 
 Operator = Callable[..., Any]
 
@@ -111,7 +112,8 @@ def _beside_traced(x: Any, name: str, operands: tuple[Any, ...]) -> Any:
 
 def _compare(test: Operator, a: Any, b: Any) -> Any:
     active = stager()
-    if is_constant((a, b)):
+    is_sequence = isinstance(a, tuple | List)
+    if is_constant((a, b)) and not (is_sequence and may_run_hooks((a, b), COMPARING)):
         return staged(test(real(a), real(b)))
     if any(issubclass(type_of(a), kind) and issubclass(type_of(b), kind) for kind in (tuple, list)):
         return active.call(prelude.compare_sequences, (test, a, b), {})

@@ -31,6 +31,7 @@ CONVERSIONS = (
     "__abs__",
     "__round__",
 )
+COMPARING = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 HOOKS = (
     *CONVERSIONS,
     *("__str__", "__repr__", "__format__", "__getitem__", "__getattr__", "write", "flush"),
