@@ -55,7 +55,11 @@ def may_import(part, other):
 
 
 def test_every_package_has_a_layer():
-    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= {*RANK, "report"}
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= {
+        *RANK,
+        "report",
+        "export",
+    }
 
 
 def test_imports_point_to_earlier_stages(all_imports):

@@ -11,6 +11,7 @@ from .staging import compile_time, name_scope
 
 if TYPE_CHECKING:
     from .debugging import BadOptimization, DebugMode, StochasticOrder
+    from .export import export
     from .shapes import eval_on_shapes
     from .signatures import TensorSpec
     from .transformed import (
@@ -39,6 +40,7 @@ __all__ = [
     "config",
     "custom_vjp",
     "eval_on_shapes",
+    "export",
     "grad",
     "hessian",
     "jacobian",
@@ -54,8 +56,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """What `jit` alone does not need is loaded when it is asked for."""
-    if name == "symbolic":
-        return importlib.import_module(".symbolic", __name__)
+    if name in ("symbolic", "export"):
+        return importlib.import_module(f".{name}", __name__)
     if name in __all__:
         for home in (".transformed", ".signatures", ".shapes", ".debugging"):
             if found := getattr(importlib.import_module(home, __name__), name, None):

@@ -68,7 +68,8 @@ def _sort_lines(position: int, *arrays: Value) -> None:
         lines = (ops.view(x, [(count, len(index), 1)], (*index, 0)) for x in arrays)
         address, changed = _routine(arrays[0].dtype, position), frozenset([len(arrays) - 1])
         inputs = (*lines, from_size(count), constant(0))
-        status = emit(ops.Routine(address, inputs, np.dtype(np.intc), changed))
+        purpose = {_ARGSORT: "argsort", _ARGSORT + _STABLE: "stable argsort"}.get(position, "sort")
+        status = emit(ops.Routine(address, inputs, np.dtype(np.intc), changed, purpose=purpose))
         if position in (_SORT + _STABLE, _ARGSORT + _STABLE):
             require(sizes.equal(as_size(status), 0), MemoryError, "no memory to sort in")
 

@@ -114,6 +114,7 @@ class Routine(Node):
     result: DType
     changes: frozenset[int] = frozenset()  # the positions of the arrays that it writes
     has_state: bool = False
+    purpose: str = ""  # what it does, for a target that cannot call it
 
     def result_type(self) -> Type:
         return Type(self.result)

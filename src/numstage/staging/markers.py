@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+from ..library import Kind
+
 
 class compile_time(nullcontext[None]):
     """Run a block as plain Python while the function is staged, perhaps more than once.
@@ -33,10 +35,11 @@ class Wrapper:
 
 
 class Abstract:
-    """An array that does not exist, for a staging that will never run. None is an unknown size."""
+    """An array that does not exist, or not as NumPy's. None is an unknown size."""
 
     shape: tuple[int | None, ...] | None
     dtype: Any
+    kind = Kind.ARRAY
 
 
 class Intrinsic:

@@ -84,6 +84,7 @@ class Outside:
         self._mutables: dict[int, tuple[Any, Path, Mutable]] = {}
         self._cells: dict[int, Path] = {}
         self._apart: set[int] = set()
+        self.describe: Callable[[Any], Abstract | None] = lambda obj: None  # an export's arrays
 
     def guard(self, path: Path, test: Any, expected: Any) -> None:
         if path.step != "fixed" and (path, test) not in self._guarded:
@@ -128,6 +129,8 @@ class Outside:
         return obj
 
     def _adopt(self, obj: Any, path: Path) -> Any:
+        if described := self.describe(obj):
+            return self._abstract(described, path)
         cls = type(obj)
         if cls in PYTHON_NUMBERS or (isinstance(obj, np.generic) and obj.dtype in DTYPES):
             is_constant = not path.is_from_argument and not self.history.has_changed(path, obj)
@@ -286,8 +289,9 @@ class Outside:
         unknown = {k: Param(Type(INT), "n", 0, LONGEST) for k, n in axes if n is None}
         shape = tuple(as_size(unknown[k]) if n is None else n for k, n in axes)
         param = Argument(Type(checked_dtype(array.dtype), shape), _label(path), True, True)
+        param = param if array.kind is Kind.ARRAY else Param(param.type, param.name)
         self._input(Input(path, param, list(unknown.values())))
-        return Traced(param)
+        return Traced(param, array.kind)
 
     def _mutable(self, obj: Any, path: Path) -> Mutable:
         if id(obj) in self._mutables:

@@ -1,0 +1,32 @@
+"""Run a staged graph with another framework's operations and control flow.
+
+In reading order:
+
+    exported     `export`: from a call's arguments to its results
+    programs     staging for those arguments, and the test of whether a later call fits
+    functions    elementwise functions that a target lacks, or defines otherwise than NumPy
+    capacities   how much room an array needs whose size depends on data
+    ownership    whether references may pass through traced control flow as values
+    target       what the interpreter asks of a framework
+    views        a view as slices, transposes and broadcasts, and a write through one
+    memory       references, as buffers whose contents each write replaces
+    scalars      sizes and conditions
+    interpreter  each node, in terms of all the above
+    jax, tensorflow, torch    the tables
+"""
+
+import sys
+from types import ModuleType
+
+from .exported import export
+
+__all__ = ["export"]
+
+
+class _Callable(ModuleType):
+    """Importing this package binds `numstage.export` to it, so it must serve as the function."""
+
+    __call__ = staticmethod(export)
+
+
+sys.modules[__name__].__class__ = _Callable

@@ -1,0 +1,138 @@
+"""How much room an array needs in a graph whose shapes are all static.
+
+An array whose size depends on data, such as `x[mask]` or `x[:i]`, is padded to the most that it
+can be. That follows from the array that it is a view of, or from how often the loops can run.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from .. import ops
+from ..graph import INT, Graph, Node, Param, Region, Size, Type, Value, as_size, sizes
+from ..rewrite import Aliases
+from .target import Inexpressible, Lengths
+
+_MOST = 2**28  # A greater bound says only that the size fits its integer type.
+
+
+class Capacities:
+    def __init__(self, graph: Graph) -> None:
+        self.aliases = Aliases(graph)
+        self._most: dict[Size, int] = {}  # of the extents of views
+        self._bounded: dict[Value, Size] = {}  # for an integer, another whose bounds are tighter
+        self._trips: dict[Node, int] = {}  # the most that a loop can make
+        self._loops: dict[object, tuple[Node, ...]] = {}  # around each node
+        self._survey(graph.body, ())
+
+    def shape(self, x: Value) -> Lengths:
+        """For a list, that of its items stacked."""
+        if x.type.nesting > 1:
+            raise Inexpressible("a list of lists that grow", "use an array")
+        if not x.type.nesting:
+            return tuple(_checked(self._upper(n)) for n in x.shape)
+        lists = self.aliases.origins(x)
+        puts = [put for put in self.aliases.puts if lists & self.aliases.origins(put.items)]
+        # No position is skipped, so a list is no longer than the number of times it is put to.
+        outer = set.intersection(*(set(self._loops.get(origin, ())) for origin in lists))
+        runs = (math.prod(self._trips[y] for y in self._loops[p] if y not in outer) for p in puts)
+        items = [(0,) * x.ndim, *(self.shape(put.item) for put in puts)]
+        return (_checked(sum(runs)), *map(max, zip(*items)))
+
+    def _interval(self, size: Size) -> tuple[int, int]:
+        return sizes.interval(sizes.substitute(size, self._bounded))
+
+    def _upper(self, size: Size) -> int:
+        return min(self._interval(size)[1], self._most.get(size, sizes.INT_MAX))
+
+    def _bound(self, x: Value, most: int, least: int = sizes.INT_MIN) -> None:
+        if x.type.is_scalar and x.dtype == INT:
+            low, high = self._interval(as_size(x))
+            self._bounded[x] = as_size(Param(Type(INT), "", max(low, least), min(high, most)))
+
+    def _survey(self, region: Region, loops: tuple[Node, ...]) -> None:
+        own = {*region.params, *(x for node in region.nodes for x in node.outputs)}
+        for node in region.nodes:
+            self._loops[node] = loops
+            if isinstance(node, ops.Loop):
+                self._survey_loop(node, loops)
+            elif isinstance(node, ops.Cond):
+                for side in node.regions:
+                    self._survey(side, loops)
+                for given, *results in zip(node.given, node.then.results, node.otherwise.results):
+                    self._bound(given, max(self._growth(x, 0) for x in results))
+            elif isinstance(node, ops.Map) and node.function in ("maximum", "minimum"):
+                pick = max if node.function == "maximum" else min
+                self._bound(node, pick(self._growth(x, 0) for x in node.inputs))
+            elif isinstance(node, ops.View):
+                self._survey_view(node, own)
+
+    def _survey_view(self, node: ops.View, own: set[Value]) -> None:
+        for axis, (extent, step) in enumerate(zip(node.extents, node.steps)):
+            # The bound must hold wherever the size exists, and an empty view proves nothing.
+            others = node.extents[:axis] + node.extents[axis + 1 :]
+            if own & sizes.symbols(extent) and all(self._interval(n)[0] > 0 for n in others):
+                for length, amount in zip(node.base.shape, step):
+                    if isinstance(amount, int) and amount:
+                        room = -(-self._upper(length) // abs(amount))
+                        self._most[extent] = min(room, self._upper(extent))
+
+    def _survey_loop(self, node: ops.Loop, loops: tuple[Node, ...]) -> None:
+        index = as_size(node.index)
+        ends = [sizes.INT_MAX if node.stop is None else self._upper(node.stop)]
+        for position, length in _checked_indices(node.body.nodes):
+            if isinstance(offset := position - index, int):
+                ends.append(self._upper(length) - offset)
+        first = self._interval(node.start)[0]
+        trips = self._trips[node] = max(min(ends) - first, 0)
+        self._bound(node.index, max(min(ends) - 1, first), first)
+        self._survey(node.body, (*loops, node))
+        for given, state, initial in zip(node.given, node.state, node.initial):
+            if _is_integer(state):
+                most = self._growth(initial, 0) + trips * self._step(node, state)
+                self._bound(state, most)
+                self._bound(given, most)
+
+    def _step(self, loop: ops.Loop, state: Value) -> int:
+        """The most that one trip adds to a piece of state."""
+        following = loop.following[loop.state.index(state)]  # type: ignore[arg-type]
+        return max(self._growth(following, as_size(state)), 0)
+
+    def _growth(self, x: Value, since: Size) -> int:
+        """The most by which an integer can exceed another."""
+        if not _is_integer(x):
+            return sizes.INT_MAX
+        size = as_size(x)
+        found = self._upper(size - since)
+        for y in sizes.symbols(size - since) if since != 0 else ():
+            flow = self.aliases.flows.get(y)
+            if flow and not flow.is_inside and sizes.slope(size, y) == 1:
+                owner, rest = flow.owner, size - as_size(y)
+                if isinstance(owner, ops.Loop):
+                    steps = self._step(owner, owner.state[owner.given.index(y)])
+                    gain = self._growth(flow.sources[0], since) + self._trips[owner] * steps
+                else:
+                    gain = max(self._growth(source, since) for source in flow.sources)
+                found = min(found, gain + self._upper(rest))
+        return found
+
+
+def _is_integer(x: Value) -> bool:
+    return x.type.is_scalar and x.dtype == INT
+
+
+def _checked_indices(nodes: Sequence[Node]) -> list[tuple[Size, ...]]:
+    """Each index that these nodes require to be below a length, with that length."""
+    tests = (sizes.lone_atom(x.condition) for x in nodes if isinstance(x, ops.Check))
+    wraps = [x.details for x in nodes if isinstance(x, ops.Wrap)]
+    return [*wraps, *(x.args for x in tests if isinstance(x, sizes.Within))]
+
+
+def _checked(capacity: int) -> int:
+    if capacity > _MOST:
+        raise Inexpressible(
+            "an array or list whose size depends on data and has no bound",
+            "make an array of a fixed size and use a part of it, or pass the size as a Python int",
+        )
+    return max(capacity, 0)

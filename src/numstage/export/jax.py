@@ -1,0 +1,188 @@
+"""JAX. Its graphs cannot raise, so a run carries its first failure along and reports it last."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ..graph import BOOL, INT, DType
+from ..library import Kind
+from .target import Array, Integer, Lengths, Placeholder, Report, Tracer
+
+_MOST_DETAILS = 2  # of a failure that are carried, which is enough for an index and a length
+_SAME_NAMES = """
+    absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count
+    bitwise_or bitwise_xor cbrt ceil conjugate copysign cos cosh divide equal exp exp2 expm1 floor
+    floor_divide fmod gcd greater greater_equal hypot imag invert isfinite isinf isnan lcm ldexp
+    left_shift less less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not
+    logical_or logical_xor maximum minimum multiply negative nextafter not_equal power real
+    reciprocal remainder right_shift rint sign signbit sin sinh spacing sqrt subtract tan tanh trunc
+    where
+"""
+
+
+class Jax(Tracer):
+    name = "JAX"
+    functions = {name: getattr(jnp, name) for name in _SAME_NAMES.split()} | {
+        "complex": lax.complex,
+        "erf": lax.erf,
+        "erfc": lax.erfc,
+        "frexp_mantissa": lambda x: jnp.frexp(x)[0],
+        "frexp_exponent": lambda x: jnp.frexp(x)[1],
+    }
+    reductions = {
+        "add": jnp.sum,
+        "multiply": jnp.prod,
+        "maximum": jnp.max,
+        "minimum": jnp.min,
+        "logical_and": jnp.all,
+        "logical_or": jnp.any,
+    }
+    routines = {
+        "solve": jnp.linalg.solve,
+        "solve1": lambda a, b: jnp.linalg.solve(a, b[..., None])[..., 0],
+        "inv": jnp.linalg.inv,
+        "det": jnp.linalg.det,
+        "slogdet": jnp.linalg.slogdet,
+        "cholesky_lo": lambda a: lax.linalg.cholesky(a, symmetrize_input=False),
+        "eigvalsh_lo": lambda a: jnp.linalg.eigvalsh(a, symmetrize_input=False),
+    }
+
+    def __init__(self) -> None:
+        self.reports: list[tuple[Report, int]] = []  # each with its number of details
+        # Which check has failed first, counted from one, and its details
+        self.failure: Array = np.zeros(1 + _MOST_DETAILS, INT)
+
+    @staticmethod
+    def describe(obj: Any) -> Placeholder | None:
+        if not isinstance(obj, jax.Array):
+            return None
+        if obj.shape:
+            return Placeholder(obj.shape, obj.dtype)
+        if jax.typeof(obj).weak_type:  # what `jax.jit` makes of a Python number
+            return Placeholder((), np.asarray(obj.dtype.type(0).item()).dtype, Kind.PYTHON)
+        return Placeholder((), obj.dtype, Kind.SCALAR)
+
+    def running(self) -> AbstractContextManager[Any]:
+        """Whatever JAX's setting, what NumPy does in 64 bits is done in 64 bits."""
+        return jax.enable_x64(True)
+
+    def array(self, obj: Any, dtype: DType) -> Array:
+        return jnp.asarray(obj if isinstance(obj, jax.Array) else np.array(obj, dtype), dtype)
+
+    def concrete(self, x: Array) -> np.ndarray | None:
+        return None if isinstance(x, jax.core.Tracer) else np.asarray(x)
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        return jnp.asarray(x, dtype)
+
+    def arange(self, length: int) -> Array:
+        return lax.iota(INT, length)
+
+    reshape = staticmethod(jnp.reshape)
+    transpose = staticmethod(jnp.transpose)
+    broadcast = staticmethod(jnp.broadcast_to)
+    concatenate = staticmethod(jnp.concatenate)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return jnp.matmul(a, b, precision="highest")
+
+    def block(self, x: Array, corner: Sequence[Integer], shape: Lengths) -> Array:
+        if all(isinstance(n, int) for n in corner):
+            return lax.slice(x, corner, [start + n for start, n in zip(corner, shape)])
+        return lax.dynamic_slice(x, self._starts(corner), shape, allow_negative_indices=False)
+
+    def with_block(self, x: Array, corner: Sequence[Integer], block: Array) -> Array:
+        starts = self._starts(corner)
+        return lax.dynamic_update_slice(x, block, starts, allow_negative_indices=False)
+
+    def _starts(self, corner: Sequence[Integer]) -> list[Array]:
+        """In 32 bits, because JAX batches and differentiates them under the caller's setting."""
+        return [self.array(n, np.dtype(np.int32)) for n in corner]
+
+    def gather(self, x: Array, indices: Sequence[Array]) -> Array:
+        return x[tuple(self._starts(indices))]
+
+    def scatter(self, line: Array, positions: Array, elements: Array) -> Array:
+        return line.at[tuple(self._starts([positions]))].set(elements)
+
+    def argmax(self, x: Array, axis: int, is_least: bool) -> Array:
+        return self.cast((lax.argmin if is_least else lax.argmax)(x, axis, np.int32), INT)
+
+    def argsort(self, line: Array) -> Array:
+        return jnp.argsort(line, stable=True)
+
+    def check(self, holds: Array, report: Report, details: Sequence[Integer]) -> None:
+        self.reports.append((report, len(details)))
+        numbers = [len(self.reports), *details, *[0] * _MOST_DETAILS][: 1 + _MOST_DETAILS]
+        ours = jnp.stack([self.array(n, INT) for n in numbers])
+        self.failure = jnp.where(holds | (self.failure[0] != 0), self.failure, ours)
+
+    def _carrying(self, failure: Array, region: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
+        outer, self.failure = self.failure, failure
+        with self.running():  # JAX may trace a region again, later.
+            results = region(*args)
+        failure, self.failure = self.failure, outer
+        return failure, results
+
+    def cond(self, test: Array, then: Any, otherwise: Any) -> list[Array]:
+        sides = (lambda failure, side=x: self._carrying(failure, side) for x in (then, otherwise))
+        self.failure, results = lax.cond(test, *sides, self.failure)
+        return list(results)
+
+    def loop(
+        self, start: Integer, stop: Integer | None, body: Any, state: list[Array], may_break: bool
+    ) -> list[Array]:
+        def goes_on(carry: Any) -> Array:
+            index, again, failure, _ = carry
+            # After a failure the bounds mean nothing, and the loop might never end.
+            return again & (failure[0] == 0) & (stop is None or index < stop)
+
+        def trip(carry: Any) -> Any:
+            index, again, failure, state = carry
+            failure, (wanted, state) = self._carrying(failure, body, index, state)
+            return index + 1, wanted if may_break else again, failure, state
+
+        carry = self.array(start, INT), self.array(True, BOOL), self.failure, state
+        if isinstance(start, int) and isinstance(stop, int) and not may_break:
+            # Only a scan can be differentiated in reverse.
+            carry, _ = lax.scan(lambda carry, _: (trip(carry), None), carry, length=stop - start)
+        else:
+            carry = lax.while_loop(goes_on, trip, carry)
+        *_, self.failure, state = carry
+        return state
+
+    def deliver(self, results: list[Array]) -> list[Array]:
+        if not self.reports:
+            return results
+        reports = self.reports
+
+        def throw(failures: np.ndarray) -> np.ndarray:
+            """Under `vmap` there are many, and perhaps none has failed."""
+            for number, *details in np.reshape(failures, (-1, 1 + _MOST_DETAILS)).tolist():
+                if number:
+                    report, count = reports[number - 1]
+                    raise report(*[*details, *"?" * count][:count])
+            return np.ones(failures.shape[:-1], bool)
+
+        if (known := self.concrete(self.failure)) is not None:
+            throw(known)
+            return results
+
+        def call(failure: Array) -> Array:
+            verdict = jax.ShapeDtypeStruct((), BOOL)
+            return jax.pure_callback(throw, verdict, failure, vmap_method="expand_dims")
+
+        narrow = self.cast(self.failure, np.dtype(np.int32))
+        is_sound = lax.cond(self.failure[0] == 0, lambda _: True, call, narrow)
+        # The results depend on the callback, so that none can be had without it.
+        return [jnp.where(is_sound, x, jnp.zeros_like(x)) for x in results]
+
+
+TARGET = Jax
