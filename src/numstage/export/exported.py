@@ -39,11 +39,8 @@ def export(fn: Callable[..., Any], to: str) -> Callable[..., Any]:
         raise TypeError(f"export needs a function, not a {type(fn).__name__}")
     if to not in TARGETS:
         raise ValueError(f"unknown target {to!r}{suggestion(str(to), TARGETS)}")
-    if to == "numpy":
-        prepare: Callable[..., _Exported] = _Evaluated
-    else:
-        table = importlib.import_module(f".{to}", __package__)
-        prepare = functools.partial(_Interpreted, table.TARGET)
+    target = None if to == "numpy" else importlib.import_module(f".{to}", __package__).TARGET
+    prepare: Any = functools.partial(_Interpreted, target) if target else _Evaluated
     programs: deque[_Exported] = deque(maxlen=_MOST_KEPT)
     history = History()
 
@@ -55,7 +52,7 @@ def export(fn: Callable[..., Any], to: str) -> Callable[..., Any]:
             programs.appendleft(program := prepare(fn, arguments, history))
         return program.run(program.inputs(arguments))
 
-    return exported
+    return target.present(exported) if target else exported
 
 
 class _Exported(Program):
@@ -148,8 +145,8 @@ class _Interpreted(_Exported):
         if id(recipe) not in made:
             parts = [self._build(part, target, results, made) for part in recipe.parts]
             try:
-                function = _items if recipe.function in (np.ndarray.tolist, list) else None
-                made[id(recipe)] = (function or recipe.function)(*parts)
+                is_listing = parts and recipe.function in (np.ndarray.tolist, list)
+                made[id(recipe)] = (_items if is_listing else recipe.function)(*parts)
             except TypeError as error:
                 reason = f"{target.name} cannot give a result whose type depends on data"
                 hint = "return arrays and numbers, in the same containers on every path"
@@ -157,5 +154,5 @@ class _Interpreted(_Exported):
         return made[id(recipe)]
 
 
-def _items(line: Any = ()) -> list[Any]:
-    return [line[k] for k in range(len(line))]
+def _items(line: Any) -> list[Any]:
+    return [line[k] for k in range(line.shape[0])]

@@ -255,7 +255,6 @@ _COMPOSED: dict[str, Definition] = {
     "copysign": lambda f, a, b: f.where(f.equal(f.signbit(a), f.signbit(b)), a, f.negative(a)),
     "heaviside": lambda f, x, half: f.where(f.equal(x, 0), half, f.maximum(f.sign(x), 0)),
     "scale_both": lambda f, a, b: f.where(f.equal(b, 0), 0, _scale(f, a, b)),
-    "fma": lambda f, a, b, c: f.add(f.multiply(a, b), c),
     "scale": _scale,
     "signbit": _signbit,
     "hypot": _hypot,

@@ -46,8 +46,8 @@ class Interpreter:
     def __init__(self, target: Target, capacities: Capacities) -> None:
         self.target, self.capacities = target, capacities
         self.tracer = target if isinstance(target, Tracer) else None
-        self.values: dict[Value, Any] = {}  # thin arrays, references, and lists
-        self.scalars = Scalars(target, self.thin)
+        self.values: dict[Value, Any] = {}  # thin arrays, references, lists and known indices
+        self.scalars = Scalars(target, self.thin if self.tracer else self._number)
 
     def run(self, graph: Graph, inputs: Sequence[Any], outputs: Sequence[Value]) -> list[Array]:
         for param, obj in zip(graph.body.params, inputs, strict=True):
@@ -110,7 +110,12 @@ class Interpreter:
             evaluate = self.scalars.test if x.dtype == BOOL else self.scalars.size
             return self.target.array(evaluate(x.size), x.dtype)
         found = self.values[x]
-        return found.read() if isinstance(found, Reference) else found
+        if type(found) is int:
+            return self.target.array(found, x.dtype)
+        return found.read() if x.type.is_reference or x.type.nesting else found
+
+    def _number(self, x: Value) -> Any:
+        return self.thin(x) if x.type.is_reference else self.values[x]
 
     def array(self, x: Value, like: Value | None = None) -> Array:
         return fit(self.target, self.thin(x), self._room(like or x), x.dtype)
@@ -196,11 +201,9 @@ class Interpreter:
             case ops.Check(condition, failure, details):
                 return self._check(self.scalars.test(condition), node, failure, details)
             case ops.Wrap(index, length, failure):
-                wrapped = index + length * sizes.less(index, 0)
-                self._check(
-                    self.scalars.test(sizes.within(wrapped, length)), node, failure, node.details
-                )
-                return target.array(self.scalars.size(wrapped), INT)
+                wrapped, is_inside = _wrapped(index, length)
+                self._check(self.scalars.test(is_inside), node, failure, node.details)
+                return self.scalars.size(wrapped)
             case ops.Callback(raises=True):
                 raise Failed(self._raiser(node), ())
             case ops.Cond():
@@ -209,7 +212,7 @@ class Interpreter:
                 return self._traced_loop(node, self.tracer) if self.tracer else self._loop(node)
             case ops.Recursive():
                 raise Inexpressible("recursion", "use a loop")
-        raise Inexpressible("output, a random draw, or another call of Python", _MOVE_IT)
+        raise Inexpressible("a call of Python or NumPy, as for output or a random draw", _MOVE_IT)
 
     def _view(self, node: ops.View | ops.Reshape) -> Window | Regrouping:
         if isinstance(node, ops.Reshape):
@@ -369,7 +372,7 @@ class Interpreter:
         state, start = list(map(self._passed, node.initial)), self.scalars.size(node.start)
         is_open = node.stop is None
         for i in itertools.count(start) if is_open else range(start, self.scalars.size(node.stop)):  # type: ignore[arg-type]
-            again, *state = self._region(node.body, self.target.array(i, INT), *state)
+            again, *state = self._region(node.body, i, *state)
             if not again:
                 break
         return state
@@ -436,6 +439,12 @@ class Interpreter:
         for buffer, contents in zip(buffers, carried[len(given) :], strict=True):
             buffer.write(contents)
         return list(map(self._held, given, carried))
+
+
+@functools.lru_cache(256)  # An eager loop asks on every trip.
+def _wrapped(index: Size, length: Size) -> tuple[Size, Size]:
+    wrapped = index + length * sizes.less(index, 0)
+    return wrapped, sizes.within(wrapped, length)
 
 
 def _entry(table: Any, name: str, suffix: str = "") -> Callable[..., Any]:

@@ -175,11 +175,14 @@ class Jax(Tracer):
             throw(known)
             return results
 
+        narrow = self.cast(self.failure, np.dtype(np.int32))
+        if not results:
+            jax.debug.callback(throw, narrow)
+
         def call(failure: Array) -> Array:
             verdict = jax.ShapeDtypeStruct((), BOOL)
             return jax.pure_callback(throw, verdict, failure, vmap_method="expand_dims")
 
-        narrow = self.cast(self.failure, np.dtype(np.int32))
         is_sound = lax.cond(self.failure[0] == 0, lambda _: True, call, narrow)
         # The results depend on the callback, so that none can be had without it.
         return [jnp.where(is_sound, x, jnp.zeros_like(x)) for x in results]

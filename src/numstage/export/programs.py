@@ -14,6 +14,7 @@ from ..graph.interface import MISSING, Guard, Input, Path
 from ..modes import Mode
 from ..pipeline import compiling
 from ..rewrite import specialise
+from ..rewrite.references import copy_before_reshapes
 from ..staging import History, Intrinsic, stage
 from ..staging.state import stager
 from .target import Placeholder
@@ -61,10 +62,11 @@ class Program:
         with compiling, room_to_recurse():
             staged = stage(_Call(function, arguments, describe), (), {}, lambda _: False, history)
             self.graph: Graph = staged.graph
-            if not keeps_identity:  # Then being a result is no reason to be a reference.
-                self.graph.array_results = frozenset()
             example = self.graph.facts.example
             specialise(self.graph, example, list(example), guess=False)
+            if not keeps_identity:  # Then only a write is a reason to be a reference.
+                self.graph.array_results = frozenset()
+                copy_before_reshapes(self.graph)
             Mode().rewrite(self.graph)
         self.interface = staged.interface
         self.summaries = {x: self._summary(x, arguments) for x in self.interface.inputs}

@@ -14,10 +14,13 @@ from .target import Array, Integer, Target, Tracer
 class Scalars:
     def __init__(self, target: Target, contents: Callable[[Value], Array]) -> None:
         self.target, self.contents = target, contents
+        self.is_traced = isinstance(target, Tracer)
 
     def size(self, size: Size) -> Integer:
         if isinstance(size, int):
             return size
+        if not self.is_traced:
+            return sizes.transform(size, self._known)
         terms = (
             functools.reduce(operator.mul, [*map(self._atom, atoms), *[factor] * (factor != 1)])
             if atoms
@@ -31,7 +34,7 @@ class Scalars:
 
     def test(self, condition: Size) -> Any:
         """A `bool`, or a boolean scalar that is being traced."""
-        if not isinstance(condition, int) and isinstance(self.target, Tracer):
+        if not isinstance(condition, int) and self.is_traced:
             if (found := self._boolean(sizes.lone_atom(condition))) is not None:
                 return found
             if (found := self._boolean(sizes.lone_atom(1 - condition))) is not None:
@@ -55,11 +58,11 @@ class Scalars:
                 return self.target.apply("logical_and", self._apply("less", -1, index), below)
         return None
 
+    def _known(self, atom: Any) -> int:
+        is_symbol = isinstance(atom, Value)
+        return int(self.contents(atom) if is_symbol else atom.compute(*self.sizes(atom.args)))
+
     def _atom(self, atom: Any) -> Integer:
-        if not isinstance(self.target, Tracer):
-            if isinstance(atom, Value):
-                return int(self.contents(atom))
-            return int(atom.compute(*self.sizes(atom.args)))
         if isinstance(atom, Value | sizes.Test):
             x = self.contents(atom) if isinstance(atom, Value) else self._boolean(atom)
             return self.target.cast(x, INT)

@@ -49,6 +49,11 @@ class Target(ABC):
     reductions: ClassVar[Table]  # of an array and its axes, by the function that they fold with
     routines: ClassVar[Table]  # by the names of NumPy's generalised ufuncs
 
+    @staticmethod
+    def present(function: Callable[..., Any]) -> Callable[..., Any]:
+        """An exported function, as the framework's own tools should meet it."""
+        return function
+
     # The caller's arrays
 
     @staticmethod

@@ -95,6 +95,9 @@ class TensorFlow(Tracer):
         "eigvalsh_lo": lambda a: tf.math.real(tf.linalg.eigvalsh(a)),
     }
 
+    # AutoGraph would rewrite the interpreter, whose control flow is not the user's.
+    present = staticmethod(tf.autograph.experimental.do_not_convert)
+
     def __init__(self) -> None:
         self._tokens: dict[int, np.ndarray] = {}
         self._latest: dict[Any, list[Any]] = {}  # assertion, in each graph

@@ -31,13 +31,15 @@ def reshape(target: Target, x: Array, shape: Sequence[int]) -> Array:
 
 def fit(target: Target, x: Array, shape: Lengths, dtype: DType, stays_thin: bool = False) -> Array:
     """`x` with its thin axes widened, and its padding cut or extended to this shape."""
+    if x.shape == shape:
+        return x
     for axis, n in enumerate(shape if len(x.shape) else ()):
         before, have, after = tuple(x.shape[:axis]), x.shape[axis], tuple(x.shape[axis + 1 :])
         if have > n:
             x = target.block(x, (0,) * len(shape), (*before, n, *after))
         elif 1 != have < n:
             x = target.concatenate([x, target.zeros((*before, n - have, *after), dtype)], axis)
-    return x if stays_thin or tuple(x.shape) == shape else target.broadcast(x, shape)
+    return x if stays_thin or x.shape == shape else target.broadcast(x, shape)
 
 
 def _counting(target: Target, shape: Lengths, axis: int) -> Array:

@@ -115,6 +115,22 @@ def _links(node: Node) -> Iterator[tuple[Value, Value]]:
         yield from ((value, source) for source in flow.sources)
 
 
+def copy_before_reshapes(graph: Graph) -> None:
+    """Where Python cannot see it and no write follows, a reshape need not know if it is a view."""
+    _Copier(graph).run()
+
+
+class _Copier(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.families = _Families(graph)
+
+    def visit(self, node: Node) -> None:
+        if isinstance(node, ops.Reshape) and not self.families.is_written_after(node, node):
+            node.update(base=emit(ops.Map("cast", (node.base,), node.dtype)))
+        self.keep(node)
+
+
 def separate_references(graph: Graph) -> None:
     """This part may run again, on a graph to which the library has added nodes."""
     recursions = [node for node in walk(graph.body.nodes) if isinstance(node, ops.Recursive)]

@@ -1,0 +1,405 @@
+"""Exported functions against plain NumPy, in the real frameworks."""
+
+import copy
+import inspect
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+
+import numstage as ns
+from generated.arguments import calls
+from generated.programs import generate
+from library.cases import collect
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+runner = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "run.py")))
+ARRAYS = {"jax": jnp.asarray, "tensorflow": tf.constant, "torch": torch.tensor, "numpy": np.array}
+GRAPHS = {"jax": jax.jit, "tensorflow": lambda f: tf.function(f, autograph=False)}
+every_target = pytest.mark.parametrize("to", ARRAYS)
+every_tracer = pytest.mark.parametrize("to", GRAPHS)
+JAX_ERRORS = (jax.errors.JaxRuntimeError, ValueError)  # the second once a call is cached
+X = np.array([0.5, -1.0, 2.0, 4.0, -3.0], np.float32)
+
+
+def run(function, to, *args):
+    """As a graph where the target has them, with the arrays among the arguments traced."""
+    exported = ns.export(function, to=to)
+    traced = [k for k, x in enumerate(args) if isinstance(x, np.ndarray | dict)]
+
+    def call(*arrays):
+        given = dict(zip(traced, arrays))
+        return exported(*(given.get(k, x) for k, x in enumerate(args)))
+
+    with jax.enable_x64(True):
+        arrays = (runner.tree_map(lambda x: ARRAYS[to](x.copy()), args[k]) for k in traced)
+        return jax.block_until_ready(GRAPHS.get(to, lambda f: f)(call)(*arrays))
+
+
+def assert_same(function, to, *args):
+    with np.errstate(all="ignore"):
+        expected = function(*copy.deepcopy(args))
+    pairs = list(runner.paired("result", run(function, to, *args), expected))
+    assert pairs
+    for label, ours, theirs in pairs:
+        if theirs.dtype.kind in "fc":
+            np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5, err_msg=label)
+        else:
+            np.testing.assert_array_equal(ours, theirs, label)
+
+
+def line_of(function, text):
+    lines, first = inspect.getsourcelines(function)
+    return first + next(k for k, line in enumerate(lines) if text in line)
+
+
+def assert_refused(function, to, args, reason, text):
+    with pytest.raises(ns.StagingError, match=reason) as caught:
+        run(function, to, *args)
+    assert caught.value.at.line == line_of(function, text) and caught.value.hint
+
+
+# Whole programs
+
+
+@every_target
+@pytest.mark.parametrize("path", sorted(BENCHMARKS.glob("programs/*.py")), ids=lambda x: x.stem)
+def test_workload(path, to):
+    program = runner.load(path)
+    if (path.stem, to) == ("dynamic_rnn", "jax"):  # Its result has as many steps as the data says.
+        assert_refused(program.run, to, program.inputs("small"), "shape depends on data", "stack")
+        got = ns.export(program.run, to=to)(*program.inputs("small"))
+    else:
+        got = run(program.run, to, *program.inputs("small"))
+    expected = program.run(*program.inputs("small"))
+    runner.check_values("result", got, expected, getattr(program, "OUTLIERS", 0.0))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("to", "first"), [("jax", 0), ("tensorflow", 1), ("torch", 2)])
+def test_a_sample_of_the_library(to, first):
+    tables = ("shapes", "indexing", "reductions")
+    cases = [x for x in collect() if x.name.startswith(tables) and not x.raises][first::12]
+    compared = 0
+    for case in cases:
+        args = case.arguments(30)
+        if case.function(*copy.deepcopy(args)) is not None:
+            try:
+                assert_same(case.function, to, *args)
+                compared += 1
+            except ns.StagingError as error:
+                assert " cannot " in error.reason, case.name
+    assert compared > len(cases) / 2
+
+
+@pytest.mark.parametrize("to", ["jax", "tensorflow", "torch"])
+@pytest.mark.parametrize("seed", [1, 2, 3, 5, 90])
+def test_generated_program(seed, to):
+    program = generate(seed)
+    function, (args, _) = program.function(), calls(program)[0].build(program)
+
+    def with_arguments(*args):
+        function(*args)
+        return args[:-2]
+
+    assert_same(with_arguments, to, *args)
+
+
+# The primitives
+
+
+def views(x):
+    a = np.outer(x, x[:4])
+    a[::2, ::-1] += 1
+    a.T[1:3] = x
+    a.reshape(2, 10)[1, 3:8] = -x
+    np.fill_diagonal(a, 7)
+    return a, a[::-2, 1::2].T, a.T[1:, :4].reshape(2, 6), np.concatenate([a, a[:, :1]], 1)
+
+
+def integers(a, b):
+    return a // b, a % b, a << b, a >> b, a ** abs(b), np.sign(a), a.astype(np.uint8) - 9, a.sum()
+
+
+def selections(x):
+    chosen = x[x > 0]
+    totals = np.zeros(len(x))
+    for i in range(len(x)):
+        totals[i] = x[:i] @ x[:i] + x[i:].max()
+        totals[:i] += 1
+    return np.log(chosen).mean(), chosen.argmin(), np.sort(chosen)[-1], totals
+
+
+def extremes(x):
+    x = np.where(x == 2, np.nan, x)
+    return x.max(), x.argmin(), np.nanmax(x), np.sort(x), np.maximum(x, 0), x // 0.1
+
+
+@every_target
+def test_primitives(to):
+    assert_same(views, to, X)
+    assert_same(selections, to, X)
+    assert_same(extremes, to, X)
+    a, b = np.array([[7, -7, 2**31 - 1, -(2**31), 3, 5], [2, 2, 0, -1, 70, -3]], np.int32)
+    assert_same(integers, to, a, b)
+
+
+def test_views_are_not_gathers():
+    def f(a):
+        b = a[::-1, 1:].T.copy()
+        b[1:, :2] = a[:2, 2:].T
+        return np.concatenate([b, b]), a.ravel()[:6].reshape(2, 3) + a[0, :3]
+
+    text = str(jax.make_jaxpr(ns.export(f, to="jax"))(jnp.ones((3, 4))))
+    assert "concatenate" in text and "gather" not in text and "scatter" not in text
+
+
+def test_sixty_four_bits_stay_without_x64():
+    def f(x, n):
+        total = np.zeros(len(x))
+        total += x
+        return (total + 1e-12) - total, n.sum()
+
+    n = np.full(4, 2**30, np.int32)
+    assert not jax.config.jax_enable_x64
+    small, large = jax.jit(ns.export(f, to="jax"))(X, n)
+    assert small.dtype == np.float64 and int(large) == 2**32
+    np.testing.assert_allclose(small, 1e-12, rtol=1e-2)
+
+
+# Writes
+
+
+def smooth(u, rate, steps):
+    new = u.copy()
+    for _ in range(steps):
+        new[1:-1] = u[1:-1] + rate * (u[2:] - 2 * u[1:-1] + u[:-2])
+        u, new = new, u
+    return u
+
+
+def double(x):
+    x *= 2
+
+
+def test_traced_python_numbers_stay_weak():
+    got = jax.jit(ns.export(smooth, to="jax"))(X, 0.25, 3)
+    assert got.dtype == np.float32
+    np.testing.assert_allclose(got, smooth(X.copy(), 0.25, 3), rtol=1e-6)
+
+
+def test_mutable_arguments_are_written_in_place():
+    for to, x in (("numpy", X.copy()), ("torch", torch.tensor(X)), ("tensorflow", tf.Variable(X))):
+        assert ns.export(double, to=to)(x) is None
+        np.testing.assert_array_equal(x, 2 * X)
+    ours, theirs = torch.tensor(X), X.copy()
+    assert ns.export(smooth, to="torch")(ours, 0.25, 2) is ours
+    smooth(theirs, 0.25, 2)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+@every_tracer
+def test_a_write_that_would_be_lost_is_refused(to):
+    counts = np.zeros(1)
+
+    def count(x):
+        counts[0] += 1
+        return x
+
+    assert_refused(double, to, [X], "would be lost", "x *= 2")
+    assert_refused(count, to, [X], "would be lost", "counts[0]")
+
+
+def test_overlapping_arguments_are_refused():
+    def shift(a, b):
+        a += b
+
+    x = torch.tensor(X)
+    with pytest.raises(ns.StagingError, match="shares memory"):
+        ns.export(shift, to="torch")(x[1:], x[:-1])
+
+
+def either(x):
+    a, b = x.copy(), x + 1
+    chosen = a if x[0] > 0 else b
+    chosen[0] = 9
+    return a, b
+
+
+def listed(x):
+    rows = []
+    for i in range(int(x[2])):
+        row = x + i
+        rows.append(row)
+        row[0] = x[i]
+    return rows[0] + 0
+
+
+@every_tracer
+def test_a_write_to_an_unknown_buffer_is_refused(to):
+    assert_refused(either, to, [X], "depends on the path", "chosen[0]")
+    assert_refused(listed, to, [X], "depends on the path", "row[0]")
+
+
+def test_eager_targets_follow_any_reference():
+    assert_same(either, "torch", X)
+    assert_same(listed, "torch", X)
+
+
+# Transformations
+
+
+def recurrence(w, x):
+    state = np.zeros(len(x) + 1, x.dtype)
+    for i in range(len(x)):
+        state[i + 1] = np.tanh(state[i] * w[0] + x[i]) if x[i] > 0 else state[i] * w[1]
+    return state.sum() + np.log(x[x > 0] * w[0]).sum()
+
+
+def test_targets_differentiate_and_map():
+    w = np.array([0.7, -0.4], np.float32)
+    expected = ns.grad(recurrence)(w, X)
+    in_jax = ns.export(recurrence, to="jax")
+    np.testing.assert_allclose(jax.jit(jax.grad(in_jax))(w, X), expected, rtol=1e-5)
+    np.testing.assert_allclose(jax.grad(jax.jit(in_jax))(w, X), expected, rtol=1e-5)
+    mapped = jax.vmap(jax.jit(in_jax), (None, 0))(w, np.stack([X, -X]))
+    np.testing.assert_allclose(mapped, [recurrence(w, X), recurrence(w, -X)], rtol=1e-5)
+
+    @tf.function(autograph=False)
+    def in_tensorflow(w):
+        with tf.GradientTape() as tape:
+            tape.watch(w)
+            loss = ns.export(recurrence, to="tensorflow")(w, tf.constant(X))
+        return tape.gradient(loss, w)
+
+    np.testing.assert_allclose(in_tensorflow(tf.constant(w)), expected, rtol=1e-5)
+    leaf = torch.tensor(w, requires_grad=True)
+    ns.export(recurrence, to="torch")(leaf, torch.tensor(X)).backward()
+    np.testing.assert_allclose(leaf.grad, expected, rtol=1e-5)
+
+
+@every_target
+def test_our_own_gradient_exports(to):
+    assert_same(ns.grad(recurrence), to, np.array([0.7, -0.4], np.float32), X)
+
+
+# Errors
+
+
+def pick(x, indices):
+    total = 0.0
+    for i in indices:
+        total += x[i]
+    return total
+
+
+@pytest.mark.parametrize(
+    ("to", "error"),
+    [
+        ("numpy", IndexError),
+        ("torch", IndexError),
+        ("jax", JAX_ERRORS),
+        ("tensorflow", tf.errors.InvalidArgumentError),
+    ],
+)
+def test_an_index_is_never_clamped(to, error):
+    assert_same(pick, to, X, np.array([4, -5]))
+    with pytest.raises(error, match="out of bounds"):
+        run(pick, to, X, np.array([1, 5, 0]))
+    with pytest.raises(error, match="out of bounds"):
+        run(lambda x, indices: x[indices], to, X, np.array([-6]))
+
+
+def test_jax_reports_an_index_under_vmap_and_grad():
+    exported, good, bad = ns.export(pick, to="jax"), np.int32([0, 1]), np.int32([0, 7])
+    mapped = jax.jit(jax.vmap(exported, (None, 0)))
+    np.testing.assert_allclose(mapped(X, np.stack([good, good])), [-0.5, -0.5])
+    for call in (
+        lambda: mapped(X, np.stack([good, bad])),
+        lambda: jax.jit(jax.grad(exported))(X, bad),
+    ):
+        with pytest.raises(JAX_ERRORS, match="index 7 is out of bounds"):
+            jax.block_until_ready(call())
+    with pytest.raises(IndexError, match="index 7"):
+        exported(X, bad)
+
+
+def test_jax_reports_a_failure_where_nothing_is_returned():
+    def validate(x):
+        assert x[0] > 0, "too cold"
+
+    with pytest.raises(JAX_ERRORS, match="too cold"):
+        jax.jit(ns.export(validate, to="jax"))(-X)
+        jax.effects_barrier()
+
+
+def test_autograph_leaves_an_export_alone():
+    got = tf.function(ns.export(smooth, to="tensorflow"))(tf.constant(X), 0.25, 3)
+    np.testing.assert_allclose(got, smooth(X.copy(), 0.25, 3), rtol=1e-6)
+
+
+def test_checks_are_not_dropped_under_xla():
+    with pytest.raises(ns.StagingError, match="XLA"):
+        compiled = tf.function(ns.export(pick, to="tensorflow"), autograph=False, jit_compile=True)
+        compiled(tf.constant(X), tf.constant([9]))
+
+
+@every_target
+def test_a_raise_reaches_the_caller_only_on_its_path(to):
+    def f(x):
+        if x[0] < 0:
+            raise ValueError("too cold")
+        return x + 1
+
+    assert_same(f, to, X)
+    with pytest.raises(Exception, match="too cold"):
+        run(f, to, -X)
+
+
+def test_ties_in_an_unstable_sort_raise():
+    assert_same(lambda x: np.argsort(abs(x) > 1, kind="stable"), "torch", X)
+    assert_same(lambda x: np.argsort(x), "torch", X)
+    with pytest.raises(ns.StagingError, match="equal elements"):
+        run(lambda x: np.argsort(abs(x) > 1), "torch", X)
+
+
+@every_tracer
+def test_limits_are_refused_at_their_line(to):
+    def prints(x):
+        print(x)
+        return x
+
+    def unbounded(x):
+        return np.arange(int(x[3])).sum()
+
+    assert_refused(prints, to, [X], "call of Python", "print(x)")
+    assert_refused(unbounded, to, [X], "no bound", "arange")
+
+
+def test_an_unknown_target_is_an_error():
+    with pytest.raises(ValueError, match="tensorflow"):
+        ns.export(double, to="tensorflw")
+
+
+# Calls
+
+
+@every_target
+def test_each_call_sees_what_has_changed(to):
+    settings = SimpleNamespace(scale=2.0, offset=np.ones(5, np.float32))
+
+    def f(parts, count=1):
+        return {"y": parts["x"][:count] * settings.scale + settings.offset[:count]}
+
+    exported = ns.export(f, to=to)
+    for x, count, scale in ((X, 2, 2.0), (X, 3, 2.0), (X[:1], 1, 2.0), (X, 2, 5.0), (X, 2, 6.0)):
+        settings.scale = scale
+        settings.offset += 1
+        got = exported({"x": ARRAYS[to](x)}, count=count)
+        np.testing.assert_allclose(got["y"], f({"x": x}, count)["y"])
