@@ -59,6 +59,7 @@ def test_every_package_has_a_layer():
         *RANK,
         "report",
         "export",
+        "frameworks",
     }
 
 

@@ -129,10 +129,12 @@ class Declared(Compiled, Intrinsic):
         return stager().call(stager().outside.constant(self._function), args, keywords)
 
 
-def compile_with(function: Callable[..., Any], options: Options) -> Compiled:
+def compile_with(
+    function: Callable[..., Any], options: Options, kind: type[Compiled] = Compiled
+) -> Compiled:
     stagings = Chain()
     with compiling:
-        compiled: Compiled = new_callable(Declared if options.signature else Compiled, stagings)
+        compiled: Compiled = new_callable(Declared if options.signature else kind, stagings)
     compiled._set_up(function, options, stagings)
     return compiled
 

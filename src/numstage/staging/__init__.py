@@ -13,6 +13,7 @@ In reading order:
     watching    noticing what the user's code changes there
     callers     the stack that a warning sees
     containers, lists, storage, objects, iterators, constants    stand-ins for Python's own objects
+    tensors     the stand-in for a tensor of PyTorch or TensorFlow
     calls, recursion, builtins, prelude, records, interpreted    what a call means
     draws, leases                                                random numbers
     variables, attributes, data, formatting, operators, logic, statements, contexts    the hooks

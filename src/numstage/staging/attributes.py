@@ -23,6 +23,7 @@ from .markers import Intrinsic, Wrapper
 from .objects import Bound, Instance, Text, opened, special
 from .prelude import PRELUDE
 from .state import Either, Lost, Slot, StandIn, forced, refuse, stager, type_of
+from .tensors import Tensor
 
 _SELF_CONTAINED = (
     *(*PYTHON_NUMBERS, str, bytes, frozenset, range, slice, types.NoneType),
@@ -67,6 +68,8 @@ def get_attribute(obj: Any, name: str) -> Any:
         return type_of(obj)
     if isinstance(obj, Traced):
         return library.attribute(obj, name)
+    if isinstance(obj, Tensor):
+        return obj.dialect.attribute(obj, name)
     stager().watch.attributes.add(name)
     # Packages load their submodules on first use, so `hasattr` may add the name.
     if isinstance(obj, types.ModuleType) and hasattr(obj, name) and name in vars(obj):
@@ -180,6 +183,8 @@ def set_attribute(obj: Any, name: str, value: Any) -> None:
         obj.split(lambda choice: set_attribute(choice, name, value))
     elif isinstance(obj, types.ModuleType):
         stager().assign(stager().global_variable(name, vars(obj)), value)
+    elif name == "data" and _is_same_memory(obj, value):
+        pass  # `x.data -= step` has done its work by now.
     elif not isinstance(obj, Instance):
         refuse(f"setting `.{name}` on a {type_of(obj).__name__}", "keep it on an instance")
     elif _is_frozen(obj.python_type, name):
@@ -189,6 +194,10 @@ def set_attribute(obj: Any, name: str, value: Any) -> None:
         or special(obj, "__setattr__", name, value) is NotImplemented
     ):
         set_own_attribute(obj, name, value)
+
+
+def _is_same_memory(a: Any, b: Any) -> bool:
+    return isinstance(a, Tensor) and isinstance(b, Tensor) and a.array.value is b.array.value
 
 
 def _is_frozen(cls: Any, name: str) -> bool:

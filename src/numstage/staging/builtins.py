@@ -23,6 +23,7 @@ from .forms import is_number
 from .lists import List, require_room
 from .objects import Instance, Partial, may_run_hooks, special
 from .state import Either, Slot, on_each, refuse, stager, type_of
+from .tensors import Tensor, as_index
 from .watching import COMPARING
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
@@ -41,7 +42,7 @@ BUILTINS: dict[Any, Callable[..., Any]] = {
     setattr: set_attribute,
     object.__setattr__: set_own_attribute,
     object.__init__: lambda instance: None,
-    operator.index: lambda x: number(library.size(x)),
+    operator.index: lambda x: number(library.size(as_index(x))),
     functools.partial: lambda function, *args, **keywords: Partial(function, args, Dict(keywords)),
 }
 
@@ -88,6 +89,8 @@ def length(x: Any) -> Any:
         return x.required("__len__")
     if (own := special(x, "__len__")) is not NotImplemented:
         return own
+    if isinstance(x, Tensor):
+        return x.dialect.call(len, (x,), {})
     if isinstance(x, Traced):
         return library.call(len, (x,), {})
     return number(x.length) if isinstance(x, Series) else len(x)

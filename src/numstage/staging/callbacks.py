@@ -20,6 +20,7 @@ from .leases import lease_suspended
 from .markers import Intrinsic
 from .state import Compound, Either, Mutable, StandIn, forced, held_by, refuse, stager, type_of
 from .storage import Items, Shared, Storage
+from .tensors import Tensor
 from .watching import has_hooks, runs_users_code
 
 _STORE_A_COPY = "store an array, or a copy"
@@ -64,11 +65,13 @@ class Packing:
                 self.has_objects |= not x.python_type.__module__.startswith("numpy.random")
                 return self.pack(x.real.value)
             return self._once(x, self._contents(x.python_type, x.contents()))
+        if isinstance(x, Tensor) and x.original:
+            return self.pack(stager().outside.handle(x.original[1]))
         if isinstance(x, Compound):
             return self.apply(x.realise, *x.parts())
         self.has_objects |= has_hooks(x)
         if isinstance(x, tuple):
-            named = functools.partial(_named_tuple, type(x))
+            named = getattr(x, "_realise", functools.partial(_named_tuple, type(x)))
             return self.apply(make_tuple if type(x) is tuple else named, *x)
         if isinstance(x, slice):
             return self.apply(slice, x.start, x.stop, x.step)

@@ -41,6 +41,7 @@ from .outside import Opaque, is_plain_class
 from .prelude import PRELUDE
 from .recursion import enter
 from .state import Either, StandIn, refuse, stager, takes, type_of
+from .tensors import Dialect, dialect, dialect_among, framework_of
 from .watching import COMPARING, CONVERSIONS, HOOKS, is_users
 
 _PURE = (
@@ -62,6 +63,10 @@ _STRING_METHODS = frozenset(
 
 
 def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if framework := framework_of(function):
+        result = _call_framework(dialect(framework), function, args, keywords)
+        if result is not NotImplemented:
+            return result
     match function:
         case Either():
             return function.split(lambda choice: call(choice, args, keywords))
@@ -114,6 +119,14 @@ def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if not callable(function):
         raise _not_callable(function)
     return call_foreign(function, args, keywords)
+
+
+def _call_framework(
+    owner: Dialect, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
+    if (unlike := _find_either((*args, *keywords.values()))) is not None:
+        return _split(functools.partial(call, function), args, keywords, unlike)
+    return owner.call(function, args, keywords)
 
 
 def _not_callable(x: Any) -> TypeError:
@@ -208,6 +221,8 @@ def call_foreign(function: Any, args: tuple[Any, ...], keywords: dict[str, Any])
         shallow = [x for x in shallow if not is_choice_of_sequences(x)]
     if (unlike := _find_either(shallow)) is not None:
         return _split(functools.partial(call_foreign, function), args, keywords, unlike)
+    if not is_built_in and (owner := dialect_among(operands)):
+        return owner.call(function, args, keywords)
     if function in _OF_DTYPES:
         args = tuple(_dtype_example(x) for x in args)
     if _acts_on_errors(function):

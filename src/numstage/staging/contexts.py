@@ -11,7 +11,7 @@ import numpy as np
 from ..library import Traced
 from .constants import staged
 from .forms import is_number
-from .markers import compile_time, name_scope
+from .markers import Block, compile_time, name_scope
 from .state import Scope, StandIn, refuse, stager
 
 
@@ -24,6 +24,8 @@ def context(manager: Any) -> Any:
         return _plain_python()
     if isinstance(manager, name_scope):
         return _named(manager.name)
+    if isinstance(manager, Block):
+        return manager
     if not isinstance(manager, np.errstate):
         refuse("this `with` block")
     with manager:

@@ -6,13 +6,14 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from ..library import Traced
+from ..library import Series, Traced
 from . import calls
 from .containers import Dict, Set, plain_key
 from .lists import List, index_into
 from .objects import Instance, special
 from .outside import is_subscriptable
 from .state import Either
+from .tensors import Tensor, as_index
 
 
 class Subscripts:
@@ -34,7 +35,7 @@ class Subscripts:
 def _subscript(operation: Callable[..., Any], obj: Any, index: Any, *value: Any) -> Any:
     if isinstance(obj, Either):
         return obj.split(lambda choice: _subscript(operation, choice, index, *value))
-    if isinstance(obj, Traced) and operation is not operator.delitem:
+    if isinstance(obj, Traced | Tensor) and operation is not operator.delitem:
         return calls.call_foreign(operation, (obj, index, *value), {})
     if isinstance(obj, Instance):
         return obj.required(f"__{operation.__name__}__", index, *value)
@@ -44,6 +45,7 @@ def _subscript(operation: Callable[..., Any], obj: Any, index: Any, *value: Any)
         return calls.call_foreign(obj.__getitem__, (index,), {})
     if isinstance(index, Either):
         return index.split(lambda choice: _subscript(operation, obj, choice, *value))
+    index = as_index(index) if isinstance(obj, tuple | Series) else index
     if isinstance(obj, tuple) and isinstance(index, Traced) and operation is operator.getitem:
         return index_into(obj, index, "tuple index out of range")
     return operation(obj, index, *value)

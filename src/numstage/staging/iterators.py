@@ -16,6 +16,7 @@ from .containers import Dict, DictView, Set
 from .lists import List, pick
 from .objects import Instance, special
 from .state import Compound, Either, Slot, StandIn, refuse, stager
+from .tensors import Tensor, as_index
 
 SHORT = 16  # A comprehension over a constant range this short gives a list of known length.
 
@@ -29,7 +30,7 @@ class Range(Compound, Series):
 
     @staticmethod
     def of(*args: Any) -> Range:
-        bounds = slice(*(number(library.size(arg)) for arg in args))
+        bounds = slice(*(number(library.size(as_index(arg))) for arg in args))
         start, step = (
             default if x is None else x for x, default in ((bounds.start, 0), (bounds.step, 1))
         )
@@ -166,6 +167,9 @@ def as_series(x: Any) -> Series:
         return x
     if isinstance(x, Traced):
         return rows(x)
+    if isinstance(x, Tensor):
+        length = library.size(x.dialect.call(len, (x,), {}))
+        return Computed(length, lambda i: x.row(number(i)), is_fixed=False)
     if is_choice_of_sequences(x):
         length = library.size(x.split(lambda items: number(as_series(items).length)))
         series = Computed(

@@ -15,11 +15,14 @@ from .iterators import OneShot
 from .objects import Bound, Instance, Partial, is_users_object, special
 from .outside import Opaque
 from .state import Either, Mutable, StandIn, refuse, stager, type_of
+from .tensors import Tensor
 
 
 def condition(x: Any) -> Size:
     if isinstance(x, Either):
         return condition(x.split(truth))
+    if isinstance(x, Tensor):
+        return condition(x.dialect.call(bool, (x,), {}))
     if is_users_object(x):
         for name in ("__bool__", "__len__"):
             if (found := special(x, name)) is not NotImplemented:

@@ -47,3 +47,7 @@ class Intrinsic:
 
     def stage(self, *args: Any, **keywords: Any) -> Any:
         raise NotImplementedError
+
+
+class Block:
+    """A context manager of ours, which is entered while its block is staged."""

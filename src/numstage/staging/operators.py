@@ -19,6 +19,7 @@ from .iterators import Range
 from .lists import List
 from .objects import Instance, Text, is_users_object, may_run_hooks, special, text
 from .state import Either, StandIn, refuse, stager, type_of
+from .tensors import dialect_among
 from .watching import COMPARING
 
 Operator = Callable[..., Any]
@@ -33,6 +34,8 @@ def operate(function: Operator, *operands: Any) -> Any:
     for k, x in enumerate(operands):
         if isinstance(x, Either):
             return x.split(lambda y, k=k: operate(function, *operands[:k], y, *operands[k + 1 :]))  # type: ignore[misc]
+    if (owner := dialect_among(operands)) and all(map(_suits_tensor, operands)):
+        return owner.call(function, operands, {})
     name = function.__name__.rstrip("_")
     if any(map(is_users_object, operands)):
         result = _by_methods(name, *operands)
@@ -49,6 +52,11 @@ def operate(function: Operator, *operands: Any) -> Any:
     if name in COMPARISONS:
         return _compare(function, *operands)
     return _built_in(function, name, *operands)
+
+
+def _suits_tensor(x: Any) -> bool:
+    """A string formats a tensor, and an instance has operators of its own."""
+    return type_of(x) is not str and not isinstance(x, Instance)
 
 
 def _makes_array(name: str, operands: tuple[Any, ...]) -> bool:

@@ -32,6 +32,7 @@ from .markers import Abstract, Intrinsic, Wrapper
 from .objects import Bound, Instance, Partial
 from .state import Lazy, Mutable
 from .storage import Items, Storage
+from .tensors import dialect, framework_of
 
 _LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whatever its length.
 _IMMUTABLE = (
@@ -141,6 +142,9 @@ class Outside:
             return self._array(obj, path)
         if isinstance(obj, Abstract) and self.builder.is_abstract:
             return self._abstract(obj, path)
+        framework = framework_of(cls)
+        if framework and (adopted := dialect(framework).adopt(obj, path)) is not NotImplemented:
+            return adopted
         if cls is types.FunctionType and path.is_from_argument and "<" in obj.__qualname__:
             return self._mutable(obj, path)  # It may be made anew for each call.
         if (

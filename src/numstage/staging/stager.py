@@ -59,6 +59,7 @@ from .outside import History, Outside
 from .promotion import Promotion, with_promotion
 from .state import Lazy, Mutable, Scope, Slot, StartOver, stager, staging
 from .storage import Shared
+from .tensors import Dialect, framework_of
 from .watching import Watch
 
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")
@@ -128,6 +129,8 @@ def _stage(
     with building(builder), staging(active), room_to_recurse():
         try:
             result = callers.called_from(callers.REAL_FRAMES, lambda: exceptions.run(run))
+            for each in active.dialects.values():
+                result = each.finish(result, packing)
         except Unreachable:
             result = Literally(None)
         except contexts.AtCompileTime as carried:
@@ -176,6 +179,7 @@ class Stager:
         self.builder = Builder(Facts(), self.locate)
         self.handed_over: set[Hashable] = set()  # the origins of lists that Python has copies of
         self.outside = Outside(self.builder, history)
+        self.dialects: dict[str, Dialect] = {}  # of the frameworks met so far
         self.control = Control()
         self.scope = Scope()
         self.frames: list[dict[str, Slot]] = [{}]  # the variables of each call under way
@@ -192,7 +196,7 @@ class Stager:
         """Errors point at the user's lines, and not into Python's own library or ours."""
         filename = function.__code__.co_filename
         is_library = filename.startswith(_LIBRARIES) and "-packages" not in filename
-        if not (is_library or filename == prelude.__file__):
+        if not (is_library or filename == prelude.__file__ or framework_of(function)):
             self.sources.add(filename)
 
     def running(self) -> FrameType | None:

@@ -21,6 +21,7 @@ import numpy as np
 from ..conversion.defaults import Variable
 from ..errors import Source, StagingError
 from ..structs import Struct
+from .tensors import FRAMEWORKS
 
 CONVERSIONS = (
     "__float__",
@@ -36,7 +37,7 @@ HOOKS = (
     *CONVERSIONS,
     *("__str__", "__repr__", "__format__", "__getitem__", "__getattr__", "write", "flush"),
 )
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numstage"}
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numstage", *FRAMEWORKS}
 _PLAIN = {object, tuple, list, dict, str, int, float, np.ndarray, np.float64}
 _CODE = (type, types.ModuleType, types.FunctionType, types.FrameType)
 

@@ -38,6 +38,7 @@ from ..library.operands import (
 )
 from ..rewrite import Aliases
 from ..staging.state import Mutable, held_by, stager, type_of
+from ..staging.tensors import array_of
 from .trees import (
     children,
     freeze,
@@ -131,7 +132,7 @@ class Recording:
 
 
 def _require_floats(tree: Any) -> None:
-    if is_leaf(tree):
+    if is_leaf(tree := array_of(tree)):
         problem = None if is_inexact(trace(tree)) else f"an argument of dtype {trace(tree).dtype}"
     else:
         parts = children(tree)
@@ -180,7 +181,7 @@ def gradient(
     **keywords: Any,
 ) -> Any:
     run = _record(function, argnums, has_aux, args, keywords)
-    value = trace(run.result) if is_leaf(run.result) else None
+    value = trace(result) if is_leaf(result := array_of(run.result)) else None
     if value is None or value.ndim or value.dtype.kind != "f":
         found = (
             f"a {type_of(run.result).__name__}"

@@ -17,6 +17,7 @@ from ..staging.containers import Dict
 from ..staging.lists import List
 from ..staging.objects import Instance
 from ..staging.state import Either, Mutable, Slot, type_of
+from ..staging.tensors import Tensor, array_of
 
 
 def is_leaf(x: Any) -> bool:
@@ -77,6 +78,9 @@ def tree_map(function: Callable[..., Any], tree: Any, *others: Any, whole: bool 
     tree = merged(tree)
     if is_leaf(tree):
         return function(trace(tree), *others)
+    if isinstance(tree, Tensor):
+        result = function(array := tree.read(), *map(array_of, others))
+        return tree if result is array else type(tree)(result) if is_leaf(result) else result
     parts = children(tree)
     if parts is None:
         return tree

@@ -1,0 +1,9 @@
+"""TensorFlow as a source.
+
+    functions   the table
+    dialect     its tensors, variables and tapes, as staging meets them
+"""
+
+from .dialect import TensorFlow as DIALECT
+
+__all__ = ["DIALECT"]

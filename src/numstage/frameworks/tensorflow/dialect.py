@@ -1,0 +1,113 @@
+"""TensorFlow's tensors, variables and tapes, as staging meets them."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import forwardprop_util, record
+from tensorflow.python.framework import ops as tf_ops
+
+from ...errors import StagingError
+from ...graph import DType
+from ...graph.interface import Path
+from ...library.operands import checked_dtype
+from ...staging.objects import Bound
+from ...staging.state import refuse, stager
+from ...staging.tensors import Tensor
+from ..table import TabledDialect
+from .functions import table
+
+_ALIGNMENT = 64  # bytes; its kernels abort on less
+
+
+def to_array(x: Any) -> np.ndarray | str:
+    if not tf.executing_eagerly():
+        return "it is part of a graph, as in tf.function, where only ns.export works"
+    if record.could_possibly_record() and _is_watched(x):
+        return "a gradient tape watches it, and only ns.export keeps its gradient"
+    return (x.read_value() if isinstance(x, tf.Variable) else x)._numpy()
+
+
+def _is_watched(x: Any) -> bool:
+    if isinstance(x, tf.Variable):
+        return x.trainable or _is_watched(x.handle)
+    has_tangent = bool(forwardprop_util.pack_tangents([x])[1])
+    return has_tangent or record.should_record_backprop([x])
+
+
+def to_tensor(array: np.ndarray, is_detached: bool = False) -> tf.Tensor:
+    """A tensor must never change, so it shares only the memory of an array that is ours alone."""
+    flags = array.flags
+    if flags.owndata and flags.c_contiguous and array.size and not array.ctypes.data % _ALIGNMENT:
+        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
+    return tf.constant(array)
+
+
+def invalid_argument(message: str) -> Exception:
+    return tf.errors.InvalidArgumentError(None, None, message)
+
+
+class TensorFlowTensor(Tensor):
+    framework, plain_type = "tensorflow", tf_ops.EagerTensor
+    realise = staticmethod(to_tensor)
+
+
+class TensorShape(tuple[Any, ...]):
+    _realise = staticmethod(lambda *lengths: tf.TensorShape(lengths))
+
+    @property
+    def rank(self) -> int:
+        return len(self)
+
+    def as_list(self) -> list[Any]:
+        return list(self)
+
+
+class TensorFlow(TabledDialect):
+    tensor, table = TensorFlowTensor, table
+    errors = types.MappingProxyType(dict.fromkeys((ValueError, IndexError), invalid_argument))
+
+    def __init__(self) -> None:
+        super().__init__()
+        if tf_ops.is_auto_dtype_conversion_enabled() or tf_ops._numpy_style_type_promotion():
+            refuse("TensorFlow's NumPy behaviour", "leave it switched off")
+
+    def adopt(self, obj: Any, path: Path) -> Any:
+        if isinstance(obj, tf.DType):
+            stager().outside.guard(path, "is", obj)
+            return obj
+        if isinstance(obj, tf.Tensor | tf.Variable):
+            return self.pass_in(obj, path, to_array)
+        return NotImplemented
+
+    def call(self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        if function is tf.is_tensor:
+            return isinstance(args[0], TensorFlowTensor)
+        return super().call(function, args, keywords)
+
+    def example(self, x: Tensor, array: np.ndarray) -> Any:
+        is_variable = issubclass(x.python_type, tf.Variable)
+        return tf.Variable(array, trainable=False) if is_variable else tf.constant(array)
+
+    def trying(self) -> AbstractContextManager[Any]:
+        return tf.init_scope()
+
+    def dtype_of(self, result: Any) -> DType | None:
+        return checked_dtype(result.dtype.as_numpy_dtype) if tf.is_tensor(result) else None
+
+    def options(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: x for key, x in keywords.items() if key != "name"}
+
+
+table.attributes.update(
+    shape=lambda x: TensorShape(x.array.shape),
+    ndim=lambda x: x.array.ndim,
+    dtype=lambda x: tf.as_dtype(x.array.dtype),
+)

@@ -1,0 +1,74 @@
+"""Each call is first made for real, on examples. So the framework itself decides whether the call
+is valid and what dtypes it gives, and a table has only to say what the values are."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import StagingError
+from ..graph import Region, Size, as_size, current, sizes
+from ..library import Kind, Series, Traced
+from ..staging.state import StandIn, refuse, type_of
+from ..staging.tensors import Tensor
+
+Convert = Callable[[Tensor, np.ndarray], Any]
+
+
+class Example(NamedTuple):
+    """One way to choose what only the run knows. A call need only be valid for one of them."""
+
+    has_real_sizes: bool
+    other_sizes: int
+    element: int
+
+    def size(self, n: Size) -> int:
+        known = current().facts.example if self.has_real_sizes else {}
+        found = sizes.substitute(n, {x: known.get(x, self.other_sizes) for x in sizes.symbols(n)})
+        return found if isinstance(found, int) else self.other_sizes
+
+    def of(self, x: Any, convert: Convert) -> Any:
+        match x:
+            case Tensor():
+                return convert(x, self.of(x.array, convert))
+            case Traced(kind=Kind.ARRAY):
+                return np.full([max(0, self.size(n)) for n in x.sizes], self.element, x.dtype)
+            case Traced() if x.dtype.kind == "i":
+                return x.python_type(self.size(as_size(x.value)))
+            case Traced():
+                return x.python_type(0.5)
+            case tuple():
+                return tuple(self.of(item, convert) for item in x)
+            case slice():
+                return slice(*self.of((x.start, x.stop, x.step), convert))
+            case Series() if x.known is not None:
+                return [self.of(item, convert) for item in x.known]
+            case Series():
+                with current().inside(Region()):
+                    return [self.of(x.item(0), convert)] * max(1, self.size(x.length))
+            case StandIn():
+                refuse(f"passing a {type_of(x).__name__} to this function")
+        return x
+
+
+_EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (1, 0, 2), (0, 1)))]
+
+
+def trial(
+    function: Any, args: Sequence[Any], keywords: Mapping[str, Any], convert: Convert
+) -> tuple[Any, Example]:
+    """What the real function gives, and for which example."""
+    failure = None
+    for example in _EXAMPLES:
+        real_args = example.of(tuple(args), convert)
+        real_keywords = {key: example.of(x, convert) for key, x in keywords.items()}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return function(*real_args, **real_keywords), example
+        except Exception as error:
+            failure = failure or f"{type(error).__name__}: {error}".partition("\n")[0]
+    raise StagingError(f"`{function.__name__}` fails for such arguments, with {failure}")

@@ -1,0 +1,203 @@
+"""Compiled PyTorch code gives PyTorch's values, dtypes, writes and gradients, or is refused."""
+
+# ruff: noqa: E501
+import copy
+
+import numpy as np
+import pytest
+
+import numstage as ns
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+
+def operands():
+    """Two float matrices with a zero and a tie, a matrix of integers, and a label for each row."""
+    generator = torch.Generator().manual_seed(0)
+    x, y = torch.randn(2, 3, 4, generator=generator).unbind()
+    x[0, 0], y[1, 1], x[2, 1] = 0, x[1, 1], x[2, 3]
+    integers = torch.tensor([[3, -7, 2, 5], [1, 1, -4, 9], [6, 2, -3, 8]], dtype=torch.int32)
+    return x.clone(), y.clone(), integers, torch.tensor([2, 0, 3])
+
+
+# fmt: off
+SMOOTH = {
+    "arithmetic": lambda x, y, n, k: (x + y, 2 - x, x * n, x / y, x**2, 2**x, -x, abs(x), x % y, x.add(y, alpha=2), x * y.double().sum()),
+    "functions": lambda x, y, n, k: (x.exp(), torch.tanh(x), y.abs().log(), y.abs().rsqrt(), x.sigmoid(), x.erf(), torch.atan2(x, y), x.square()),
+    "kinks": lambda x, y, n, k: (x.relu(), x.clamp(0, 1), x.clamp(min=y), torch.maximum(x, y), torch.min(x, y), torch.where(x > 0, x, 0.5), x.masked_fill(n > 2, -1)),
+    "reductions": lambda x, y, n, k: (x.sum(), x.mean(1, keepdim=True), x.var(), x.std(0, unbiased=False), x.var(dim=1, correction=2), x.max(), x.max(1), x.amin((0,)), y.prod(0), x.cumsum(1), x.logsumexp(1), x.norm(), x.norm(p=1, dim=1)),
+    "products": lambda x, y, n, k: (x @ y.T, x.mv(y[0]), x[0].dot(y[0]), torch.outer(x[0], y[1]), torch.bmm(x[None], y.t()[None]), torch.einsum("ij,kj->ik", x, y)),
+    "shapes": lambda x, y, n, k: (x.view(-1, 2), x.permute(1, 0).flatten(), x.unsqueeze(1).squeeze(), x[:1].expand(2, -1), x.repeat(2, 1), x.flip(0), torch.cat([x, n], 1), torch.stack((x, y), -1), x.chunk(3, 1), x.split([1, 3], dim=1), x.narrow(1, 1, 2), x.tril()),
+    "indexing": lambda x, y, n, k: (x[1, 2], x[:, k], x[n > 2], x[None][0, :, k], x[k[0]], x[..., 1::2], x.gather(1, k[:, None]), x.index_select(1, k), x.sort(descending=True, stable=True)),
+    "activations": lambda x, y, n, k: (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.elu(x), F.leaky_relu(x, 0.2), F.softplus(x), F.relu6(4 * x), x.softmax(-1), F.log_softmax(x, dim=0), F.layer_norm(x, (4,), y[0], y[1]), F.normalize(x)),
+    "losses": lambda x, y, n, k: (F.mse_loss(x, y), F.l1_loss(x, y, reduction="sum"), F.huber_loss(x, y), F.smooth_l1_loss(x, y, beta=0.5), F.cross_entropy(x, k), F.cross_entropy(x, y.softmax(1)), F.nll_loss(x, k, ignore_index=0), F.binary_cross_entropy_with_logits(x, y.sigmoid())),
+    "constants": lambda x, y, n, k: (x * y.detach(), x.data + y, x * y[0, 0].item(), x.detach(), torch.zeros_like(x), x > y),
+}
+EXACT = {
+    "creation": lambda x, y, n, k: (torch.zeros(2, 3), torch.ones((2,), dtype=torch.int16), torch.full((2,), 7), torch.arange(5), torch.arange(0, 1, 0.25), torch.linspace(0, 1, 5), torch.eye(2), torch.tensor([1.5, 2]), n.new_ones(2), F.one_hot(k)),
+    "promotion": lambda x, y, n, k: (n / n, n * 1.5, n + k[0], n + k[:, None], n.to(torch.uint8) + 300, n.sum(), n.exp(), n // 2, n % -3, torch.div(n, 2, rounding_mode="trunc"), (n > 2) + (n > 0), n == 1.0, x.long(), ~n, n**2),
+    "queries": lambda x, y, n, k: (x.shape, x.size(1), x.dim(), x.numel(), len(x), x.dtype, int(n[0, 0]), float(x[1, 1]), x.argmax(), n.argmin(1), (n > 0).all(0), n.nonzero(), isinstance(x, torch.Tensor)),
+    "writes": lambda x, y, n, k: (x.T[0].zero_(), y.view(-1)[::2].mul_(2), n.clamp_(0, 4), x[1].copy_(n[2]), x.detach().add_(1), y.clone().fill_(0), y.flip(0).neg_()),
+}
+# fmt: on
+
+
+def flat(x):
+    return [y for part in x for y in flat(part)] if isinstance(x, tuple | list) else [x]
+
+
+def assert_same(actual, expected):
+    assert type(actual) is type(expected)
+    if isinstance(expected, torch.Tensor):
+        assert actual.requires_grad == expected.requires_grad
+        torch.testing.assert_close(actual, expected, equal_nan=True)
+    elif isinstance(expected, tuple | list):
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair)
+    else:
+        assert actual == expected
+
+
+def gradients(results, inputs):
+    tracked = [y for y in flat(results) if y.requires_grad]
+    seeds = [torch.linspace(k + 1, k + 2, y.numel()).view(y.shape) for k, y in enumerate(tracked)]
+    return torch.autograd.grad(tracked, inputs, seeds, materialize_grads=True)
+
+
+def assert_same_with_gradients(function, args, inputs):
+    actual, expected = ns.jit(function)(*args), function(*args)
+    assert_same(actual, expected)
+    pairs = gradients(actual, inputs), gradients(expected, inputs)
+    torch.testing.assert_close(*pairs, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("function", SMOOTH.values(), ids=SMOOTH)
+def test_values_and_gradients(function):
+    args = operands()
+    assert_same_with_gradients(function, args, [x.requires_grad_() for x in args[:2]])
+
+
+@pytest.mark.parametrize("function", EXACT.values(), ids=EXACT)
+def test_values_and_writes(function):
+    ours, theirs = operands(), operands()
+    assert_same(ns.jit(function)(*ours), function(*theirs))
+    assert_same(ours, theirs)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, cell):
+        super().__init__()
+        self.cell, self.scale = cell, nn.Parameter(torch.ones(5))
+        self.head = nn.Sequential(nn.LayerNorm(5), nn.Dropout(), nn.Linear(5, 2), nn.ReLU())
+        self.register_buffer("start", torch.ones(3, 5))
+
+    def forward(self, inputs):
+        state, states = self.start, []
+        for row in inputs:
+            state = self.cell(row, state) * self.scale
+            states.append(state)
+        return self.head(torch.stack(states))
+
+
+@pytest.mark.parametrize("cell", [nn.RNNCell, nn.GRUCell])
+def test_modules_and_their_parameters(cell):
+    model = Recurrent(cell(4, 5)).eval()
+    assert_same_with_gradients(model, [torch.randn(6, 3, 4)], list(model.parameters()))
+
+
+def test_training_sees_each_step_of_the_optimiser():
+    def train(model, wrap):
+        x, _, _, labels = operands()
+        loss = wrap(lambda x, labels: F.cross_entropy(model(x), labels))
+        optimiser = torch.optim.SGD(model.parameters(), lr=0.5)
+        for _ in range(3):
+            optimiser.zero_grad()
+            loss(x, labels).backward()
+            optimiser.step()
+        model.bias = nn.Parameter(torch.ones(4))
+        return loss(x, labels), model.weight
+
+    model = nn.Linear(4, 4)
+    assert_same(train(copy.deepcopy(model), ns.jit), train(model, lambda f: f))
+
+
+def test_the_gradient_is_that_of_the_call_that_ran():
+    settings = {"power": 2}
+    x = torch.tensor([3.0], requires_grad=True)
+    y = ns.jit(lambda x: x ** settings["power"])(x)
+    settings["power"] = 3
+    y.backward()
+    assert x.grad == 6
+
+
+def test_no_grad_inside_and_outside():
+    @torch.no_grad()
+    def step(w, slope):
+        w -= 0.5 * slope
+        return w * 2
+
+    w = torch.ones(2, requires_grad=True)
+    assert_same(ns.jit(step)(w, torch.ones(2)), torch.ones(2))
+    double = ns.jit(lambda w: w * 2)
+    with torch.no_grad():
+        assert not double(w).requires_grad
+    assert double(w).requires_grad
+
+
+def test_memory_is_shared_and_autograd_hears_of_a_write():
+    x, w = torch.ones(3), torch.ones(3, requires_grad=True)
+    product = (x * w).sum()
+    same, tail = ns.jit(lambda x: (x.add_(1), x[1:]))(x)
+    assert same is x and tail.data_ptr() == x[1:].data_ptr()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_our_own_transforms():
+    def loss(w, x):
+        return (x @ w).tanh().sum() * w.detach()[0]
+
+    x, y, _, _ = operands()
+    assert_same(ns.grad(loss)(y[0], x), torch.func.grad(loss)(y[0], x))
+    assert_same(ns.vmap(loss, (0, None))(y, x), torch.vmap(loss, (0, None))(y, x))
+
+
+def test_errors_at_run_time_have_its_types():
+    add, pick = ns.jit(lambda a, b: a + b), ns.jit(lambda a, k: a[k])
+    add(torch.ones(2), torch.ones(2))
+    with pytest.raises(RuntimeError):
+        add(torch.ones(2), torch.ones(3))
+    with pytest.raises(IndexError):
+        pick(torch.ones(2), torch.tensor([5]))
+
+
+HOOKED, DROPPING, KEPT = nn.Linear(4, 4), nn.Dropout(), []
+HOOKED.register_forward_hook(lambda module, args, result: 2 * result)
+REFUSED = {
+    "`rand_like`": lambda x: torch.rand_like(x),
+    "with these arguments": lambda x: torch.exp(x, out=x),
+    "dtype": lambda x: x @ x.double().T,
+    "bfloat16": lambda x: x.to(torch.bfloat16),
+    "another device": lambda x: torch.zeros(2, device="meta"),
+    "hooks": lambda x: HOOKED(x),
+    "dropout in training": lambda x: DROPPING(x),
+    "NumPy's arrays": lambda x: x + np.ones(4),
+    "`sum` with tensors": lambda x: np.sum(x),
+    "stored": lambda x: KEPT.append(x * 2),
+    "cannot follow this write": lambda x: x.mul_(2),
+    "mixes detached": lambda x: (x * 2).detach().add_(1),
+}
+
+
+@pytest.mark.parametrize(("reason", "function"), REFUSED.items(), ids=REFUSED)
+def test_refusals_name_the_users_line(reason, function):
+    with pytest.raises(ns.StagingError, match=reason) as refusal:
+        ns.jit(function)(torch.ones(3, 4, requires_grad=True))
+    assert refusal.value.at[:2] == (__file__, function.__code__.co_firstlineno)
+
+
+def test_a_second_derivative_is_refused():
+    x = torch.ones(2, requires_grad=True)
+    with pytest.raises(ns.StagingError, match="create_graph"):
+        torch.autograd.grad(ns.jit(lambda x: (x * x).sum())(x), x, create_graph=True)
