@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import StagingError
+from ..frameworks.sources import WrittenFor
 from ..graph import OBJECT, Value, evaluate, walk
 from ..graph.interface import Applied, Boxed, Recipe
 from ..rewrite import Aliases
@@ -28,12 +29,14 @@ TARGETS = ("jax", "tensorflow", "torch", "numpy")
 _MOST_KEPT = 32  # programs for one function
 
 
-def export(fn: Callable[..., Any], to: str) -> Callable[..., Any]:
+def export(fn: Callable[..., Any], to: str, source: str | None = None) -> Callable[..., Any]:
     """`fn` as a function of another framework's arrays, made of that framework's operations.
 
     It gives NumPy's values and dtypes, or raises `StagingError` at the user's line. A write to an
     argument reaches the caller only if that array is mutable, which those of JAX and TensorFlow
     are not: there the function has a copy of its own.
+
+    `source` is the framework that `fn` is written for, if its code does not mention it.
     """
     if not callable(fn):
         raise TypeError(f"export needs a function, not a {type(fn).__name__}")
@@ -42,14 +45,14 @@ def export(fn: Callable[..., Any], to: str) -> Callable[..., Any]:
     target = None if to == "numpy" else importlib.import_module(f".{to}", __package__).TARGET
     prepare: Any = functools.partial(_Interpreted, target) if target else _Evaluated
     programs: deque[_Exported] = deque(maxlen=_MOST_KEPT)
-    history = History()
+    history, written = History(), fn if source is None else WrittenFor(fn, source)
 
     @functools.wraps(fn, updated=())
     def exported(*args: Any, **keywords: Any) -> Any:
         arguments: Arguments = dict([*enumerate(args), *keywords.items()])
         program = next((x for x in tuple(programs) if x.takes(arguments)), None)
         if program is None:
-            programs.appendleft(program := prepare(fn, arguments, history))
+            programs.appendleft(program := prepare(written, arguments, history))
         return program.run(program.inputs(arguments))
 
     return target.present(exported) if target else exported

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..conversion import room_to_recurse
+from ..frameworks.sources import source_of
 from ..graph import Graph
 from ..graph.interface import MISSING, Guard, Input, Path
 from ..modes import Mode
@@ -112,6 +113,7 @@ class _Call(Intrinsic):
     def stage(self) -> Any:
         outside = stager().outside
         outside.describe = self.describe
+        outside.source = source_of([self.__wrapped__, *self.arguments.values()], self.describe)
         read = {key: outside.read(x, Path("argument", key)) for key, x in self.arguments.items()}
         keywords = {key: x for key, x in read.items() if isinstance(key, str)}
         args = tuple(x for key, x in read.items() if key not in keywords)

@@ -13,7 +13,7 @@ from .. import library
 from ..graph import DType, sizes
 from ..library import Series, Traced, condition, number, size, trace
 from ..library.creation import asarray, count_to
-from ..library.operands import concrete, known_items, require, same_length
+from ..library.operands import concrete, is_python, known_items, require, same_length
 from ..library.special import erf, erfc, expit, log_expit
 
 __all__ = ["erf", "erfc", "expit", "log_expit"]
@@ -57,15 +57,20 @@ def same_shapes(x: Any, target: Any) -> tuple[Any, Any]:
     return x, target
 
 
+def as_number(x: Any) -> Traced:
+    """A number, or a tensor of one element, as Python has it."""
+    return trace(x if is_python(x) else trace(x).item())
+
+
 def eye(rows: Any, columns: Any) -> Any:
     return library.call(np.eye, integers((rows, rows if columns is None else columns)), {})
 
 
 def arange(*bounds: Any) -> Any:
-    start, stop, step = (trace(trace(x).item()) for x in bounds)
+    start, stop, step = map(as_number, bounds)
     require_all((stop - start) * np.sign(step) >= 0, ValueError, "the bounds are against the step")
     (count,) = library.call(np.arange, (start, stop, step), {}).sizes
-    return start + step * count_to(count).astype(np.result_type(start.dtype, stop.dtype))
+    return start + step * count_to(count)
 
 
 def along(x: Any, axis: Any, index: Any) -> Any:

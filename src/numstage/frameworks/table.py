@@ -24,6 +24,7 @@ from ..staging.lists import List
 from ..staging.objects import Bound
 from ..staging.state import refuse, stager, takes
 from ..staging.tensors import Dialect, Tensor, without_gradient
+from .formulas import as_number
 from .trials import Example, trial
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -76,13 +77,7 @@ class Table(dict[Any, Entry]):
         self.add(bool, lambda x: library.call(bool, (x,), {}), Effect.DESCRIBES)
         self.add(operator.index, lambda x: x.item(), Effect.CREATES)
         for cls in (int, float):
-            self.add(
-                cls, lambda x, cls=cls: library.call(cls, (trace_item(x),), {}), Effect.CREATES
-            )
-
-
-def trace_item(x: Any) -> Traced:
-    return library.trace(x.item())
+            self.add(cls, lambda x, cls=cls: library.call(cls, (as_number(x),), {}), Effect.CREATES)
 
 
 class TabledDialect(Dialect):
@@ -213,7 +208,7 @@ class TabledDialect(Dialect):
         array = asarray(ours if ours.dtype == dtype else _converted(ours, dtype))
         _require_agreement(array.ndim == len(real.shape))
         shape = [current().facts.in_example(n) for n in array.sizes]
-        if example == Example(True, 1, 0):
+        if example.has_real_sizes:
             _require_agreement(all(n in (None, wanted) for n, wanted in zip(shape, real.shape)))
         if not isinstance(source, Tensor):
             return self.tensor(array)

@@ -31,12 +31,17 @@ class Example(NamedTuple):
         found = sizes.substitute(n, {x: known.get(x, self.other_sizes) for x in sizes.symbols(n)})
         return found if isinstance(found, int) else self.other_sizes
 
+    def length(self, n: Size) -> int:
+        """An axis that depends on data is not left empty, since it could not be indexed."""
+        is_known = current().facts.in_example(n) is not None
+        return max(self.size(n), 0 if is_known and self.has_real_sizes else 1)
+
     def of(self, x: Any, convert: Convert) -> Any:
         match x:
             case Tensor():
                 return convert(x, self.of(x.array, convert))
             case Traced(kind=Kind.ARRAY):
-                return np.full([max(0, self.size(n)) for n in x.sizes], self.element, x.dtype)
+                return np.full(list(map(self.length, x.sizes)), self.element, x.dtype)
             case Traced() if x.dtype.kind == "i":
                 return x.python_type(self.size(as_size(x.value)))
             case Traced():
@@ -55,7 +60,7 @@ class Example(NamedTuple):
         return x
 
 
-_EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (1, 0, 2), (0, 1)))]
+_EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (0, 1, 2), (1, 0)))]
 
 
 def trial(

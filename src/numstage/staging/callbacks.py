@@ -65,6 +65,8 @@ class Packing:
                 self.has_objects |= not x.python_type.__module__.startswith("numpy.random")
                 return self.pack(x.real.value)
             return self._once(x, self._contents(x.python_type, x.contents()))
+        if isinstance(x, Tensor) and stager().outside.source:  # The target makes its own.
+            return self.pack(x.read())
         if isinstance(x, Tensor) and x.original:
             return self.pack(stager().outside.handle(x.original[1]))
         if isinstance(x, Compound):

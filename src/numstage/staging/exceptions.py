@@ -16,7 +16,7 @@ from .state import Either, Mutable, StandIn, stager, type_of
 
 # Packages and modules in which no exception is ever the user's.
 _MACHINERY = re.compile(
-    r"numstage\.(graph|ops|staging\.(control|forms|state|storage|recursion|callers))\b"
+    r"numstage\.(graph|ops|frameworks|staging\.(control|forms|state|storage|recursion|callers))\b"
 )
 
 

@@ -32,7 +32,7 @@ from .markers import Abstract, Intrinsic, Wrapper
 from .objects import Bound, Instance, Partial
 from .state import Lazy, Mutable
 from .storage import Items, Storage
-from .tensors import dialect, framework_of
+from .tensors import FRAMEWORKS, dialect, framework_of
 
 _LONGEST_UNROLLED_NUMBERS = 8  # A longer list of numbers is passed whole, whatever its length.
 _IMMUTABLE = (
@@ -86,6 +86,7 @@ class Outside:
         self._cells: dict[int, Path] = {}
         self._apart: set[int] = set()
         self.describe: Callable[[Any], Abstract | None] = lambda obj: None  # an export's arrays
+        self.source: str | None = None  # the framework that an exported function is written for
 
     def guard(self, path: Path, test: Any, expected: Any) -> None:
         if path.step != "fixed" and (path, test) not in self._guarded:
@@ -131,7 +132,7 @@ class Outside:
 
     def _adopt(self, obj: Any, path: Path) -> Any:
         if described := self.describe(obj):
-            return self._abstract(described, path)
+            return self._for_source(self._abstract(described, path))
         cls = type(obj)
         if cls in PYTHON_NUMBERS or (isinstance(obj, np.generic) and obj.dtype in DTYPES):
             is_constant = not path.is_from_argument and not self.history.has_changed(path, obj)
@@ -139,7 +140,9 @@ class Outside:
                 return self.fixed(obj, path)
             return self._number(obj, path)
         if isinstance(obj, np.ndarray):
-            return self._array(obj, path)
+            array = self._array(obj, path)
+            is_argument = path.is_from_argument and path.step != "apply"
+            return self._for_source(array) if is_argument else array
         if isinstance(obj, Abstract) and self.builder.is_abstract:
             return self._abstract(obj, path)
         framework = framework_of(cls)
@@ -193,6 +196,15 @@ class Outside:
             self._keys(obj, path)
             return Set(obj)
         return self._mutable(obj, path)
+
+    def _for_source(self, array: Traced) -> Any:
+        """An exported function takes the arrays of any target for tensors of its own kind."""
+        if self.source is None or self.source not in FRAMEWORKS:
+            return array
+        with self.builder.inside(self.top):
+            tensor = dialect(self.source).tensor(array)
+        self.values.add(tensor.array.value)
+        return tensor
 
     def attribute(self, obj: Any, path: Path, name: str) -> Any:
         return self.read(getattr(obj, name, MISSING), path.attribute(name))

@@ -1,5 +1,7 @@
 """TensorFlow as a source.
 
+In reading order:
+
     functions   the table
     dialect     its tensors, variables and tapes, as staging meets them
 """

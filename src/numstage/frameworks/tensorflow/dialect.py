@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 import types
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -14,11 +12,9 @@ import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
 from tensorflow.python.framework import ops as tf_ops
 
-from ...errors import StagingError
 from ...graph import DType
 from ...graph.interface import Path
 from ...library.operands import checked_dtype
-from ...staging.objects import Bound
 from ...staging.state import refuse, stager
 from ...staging.tensors import Tensor
 from ..table import TabledDialect
@@ -76,7 +72,7 @@ class TensorFlow(TabledDialect):
 
     def __init__(self) -> None:
         super().__init__()
-        if tf_ops.is_auto_dtype_conversion_enabled() or tf_ops._numpy_style_type_promotion():
+        if hasattr(tf.Tensor, "astype"):  # which comes with NumPy's promotion
             refuse("TensorFlow's NumPy behaviour", "leave it switched off")
 
     def adopt(self, obj: Any, path: Path) -> Any:

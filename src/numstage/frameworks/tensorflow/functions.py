@@ -10,11 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from ... import library
-from ...graph import sizes
 from ...library import Kind, Series, Traced, Unsupported, condition, creation, trace
-from ...library.operands import as_dtype, refuse_unless, require, same_length
+from ...library.operands import as_dtype, refuse_unless, same_length
 from .. import formulas
-from ..formulas import axes, cast, checked_indices, holds, integers, require_all, unary
+from ..formulas import as_number, axes, cast, checked_indices, holds, integers, require_all, unary
 from ..table import Effect, Table
 
 Function = Callable[..., Any]
@@ -68,7 +67,9 @@ table.add("rank", lambda x: x.ndim, CREATES)
 def range_(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None) -> Any:
     bounds = (0, start, delta) if limit is None else (start, limit, delta)
     if any(trace(x).dtype.kind == "f" for x in bounds):
-        raise Unsupported("the bounds must be integers")  # It counts the floats in single precision.
+        raise Unsupported(
+            "the bounds must be integers"
+        )  # It counts the floats in single precision.
     return formulas.arange(*bounds)
 
 
@@ -297,9 +298,12 @@ def split(x: Any, num_or_size_splits: Any, axis: Any = 0) -> Any:
     return formulas.in_pieces(x, axis, lengths)
 
 
+def _is_scalar(x: Any) -> bool:
+    return isinstance(x, Traced) and not x.ndim
+
+
 @table(operator.getitem)
 def getitem(x: Any, index: Any) -> Any:
     parts = index if isinstance(index, tuple | list) else (index,)
     # An integer tensor of no axes is a plain index, where NumPy would take it as an array.
-    is_scalar = [isinstance(part, Traced) and not part.ndim for part in parts]
-    return x[tuple(part.item() if flag else part for part, flag in zip(parts, is_scalar))]
+    return x[tuple(as_number(part) if _is_scalar(part) else part for part in parts)]

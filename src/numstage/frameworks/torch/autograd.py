@@ -22,8 +22,6 @@ from ...staging.state import stager
 from ..pullbacks import compiled_pullback, dependents
 from .memory import to_array, to_tensor
 
-_DETACH = "detach it first, or return it"
-
 
 class Call:
     """What autograd has to be told about a staged graph."""
@@ -32,7 +30,7 @@ class Call:
         self,
         tensors: dict[Value, Path],
         watched: list[Value],
-        unrecorded: set[Node],
+        unrecorded: dict[Node, set[Value]],
         packing: Packing,
     ) -> None:
         self.tensors, self.watched, self.packing = tensors, watched, packing
@@ -78,7 +76,7 @@ class Call:
                 raise StagingError(reason, "write to a clone, or use torch.no_grad()", node.source)
         elif targets and (
             not all(isinstance(x, Argument) for x in targets)
-            or any(map(self._varies, node.uses.difference(node.writes())))
+            or any(map(self._varies, self.unrecorded[node]))
         ):
             reason = "this write mixes detached tensors with ones that require gradients"
             raise StagingError(reason, "make a new tensor instead", node.source)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...graph import DType, Node, Value, current, walk
+from ... import ops
+from ...graph import DType, Node, Value, current, free_in, walk
 from ...graph.interface import Path, Recipe
 from ...library import Traced
 from ...staging.callbacks import Packing
@@ -83,7 +84,8 @@ class Torch(TabledDialect):
             refuse("a call under autocast, forward-mode gradients, tracing or a device mode")
         stager().outside.guard(Path.to(_modes).apply(operator.call), "equals", modes)
         self.watched: list[Value] = []  # the arguments that require gradients
-        self.unrecorded: set[Node] = set()  # the writes that autograd is not to see
+        # The writes that autograd is not to see, and what else each of them reads.
+        self.unrecorded: dict[Node, set[Value]] = {}
 
     def adopt(self, obj: Any, path: Path) -> Any:
         outside = stager().outside
@@ -149,7 +151,8 @@ class Torch(TabledDialect):
         if self.is_frozen or target.is_detached is not False:
             if current().derivative_depth:
                 refuse("a write that the derivative is not to see", "make a new tensor instead")
-            self.unrecorded.update(walk(nodes))
+            read = free_in([node for node in nodes if not isinstance(node, ops.Stop)])
+            self.unrecorded |= dict.fromkeys(walk(nodes), {*read} - {target.array.value})
 
     def finish(self, result: Recipe, packing: Packing) -> Recipe:
         paths = {value: path for value, (_, path) in self.originals.items()}

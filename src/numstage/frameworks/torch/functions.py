@@ -11,10 +11,10 @@ import torch
 
 from ... import library
 from ...graph import sizes
-from ...library import Kind, Traced, Unsupported, condition, creation, trace
+from ...library import Kind, Traced, Unsupported, condition, creation
 from ...library.operands import refuse_unless, require
 from .. import formulas
-from ..formulas import axes, cast, holds, integers, require_all, unary
+from ..formulas import as_number, axes, cast, holds, integers, require_all, unary
 from ..table import Effect, Table
 from .dtypes import as_dtype, floating, promoted
 
@@ -70,7 +70,7 @@ def arange(start: Any, end: Any = None, step: Any = 1, *, dtype: Any = None) -> 
 def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Any:
     if not (dtype is None or dtype.is_floating_point):
         raise Unsupported("the dtype must be a float")
-    return library.call(np.linspace, (trace(start).item(), trace(end).item(), steps), {})
+    return library.call(np.linspace, (as_number(start), as_number(end), steps), {})
 
 
 # Elementwise
@@ -299,7 +299,11 @@ table.add("cumprod", _running(np.cumprod))
 def vector_norm(x: Any, ord: Any = 2, dim: Any = None, keepdim: Any = False) -> Any:
     if holds(ord == 2):
         return _root(np.sum(x * x, over(dim), keepdims=keepdim))
-    return np.linalg.vector_norm(x, ord=ord, axis=over(dim), keepdims=keepdim)
+    if holds(abs(ord) == np.inf):
+        return (np.max if holds(ord > 0) else np.min)(abs(x), over(dim), keepdims=keepdim)
+    if holds(ord == 0):
+        return np.sum(x != 0, over(dim), keepdims=keepdim)
+    return np.sum(abs(x) ** ord, over(dim), keepdims=keepdim) ** (1 / ord)
 
 
 @table("norm")
