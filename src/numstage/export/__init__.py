@@ -11,7 +11,9 @@ In reading order:
     views        a view as slices, transposes and broadcasts, and a write through one
     memory       references, as buffers whose contents each write replaces
     scalars      sizes and conditions
-    interpreter  each node, in terms of all the above
+    frame        what each value holds during a run
+    operations   maps, reductions, products and sorts
+    interpreter  each node, and control flow
     jax, tensorflow, torch    the tables
 """
 

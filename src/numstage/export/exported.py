@@ -59,10 +59,10 @@ def export(fn: Callable[..., Any], to: str, source: str | None = None) -> Callab
 
 
 class _Exported(Program):
-    def __init__(self, function: Callable[..., Any], *args: Any, keeps_identity: bool) -> None:
-        super().__init__(function, *args, keeps_identity=keeps_identity)
+    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
+        super().__init__(function, *args)
         self.definition, self.aliases = definition(function), Aliases(self.graph)
-        params = self.graph.body.params
+        params: list[object] = list(self.graph.body.params)
         # A line that writes each input, by its position.
         self.writes = {
             params.index(origin): node.source
@@ -85,15 +85,16 @@ class _Exported(Program):
 class _Evaluated(_Exported):
     """NumPy needs no table, since each primitive knows its own meaning there."""
 
+    keeps_identity = True
+
     def __init__(self, function: Callable[..., Any], arguments: Arguments, history: History):
-        super().__init__(function, arguments, lambda _: None, history, keeps_identity=True)
+        super().__init__(function, arguments, lambda _: None, history)
 
     def run(self, inputs: Sequence[Any]) -> Any:
         self._refuse_overlap(inputs)
-        pairs = zip(self.graph.body.params, inputs)
-        results = evaluate(self.graph, [_as_numpy(x, obj) for x, obj in pairs])
-        pairs = zip(self.graph.body.results, results)
-        return self.interface.result.build([_as_numpy(x, obj) for x, obj in pairs], {})
+        body = self.graph.body
+        results = evaluate(self.graph, list(map(_as_numpy, body.params, inputs)))
+        return self.interface.result.build(list(map(_as_numpy, body.results, results)), {})
 
 
 def _as_numpy(x: Value, obj: Any) -> Any:
@@ -104,7 +105,7 @@ class _Interpreted(_Exported):
     def __init__(
         self, target: type[Target], function: Any, arguments: Arguments, history: History
     ) -> None:
-        super().__init__(function, arguments, target.describe, history, keeps_identity=False)
+        super().__init__(function, arguments, target.describe, history)
         self.target = target
         fit_functions(self.graph, target)
         self.capacities = Capacities(self.graph)
@@ -124,7 +125,7 @@ class _Interpreted(_Exported):
             for k, contents in zip(mutable, results[len(self.graph.body.results) :]):
                 target.assign(inputs[k], contents)
             for position, x in enumerate(self.graph.body.results):
-                for k in (k for k in mutable if interpreter.is_same(x, params[k])):
+                for k in (k for k in mutable if interpreter.frame.is_same(x, params[k])):
                     results[position] = inputs[k]
             return self._build(self.interface.result, target, results, {})
 

@@ -51,21 +51,22 @@ def follow(path: Path, arguments: Arguments) -> Any:
 class Program:
     """A rewritten graph, in which every size that the call brings is a constant."""
 
+    keeps_identity = False  # whether a result that is a view in NumPy must be one
+
     def __init__(
         self,
         function: Callable[..., Any],
         arguments: Arguments,
         describe: Describe,
         history: History,
-        keeps_identity: bool,
     ) -> None:
         self.keys, self.describe = list(arguments), describe
         with compiling, room_to_recurse():
             staged = stage(_Call(function, arguments, describe), (), {}, lambda _: False, history)
             self.graph: Graph = staged.graph
-            example = self.graph.facts.example
+            example: Any = self.graph.facts.example
             specialise(self.graph, example, list(example), guess=False)
-            if not keeps_identity:  # Then only a write is a reason to be a reference.
+            if not self.keeps_identity:  # Then only a write is a reason to be a reference.
                 self.graph.array_results = frozenset()
                 copy_before_reshapes(self.graph)
             Mode().rewrite(self.graph)

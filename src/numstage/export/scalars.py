@@ -42,7 +42,7 @@ class Scalars:
         size = self.size(condition)
         return bool(size) if isinstance(size, int) else self._apply("not_equal", size, 0)
 
-    def _boolean(self, atom: sizes.Atom | None) -> Array | None:
+    def _boolean(self, atom: object) -> Array | None:
         match atom:
             case Value() if atom.dtype == BOOL:
                 return self.contents(atom)

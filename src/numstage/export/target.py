@@ -20,6 +20,8 @@ Lengths: TypeAlias = tuple[int, ...]
 Table: TypeAlias = Mapping[str, Callable[..., Array]]
 Report: TypeAlias = Callable[..., BaseException]  # makes an error from a check's details
 
+MOVE_IT = "move it out of the exported function"
+
 
 class Placeholder(Frozen, Abstract):
     """All that staging knows of one of the target's arrays."""

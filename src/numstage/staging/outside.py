@@ -304,8 +304,8 @@ class Outside:
         axes = list(enumerate(array.shape))
         unknown = {k: Param(Type(INT), "n", 0, LONGEST) for k, n in axes if n is None}
         shape = tuple(as_size(unknown[k]) if n is None else n for k, n in axes)
-        param = Argument(Type(checked_dtype(array.dtype), shape), _label(path), True, True)
-        param = param if array.kind is Kind.ARRAY else Param(param.type, param.name)
+        of, name = Type(checked_dtype(array.dtype), shape), _label(path)
+        param = Argument(of, name, True, True) if array.kind is Kind.ARRAY else Param(of, name)
         self._input(Input(path, param, list(unknown.values())))
         return Traced(param, array.kind)
 
