@@ -8,10 +8,10 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "numstage"
 LAYERS = [
-    {"structs"},
+    {"structs", "clock"},
     {"errors", "settings", "disk"},
     {"conversion", "graph"},
-    {"ops"},
+    {"ops", "overloads"},
     {"library"},
     {"staging"},
     {"rewrite"},
@@ -50,7 +50,7 @@ def all_imports():
 def may_import(part, other):
     if part == other or part not in RANK:
         return True
-    is_allowed = part != "conversion" or other == "structs"
+    is_allowed = part != "conversion" or other in LAYERS[0]
     return is_allowed and RANK.get(other, len(LAYERS)) < RANK[part]
 
 

@@ -15,14 +15,16 @@
     rewriter    the one walk, which boxes variables and applies the transformers' rules
     arithmetic, calls, containers, logic, control, jumps    the transformers
     runtime     the `_ns` object, through which converted code reaches the hooks
+    journal     for hooks that run both sides of a branch: slots, isolation and merging
 """
 
 from .arithmetic import operators
-from .calls import functions
+from .calls import functions, swap
 from .containers import data
 from .control import control_flow
 from .defaults import For, If, run_clauses
 from .function import ALL, convert, converted_source, is_converted, room_to_recurse
+from .journal import Journalled, differences, isolate
 from .logic import logical_ops
 from .rewriter import Transformer, variables
 from .source import SourceError
@@ -31,17 +33,21 @@ __all__ = [
     "ALL",
     "For",
     "If",
+    "Journalled",
     "SourceError",
     "Transformer",
     "control_flow",
     "convert",
     "converted_source",
     "data",
+    "differences",
     "functions",
     "is_converted",
+    "isolate",
     "logical_ops",
     "operators",
     "room_to_recurse",
     "run_clauses",
+    "swap",
     "variables",
 ]

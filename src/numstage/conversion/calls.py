@@ -8,9 +8,26 @@ Applying a decorator counts as a call.
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Mapping
+from typing import Any
 
+from . import defaults
 from .rewriter import Site, Transformer
 from .syntax import Builder
+
+CallHook = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+def swap(replacements: Mapping[Any, Any], call: CallHook = defaults.call) -> CallHook:
+    """A `call` hook that swaps functions by identity, and passes them on to `call`."""
+    # Holding each original keeps its id from being reused.
+    by_id = {id(original): (original, new) for original, new in replacements.items()}
+
+    def swapping(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        _, chosen = by_id.get(id(function), (None, function))
+        return call(chosen, args, keywords)
+
+    return swapping
 
 
 def _call(node: ast.Call, site: Site) -> ast.expr:

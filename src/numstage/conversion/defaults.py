@@ -120,6 +120,11 @@ def delete(variable: Variable) -> None:
 # functions
 
 
+def entry(converted: Callable[..., Any]) -> Callable[..., Any]:
+    """What `convert` returns. A wrapper can act at the start and the end of each call."""
+    return converted
+
+
 def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     return function(*args, **keywords)
 

@@ -41,11 +41,12 @@ def convert(
     """A copy of `fn` in which the syntax that `transformers` cover calls the hooks of `overloads`.
 
     `overloads` is any object; for a hook that it lacks, the function does what Python does.
+    If its hooks only work together, it lists the transformers that it `requires`.
     Raises `SourceError` if the source of `fn` cannot be found, or has changed since it was loaded.
     """
     if isinstance(fn, MethodType):
         return MethodType(convert(fn.__func__, overloads, transformers), fn.__self__)
-    original, chosen = _code_of(fn), _in_order(transformers)
+    original, chosen = _code_of(fn), _in_order([*transformers, *getattr(overloads, "requires", ())])
     variants = _cache.setdefault(original, {})
     # Code objects compare equal without regard to these two names.
     key = original.co_filename, original.co_qualname, chosen
@@ -61,7 +62,7 @@ def convert(
     converted = FunctionType(code, fn.__globals__, fn.__name__, fn.__defaults__, closure)
     for name in ("__kwdefaults__", "__qualname__", "__module__", "__doc__", "__annotations__"):
         setattr(converted, name, getattr(fn, name))
-    return converted
+    return runtime.entry(converted)
 
 
 def is_converted(fn: object) -> bool:

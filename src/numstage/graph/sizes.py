@@ -19,8 +19,9 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 from weakref import WeakValueDictionary
 
+from ..clock import now
+
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
-_numbers = itertools.count()
 
 
 class Atom:
@@ -52,7 +53,7 @@ class Atom:
 
 class Symbol(Atom):
     def __init__(self) -> None:
-        self.number = next(_numbers)
+        self.number = now()
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -281,7 +282,7 @@ class Derived(Atom):
     is_symmetric = False
 
     def __init__(self, args: tuple[Size, ...]) -> None:
-        self.number, self.args = next(_numbers), args
+        self.number, self.args = now(), args
 
     @classmethod
     def build(cls, *args: Size, holds: Callable[[Size], bool] = nonnegative) -> Size:

@@ -47,14 +47,15 @@ def _named(name: str) -> Iterator[None]:
 @contextmanager
 def _plain_python() -> Iterator[None]:
     active, block = stager(), Scope()
-    outer, active.scope, active.is_plain = active.scope, block, True
+    active.is_plain = True
     try:
-        yield
+        with block:
+            yield
     except Exception as error:
         raise AtCompileTime(error) from None
     finally:
-        active.scope, active.is_plain = outer, False
-    for slot, value in block.undo().items():
+        active.is_plain = False
+    for slot, value in block.changes.items():
         slot.set(_constant(value))
 
 

@@ -10,15 +10,16 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import field
+from functools import partial
 from typing import Any
 
 from .. import ops
+from ..conversion.journal import Outcome, differences, fixed_point
 from ..errors import StagingError
 from ..graph import (
     BOOL,
     Region,
     Size,
-    Value,
     as_size,
     current,
     emit,
@@ -43,20 +44,14 @@ from .forms import (
     join,
     mark_shared,
 )
-from .state import Scope, Slot, stager, type_of
+from .state import Scope, Slot, type_of
 from .storage import Items, Storage
 
-MOST_ATTEMPTS = 6  # Types settle in two or three, so by now one is growing without end.
 
-
-class Attempt(Struct):
+class Attempt(Outcome):
+    scope: Scope
     region: Region
-    result: Any
-    changes: dict[Slot, Any]
     returns: bool  # false if every path through it raises
-
-    def value_of(self, slot: Slot) -> Any:
-        return self.changes.get(slot, slot.value)
 
 
 class Memory(Struct):
@@ -81,19 +76,12 @@ class Control:
 
     def attempt(self, scope: Scope, region: Region, block: Callable[[], Any]) -> Attempt:
         """Stage a block into a region, and undo its changes. What it raises, the region raises."""
-        active = stager()
-        scope.outer = outer = active.scope
-        active.scope = scope
-        try:
-            with current().inside(region):
-                try:
-                    result, returns = exceptions.run(block), True
-                except Unreachable:
-                    result, returns = None, False
-        finally:
-            active.scope = outer
-            changes = scope.undo()
-        return Attempt(region, result, changes, returns)
+        with scope, current().inside(region):
+            try:
+                result, returns = exceptions.run(block), True
+            except Unreachable:
+                result, returns = None, False
+        return Attempt(result, scope.changes, scope, region, returns)
 
     def branch(self, test: Size, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
         if isinstance(test, int):
@@ -123,15 +111,12 @@ class Control:
         raise Unreachable
 
     def _merge(self, test: Size, scope: Scope, sides: list[Attempt]) -> Any:
-        result = Slot("")
+        result = Slot("", None)
         for side in sides:
             side.changes[result] = side.result
             mark_shared(side.changes.values(), scope)
         given, merged = [], {}
-        for slot in sides[0].changes | sides[1].changes:
-            values = [side.value_of(slot) for side in sides]
-            if values[0] is values[1] and not all(slot in side.changes for side in sides):
-                continue
+        for slot, values in differences(sides):
             first, second = (describe(value).leaving(scope) for value in values)
             form = join(first, second)
             for side, value in zip(sides, values):
@@ -156,31 +141,34 @@ class Control:
         memory = self.memory.recall(site)
         forms = self._recalled(memory, variables)
         all_attempts = Scope(is_loop=True)
-        for _ in range(MOST_ATTEMPTS):
+        carried: dict[Slot, Any] = {}
+
+        def attempt_trip() -> Attempt:
             scope = Scope(is_loop=True)
             index = ops.loop_index(start, stop)
             region = Region([index])
-            carried = {}
             for slot, form in forms.items():
                 carried[slot], params = form.params(slot.name)
                 region.params += params
 
-            def body(carried: dict[Slot, Any] = carried, index: Value = index) -> Size:
+            def body() -> Size:
                 for slot, value in carried.items():
                     slot.set(value)
                 return trip(as_size(index))
 
             with self._remembering(memory, all_attempts):
                 attempt = self.attempt(scope, region, body)
-            unsettled = self._widen(forms, attempt, scope) if attempt.returns else None
-            if unsettled is None:
-                break
-        if unsettled is not None:
-            raise StagingError(
-                f"`{unsettled.name}` keeps changing type in this loop: "
-                + _explain(forms[unsettled]),
-                hint=f"give `{unsettled.name}` the same dtype and number of axes on every trip",
+            if attempt.returns:
+                mark_shared(attempt.changes.values(), scope)
+            return attempt
+
+        def unsettled(slot: Slot) -> StagingError:
+            return StagingError(
+                f"`{slot.name}` keeps changing type in this loop: " + _explain(forms[slot]),
+                hint=f"give `{slot.name}` the same dtype and number of axes on every trip",
             )
+
+        attempt = fixed_point(forms, attempt_trip, partial(_widened, forms), unsettled)
         names = {slot: name for name, slot in variables.items()}
         memory.forms = {names.get(slot, slot): form for slot, form in forms.items()}
         for slot, value in self._close(start, stop, forms, attempt).items():
@@ -212,20 +200,6 @@ class Control:
                 forms[slot] = initial.general()
         return forms
 
-    def _widen(self, forms: dict[Slot, Form], attempt: Attempt, scope: Scope) -> Slot | None:
-        """Make room in the forms for what this attempt left. Returns a slot that needed it."""
-        unsettled = None
-        mark_shared(attempt.changes.values(), scope)
-        for slot, value in attempt.changes.items():
-            if slot not in forms and value is slot.value:
-                continue
-            before = forms.get(slot) or describe(slot.value)
-            after = join(before, describe(value).leaving(scope), in_loop=True)
-            # An equal form can still hide a change, to the length of a list or to a tag.
-            if after != before or (slot not in forms and after.types()):
-                forms[slot], unsettled = after, unsettled or slot
-        return unsettled
-
     def _close(
         self, start: Size, stop: Size | None, forms: dict[Slot, Form], attempt: Attempt
     ) -> dict[Slot, Any]:
@@ -246,14 +220,21 @@ class Control:
         return {slot: _counted(loop, value) for slot, value in final.items()}
 
 
+def _widened(forms: dict[Slot, Form], slot: Slot, trip: Attempt) -> Form | None:
+    if not trip.returns:
+        return None
+    before = forms.get(slot) or describe(slot.value)
+    after = join(before, describe(trip.changes[slot]).leaving(trip.scope), in_loop=True)
+    # An equal form can still hide a change, to the length of a list or to a tag.
+    return after if after != before or (slot not in forms and after.types()) else None
+
+
 def adopt(side: Attempt) -> Any:
     """Go on as if the side of a branch had been staged in line."""
     current().region.nodes += side.region.nodes
     if not side.returns:
         raise Unreachable
-    for slot, value in side.changes.items():
-        slot.set(value)
-    return side.result
+    return side.commit()
 
 
 def _are_unlike(scope: Scope, first: Attempt, second: Attempt) -> bool:

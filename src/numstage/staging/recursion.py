@@ -15,6 +15,7 @@ from dataclasses import field
 from typing import Any
 
 from .. import library, ops
+from ..conversion.journal import MOST_ATTEMPTS
 from ..errors import StagingError
 from ..graph import OBJECT, Param, Region, Type, Value, current, emit
 from ..graph.interface import Path
@@ -22,7 +23,6 @@ from ..library import Unreachable
 from ..library.operands import require
 from ..structs import Struct
 from . import callers
-from .control import MOST_ATTEMPTS
 from .forms import Form, describe, flatten, fresh_in, frozen, join, made_within, mark_shared
 from .state import Scope, Slot, stager
 

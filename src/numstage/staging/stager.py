@@ -15,6 +15,7 @@ from typing import Any
 
 from .. import ops
 from ..conversion import defaults, room_to_recurse
+from ..conversion.journal import current_scope
 from ..errors import NotDifferentiable, Source, StagingError
 from ..graph import (
     INT,
@@ -57,7 +58,7 @@ from .control import Control
 from .forms import Form
 from .outside import History, Outside
 from .promotion import Promotion, with_promotion
-from .state import Lazy, Mutable, Scope, Slot, StartOver, stager, staging
+from .state import Lazy, Mutable, Slot, StartOver, stager, staging
 from .storage import Shared
 from .tensors import Dialect, framework_of
 from .watching import Watch
@@ -181,7 +182,6 @@ class Stager:
         self.outside = Outside(self.builder, history)
         self.dialects: dict[str, Dialect] = {}  # of the frameworks met so far
         self.control = Control()
-        self.scope = Scope()
         self.frames: list[dict[str, Slot]] = [{}]  # the variables of each call under way
         self.outside_variables: dict[Hashable, Slot] = {}
         self.sources: set[str] = set()  # the user's files
@@ -191,6 +191,8 @@ class Stager:
         self.unrolled = 0
         # How each rolled loop picks from a fixed sequence, by the symbols of its index
         self.rolled: dict[frozenset[Value], Callable[[Sequence[Any], Size], Any]] = {}
+
+    scope = property(lambda self: current_scope())
 
     def note_source(self, function: FunctionType) -> None:
         """Errors point at the user's lines, and not into Python's own library or ours."""

@@ -1,8 +1,8 @@
 """Mutable state during staging.
 
 Variables, attributes and the contents of containers all live in slots, and every change goes into
-a journal. So a branch or loop learns what state it carries by running, whoever's code made the
-change, and a failed attempt is undone. The user's real objects are never touched.
+the journal of `conversion.journal`. So a branch or loop learns what state it carries by running,
+and a failed attempt is undone. The user's real objects are never touched.
 """
 
 from __future__ import annotations
@@ -16,18 +16,18 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..conversion import is_converted
+from ..clock import now
+from ..conversion import is_converted, journal
+from ..conversion.journal import ALWAYS, Slot
 from ..conversion.runtime import Box
 from ..errors import StagingError
 from ..graph import Size, Value, sizes
-from ..graph.interface import MISSING
 from ..library import PYTHON_NUMBERS, Traced
 from ..library.operands import NeedsConcrete, refuse_unless
 
 if TYPE_CHECKING:
     from .stager import Stager
 
-ALWAYS = -1  # the birth of whatever was there before the call
 _EMPTY_CELL = types.CellType()
 _current: ContextVar[Stager] = ContextVar("stager")
 
@@ -40,7 +40,8 @@ def stager() -> Stager:
 def staging(active: Stager) -> Iterator[None]:
     token = _current.set(active)
     try:
-        yield
+        with Scope():
+            yield
     finally:
         _current.reset(token)
 
@@ -63,11 +64,6 @@ def takes(function: Callable[..., Any], args: Sequence[Any], keywords: Mapping[s
     return True
 
 
-def now() -> int:
-    """A moment, on the clock that also numbers the graph's values."""
-    return sizes.Symbol().number
-
-
 class StartOver(BaseException):
     """Staging has learnt something that it needed to know earlier."""
 
@@ -83,50 +79,18 @@ def forced(x: Any) -> Any:
     return x.force() if isinstance(x, Lazy) else x
 
 
-class Slot:
-    __slots__ = ("born", "name", "value")
-
-    def __init__(self, name: str, value: Any = MISSING, born: int | None = None) -> None:
-        self.name, self.value = name, value
-        self.born = now() if born is None else born
-
-    def set(self, value: Any) -> None:
-        scope = stager().scope
-        if self.born < scope.start:
-            scope.before.setdefault(self, self.value)
-        self.value = value
-
-
-class Scope:
+class Scope(journal.Scope):
     """One attempt at staging a region."""
 
     def __init__(self, is_loop: bool = False) -> None:
-        self.start, self.is_loop = now(), is_loop
-        self.outer: Scope | None = None  # while it is being staged
-        self.before: dict[Slot, Any] = {}  # the older slots that it changed, and what they held
+        super().__init__()
+        self.is_loop = is_loop
         self.visiting: set[int] = set()  # the containers being described, to notice a cycle
 
     def made(self, values: Iterable[Value]) -> bool:
         """Whether any of these values is defined inside the region."""
         top_level = stager().outside.values
         return any(x.number > self.start and x not in top_level for x in values)
-
-    def changed_so_far(self) -> list[Slot]:
-        """The older slots that differ at this moment, which may be within inner regions."""
-        slots: list[Slot] = []
-        scope: Scope | None = stager().scope
-        while scope and scope is not self.outer:
-            slots += (slot for slot in scope.before if slot.born < self.start)
-            scope = scope.outer
-        return slots
-
-    def undo(self) -> dict[Slot, Any]:
-        """Put the older slots back, and return what the attempt had left in them."""
-        changes = {slot: slot.value for slot in self.before}
-        for slot, value in self.before.items():
-            slot.value = value
-        self.before = {}
-        return changes
 
 
 class StandIn:

@@ -34,7 +34,7 @@ class OutsideVariable(Slot):
 
 
 def init(name: str) -> Slot:
-    slot = Slot(name)
+    slot = Slot(name, MISSING)
     stager().frames[-1][name] = slot
     return slot
 

@@ -1,0 +1,122 @@
+"""What a call means: the user's functions are converted too, and outside effects are refused."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+from ..conversion import is_converted
+from ..structs import Struct
+from .control import branch, known_truth
+from .objects import is_instance, is_users_file
+from .run import run
+
+_PURE_MODULES = frozenset(
+    "builtins math cmath operator functools itertools collections copy dataclasses enum typing "  # noqa: SIM905
+    "types numbers fractions decimal statistics string re abc contextlib bisect heapq".split()
+)
+_EFFECTS = (print, input, open, next, exec, breakpoint)
+
+
+def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
+    """Our form of a callable, if it is the user's or a builtin that needs one."""
+    if own := _BUILTINS.get(id(function)):
+        return own
+    match function:
+        case FunctionType() if is_converted(function):
+            return function
+        case FunctionType():
+            filename = function.__code__.co_filename
+            return convert(function) if is_users_file(filename) and filename != "<string>" else None
+        case MethodType() if inner := callee(function.__func__, convert):
+            return MethodType(inner, function.__self__)
+        case functools.partial() if inner := callee(function.func, convert):
+            return functools.partial(inner, *function.args, **function.keywords)
+    if callable(function) and not isinstance(function, type) and is_instance(function):
+        return callee(MethodType(type(function).__call__, function), convert)
+    return None
+
+
+def refuse_effect(function: Any) -> None:
+    """Both sides of a traced branch run, once. So they must not print, read a clock or draw."""
+    owner = getattr(function, "__self__", None)
+    is_method = owner is not None and not isinstance(owner, ModuleType)
+    module = getattr(type(owner) if is_method else function, "__module__", None) or "builtins"
+    package = module.partition(".")[0]
+    is_impure = package in sys.stdlib_module_names and package.lstrip("_") not in _PURE_MODULES
+    if is_impure or module.startswith("numpy.random") or any(function is x for x in _EFFECTS):
+        name = getattr(function, "__name__", function)
+        run().refuse(
+            f"`{name}` has an effect that cannot depend on a traced condition",
+            "move it out of the branch or loop, or use the framework's own version",
+        )
+
+
+class Range(Struct):
+    """A range with a traced bound. Only a `for` statement can use it."""
+
+    start: Any
+    stop: Any
+    step: int
+
+    def __iter__(self) -> Iterator[int]:
+        run().refuse("a range with a traced bound can only be used by a `for` statement")
+
+
+def _range(*args: Any) -> range | Range:
+    is_traced = run().framework.is_traced
+    if not any(map(is_traced, args)):
+        return range(*args)
+    start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+    if is_traced(step):
+        run().refuse("the step of a range cannot be traced", "write a `while` loop")
+    return Range(start, stop, range(0, 0, step).step)
+
+
+def truth(x: Any) -> Any:
+    """A variable that is already a boolean stays itself, so that a branch on it is recognised."""
+    holds = known_truth(x)
+    return run().framework.truth(x) if holds is None else holds
+
+
+def not_(x: Any) -> Any:
+    return branch(x, lambda: False, lambda: True)
+
+
+def any_(items: Iterable[Any]) -> Any:
+    found: Any = False
+    for item in items:
+        found = branch(found, lambda: True, functools.partial(truth, item))
+        if found is True:
+            break
+    return found
+
+
+def all_(items: Iterable[Any]) -> Any:
+    return not_(any_(map(not_, items)))
+
+
+def _extreme(builtin: Any, beats: Callable[[Any, Any], Any], *args: Any, **options: Any) -> Any:
+    items = list(args[0]) if len(args) == 1 else args
+    if options or not any(map(run().framework.is_traced, items)):
+        return builtin(items, **options)
+
+    def better(best: Any, x: Any) -> Any:
+        return branch(beats(x, best), lambda: x, lambda: best)
+
+    return functools.reduce(better, items)
+
+
+# The builtins that would ask a tensor for its truth, or for an integer
+_BUILTINS = {
+    id(range): _range,
+    id(bool): lambda x=False: truth(x),
+    id(any): any_,
+    id(all): all_,
+    id(min): functools.partial(_extreme, min, operator.lt),
+    id(max): functools.partial(_extreme, max, operator.gt),
+}

@@ -1,0 +1,86 @@
+"""What the shared overloads need to know about a framework."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+Flat = Callable[..., list[Any]]  # from tensors to tensors
+Path = Sequence[tuple[Any, bool]]  # the traced conditions that lead to a point, and their truth
+
+
+class Type(NamedTuple):
+    dtype: Any
+    shape: tuple[int | None, ...] = ()
+    is_weak: bool = False  # it stands for a Python number, and gives way to any dtype of its kind
+
+    def __str__(self) -> str:
+        return f"{getattr(self.dtype, 'name', self.dtype)}{list(self.shape)}"
+
+
+class Framework:
+    """A *tensor* is any value of the framework's. It is *traced* if its contents are not known."""
+
+    def is_tensor(self, x: Any) -> bool:
+        raise NotImplementedError
+
+    def is_traced(self, x: Any) -> bool:
+        raise NotImplementedError
+
+    def truth(self, x: Any) -> Any:
+        """A boolean scalar."""
+        raise NotImplementedError
+
+    def type_of(self, x: Any) -> Type:
+        """The type of a tensor, a NumPy value or a Python number."""
+        raise NotImplementedError
+
+    def promote(self, a: Type, b: Type) -> Type:
+        """The type that holds the values of two types of one shape."""
+        raise NotImplementedError
+
+    def cast(self, x: Any, type: Type) -> Any:
+        raise NotImplementedError
+
+    def zeros(self, type: Type) -> Any:
+        raise NotImplementedError
+
+    def record(self, block: Flat, types: Sequence[Type]) -> Flat:
+        """Trace `block` once, and return a function that repeats its operations.
+
+        The types of a branch are known only when both sides have run. Running them again would
+        take exponential time in nested branches.
+        """
+        raise NotImplementedError
+
+    def cond(self, test: Any, then: Flat, otherwise: Flat) -> list[Any]:
+        raise NotImplementedError
+
+    def while_loop(self, step: Flat, state: list[Any], most_trips: int | None) -> list[Any]:
+        """Repeat `step` for as long as `state[0]` holds."""
+        raise NotImplementedError
+
+    def length(self, x: Any) -> Any:
+        return x.shape[0]
+
+    def item(self, x: Any, index: Any) -> Any:
+        return x[index]
+
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """An operator, of which some operand is traced."""
+        return function(*operands)
+
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """A call of a function that is not the user's."""
+        return function(*args, **keywords)
+
+    def is_reachable(self, path: Path) -> bool:
+        return True
+
+    def memory_of(self, x: Any) -> Any:
+        """For a tensor that can change in place, the tensor that it is a view of, or itself."""
+        return None
+
+    def version_of(self, x: Any) -> int:
+        """How many times such a tensor has changed."""
+        raise NotImplementedError

@@ -1,0 +1,68 @@
+"""Python's control flow as `lax.cond` and `lax.while_loop`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import jaxpr_as_fun
+
+from .framework import Flat, Framework, Type
+from .hooks import Overloads
+
+
+class Jax(Framework):
+    def is_tensor(self, x: Any) -> bool:
+        return isinstance(x, jax.Array)
+
+    def is_traced(self, x: Any) -> bool:
+        return isinstance(x, jax.core.Tracer)
+
+    def truth(self, x: Any) -> Any:
+        return x if (x.dtype, x.shape) == (bool, ()) else x.reshape(()) != 0
+
+    def type_of(self, x: Any) -> Type:
+        abstract = jax.typeof(x)
+        return Type(abstract.dtype, abstract.shape, abstract.weak_type)
+
+    def promote(self, a: Type, b: Type) -> Type:
+        if a.dtype == b.dtype:  # which may be that of random keys
+            return a._replace(is_weak=a.is_weak and b.is_weak)
+        both = jax.eval_shape(jnp.add, _abstract(a), _abstract(b))
+        return Type(both.dtype, a.shape, both.weak_type)
+
+    def cast(self, x: Any, type: Type) -> Any:
+        if type.is_weak:  # Only arithmetic with a Python number keeps a value weak.
+            return jnp.multiply(x, type.dtype.type(1).item())
+        return x if self.is_tensor(x) and self.type_of(x) == type else jnp.asarray(x, type.dtype)
+
+    def zeros(self, type: Type) -> Any:
+        if type.is_weak:
+            return jnp.full(type.shape, type.dtype.type(0).item())
+        return jnp.zeros(type.shape, type.dtype)
+
+    def record(self, block: Flat, types: Sequence[Type]) -> Flat:
+        return jaxpr_as_fun(jax.make_jaxpr(block)(*map(_abstract, types)))
+
+    def cond(self, test: Any, then: Flat, otherwise: Flat) -> list[Any]:
+        return lax.cond(test, then, otherwise)
+
+    def while_loop(self, step: Flat, state: list[Any], most_trips: int | None) -> list[Any]:
+        if most_trips is None:
+            return lax.while_loop(lambda s: s[0], lambda s: step(*s), state)
+
+        def trip(_: Any, state: list[Any]) -> list[Any]:
+            return lax.cond(state[0], step, lambda *same: list(same), *state)
+
+        return lax.fori_loop(0, most_trips, trip, state)  # which, unlike the other, has a gradient
+
+
+def _abstract(type: Type) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(type.shape, type.dtype, weak_type=type.is_weak)
+
+
+__getattr__ = functools.partial(getattr, Overloads(Jax()))

@@ -1,0 +1,132 @@
+"""The contents of Python's mutable objects, as slots of the journal.
+
+Staging puts stand-ins in the place of lists and instances. Here they must stay real, for a
+framework's functions to take them. So a block notes what an object holds when it first reaches it,
+and the journal compares that with what it holds in the end.
+"""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from types import MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ..conversion.journal import UNBOUND, Slot
+
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen")
+_COLLECTIONS = (list, deque, set, bytearray)
+
+
+def is_users_file(filename: str) -> bool:
+    return not (filename.startswith((_OURS, *_STANDARD)) or "-packages" in filename)
+
+
+def _is_users(module: str) -> bool:
+    filename = getattr(sys.modules.get(module), "__file__", None)
+    return is_users_file(filename) if filename else module not in sys.builtin_module_names
+
+
+def is_instance(x: Any) -> bool:
+    """Whether `x` is made of attributes that the user's code looks after."""
+    if isinstance(x, type | ModuleType):
+        return _is_users(x.__module__ if isinstance(x, type) else x.__name__)
+    return type(x) is SimpleNamespace or _is_users(type(x).__module__)
+
+
+def contents(x: Any) -> Any:
+    """A copy of what can change in `x`: a tuple, a dict, or bytes. None if nothing can."""
+    if isinstance(x, _COLLECTIONS):
+        return tuple(x)
+    if isinstance(x, dict):
+        return dict(x)
+    if isinstance(x, np.ndarray):
+        return x.tobytes()
+    if isinstance(x, tuple) or not is_instance(x):
+        return None
+    members = (each for cls in type(x).__mro__ for each in vars(cls).values())
+    names = [each.__name__ for each in members if isinstance(each, MemberDescriptorType)]
+    attributes = {name: getattr(x, name, UNBOUND) for name in names} | getattr(x, "__dict__", {})
+    return {k: v for k, v in attributes.items() if v is not UNBOUND and not _is_special(k)}
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def fill(x: Any, new: Any) -> None:
+    """Give `x` these contents."""
+    if isinstance(x, np.ndarray):
+        x[...] = np.frombuffer(new, x.dtype).reshape(x.shape)
+    elif isinstance(x, (dict, *_COLLECTIONS)):
+        x.clear()
+        if isinstance(x, dict):
+            for key, value in new.items():  # `update` would add to a `Counter`
+                x[key] = value
+        else:
+            (x.update if isinstance(x, set) else x.extend)(new)
+    else:
+        base: Any = type if isinstance(x, type) else object  # past the user's own `__setattr__`
+        for name in contents(x).keys() - new.keys():
+            base.__delattr__(x, name)
+        for name, value in new.items():
+            base.__setattr__(x, name, value)
+
+
+def are_same(a: Any, b: Any) -> bool:
+    """Whether two contents hold the very same objects. `==` would ask the framework."""
+    if isinstance(a, bytes):
+        return bool(a == b)
+    first, second = ((*x, *x.values()) if isinstance(x, dict) else x for x in (a, b))
+    return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
+class Contents(Slot):
+    """The slot whose value is the contents of `obj`. All for one object are equal."""
+
+    def __init__(self, obj: Any, name: str) -> None:
+        self.obj, self.name = obj, name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Contents) and self.obj is other.obj
+
+    def __hash__(self) -> int:
+        return id(self.obj)
+
+    def set(self, value: Any) -> None:
+        """Each scope that is older than the object has already noted it, on the way to it."""
+        if not are_same(value, self.value):
+            fill(self.obj, value)
+
+    value = property(lambda self: contents(self.obj), set)
+
+
+def reachable(roots: Iterable[Any], stops: Callable[[Any], bool]) -> Iterator[Any]:
+    """Each object, once for each reference to it. The walk does not enter one that `stops` it."""
+    seen: dict[int, Any] = {}
+    pending = list(roots)
+    for x in pending:
+        yield x
+        if id(x) not in seen and not isinstance(x, int | float | str) and not stops(x):
+            seen[id(x)] = x
+            pending += _held_by(x)
+
+
+def _held_by(x: Any) -> Iterable[Any]:
+    if isinstance(x, partial):
+        return x.func, x.args, x.keywords
+    if isinstance(x, MethodType | type([].append)):
+        return [x.__self__]
+    if isinstance(x, np.ndarray):
+        return ()
+    held = x if isinstance(x, tuple) else contents(x) or ()
+    if isinstance(held, dict):
+        return [*held.values(), type(x)]
+    return held

@@ -1,0 +1,151 @@
+"""One call of a converted function: its variables, the path it is on, and what it has refused."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn
+from weakref import WeakSet
+
+from ..conversion.journal import UNBOUND, Scope, Slot, current_scope
+from ..conversion.jumps import RESULT
+from ..errors import Source, StagingError
+from .framework import Framework, Path
+from .objects import Contents, are_same, contents, reachable
+
+_current: ContextVar[Run | None] = ContextVar("run", default=None)
+current_run = _current.get
+
+
+class Variable(Slot):
+    """A slot that can be referred to weakly."""
+
+
+class Isolation(Scope):
+    """A side of a traced branch, or a trip of a traced loop."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.older: dict[int, Any] = {}  # the objects that it has reached and did not make
+
+
+class Run:
+    def __init__(self, framework: Framework, arguments: Any) -> None:
+        self.framework, self.arguments = framework, arguments
+        self.variables: WeakSet[Variable] = WeakSet()
+        self.outside: dict[int, Any] = {}  # the values of the globals that it has read
+        self.path: list[tuple[Any, bool]] = []
+        self.refusal: StagingError | None = None
+        self.frozen: list[tuple[Callable[[], bool], StagingError]] = []
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+            self.check_frozen()
+        finally:
+            _current.reset(token)
+        if self.refusal:  # The user's `except` has caught what Python would never have raised.
+            raise self.refusal
+
+    def refuse(self, reason: str, hint: str = "", cause: Exception | None = None) -> NoReturn:
+        self.refusal = self.refusal or StagingError(reason, hint, locate(cause))
+        raise self.refusal from cause
+
+    def watch(self, value: Any, name: str, slot: Slot | None = None) -> None:
+        """Journal the objects within a value, in each scope that has it from outside."""
+        scope = current_scope()
+        while isinstance(scope, Isolation):
+            if slot and (slot.born > scope.start or slot in scope.before):
+                return
+            self._watch_in(scope, value, name)
+            scope = scope.outer
+
+    def watch_here(self, value: Any, name: str) -> None:
+        """Journal the objects within a value that is handed to the current scope."""
+        if isinstance(scope := current_scope(), Isolation):
+            self._watch_in(scope, value, name)
+
+    def _watch_in(self, scope: Isolation, value: Any, name: str) -> None:
+        def stops(x: Any) -> bool:
+            if id(x) in scope.older or self.framework.is_tensor(x):
+                return True
+            if (held := contents(x)) is not None:
+                scope.older[id(x)], scope.before[Contents(x, name)] = x, held
+            return False
+
+        for _ in reachable([value], stops):
+            pass
+
+    def identity(self, x: Any) -> int | None:
+        """What is equal for two things if a change to one shows in the other."""
+        if self.framework.is_tensor(x):
+            memory = self.framework.memory_of(x)
+            return None if memory is None else id(memory)
+        return None if contents(x) is None else id(x)
+
+    def references(self) -> Iterator[Any]:
+        """All that the program or its caller can still reach, once for each reference."""
+        values = (x.value for x in self.variables if x.value is not UNBOUND)
+        roots = [self.arguments, *self.outside.values(), *values]
+        return reachable(roots, self.framework.is_tensor)
+
+    def freeze(self, objects: Iterable[Any], name: str) -> None:
+        """Refuse any later change to these: on some paths they are one object, and here several."""
+        error = StagingError(
+            f"which object {name} is depends on a traced condition, and one of them changes later",
+            "change the original on each path, or assign a copy",
+            locate(),
+        )
+        self.frozen += ((self._is_unchanged(x), error) for x in objects)
+
+    def _is_unchanged(self, x: Any) -> Callable[[], bool]:
+        if self.framework.is_tensor(x):
+            version = self.framework.version_of(x)
+            return lambda: self.framework.version_of(x) == version
+        held = contents(x)
+        return lambda: are_same(held, contents(x))
+
+    def check_frozen(self) -> None:
+        for is_unchanged, error in self.frozen:
+            if not is_unchanged():
+                self.refusal = self.refusal or error
+                raise self.refusal
+
+
+def run() -> Run:
+    if (active := current_run()) is None:
+        reason = "this code tests a traced value after the converted function has returned"
+        raise StagingError(reason, "pass this inner function to `convert` by itself", locate())
+    return active
+
+
+def decided(x: Any, path: Path) -> bool | None:
+    """The truth of a boolean, or of a traced value that a branch on this path has tested."""
+    return x if isinstance(x, bool) else next((holds for test, holds in path if test is x), None)
+
+
+def title(slot: Slot) -> str:
+    """What the user calls a slot."""
+    if slot.name == RESULT:
+        return "the result"
+    return f"`{slot.name}`" if slot.name else "this expression"
+
+
+def is_isolated() -> bool:
+    """Whether the code that is running may not be the code that Python would run."""
+    return isinstance(current_scope(), Isolation)
+
+
+def locate(error: BaseException | None = None) -> Source | None:
+    """The innermost line of converted code that raised, or else that is running."""
+    raised = list(traceback.walk_tb(error.__traceback__)) if error else []
+    for frame, line in [*reversed(raised), *traceback.walk_stack(sys._getframe())]:
+        code = frame.f_code
+        if "_ns" in code.co_freevars or any(name[0] == "$" for name in code.co_freevars):
+            return Source(code.co_filename, line, code.co_name)
+    return None

@@ -1,0 +1,78 @@
+"""Python's control flow as `tf.cond` and `tf.while_loop`, inside `tf.function`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from .framework import Flat, Framework, Type
+from .hooks import Overloads
+
+
+class TensorFlow(Framework):
+    def is_tensor(self, x: Any) -> bool:
+        return isinstance(x, tf.Tensor)
+
+    def is_traced(self, x: Any) -> bool:
+        return isinstance(x, tf.Tensor | tf.Variable) and not tf.executing_eagerly()
+
+    def truth(self, x: Any) -> Any:
+        is_boolean = x.dtype == tf.bool and x.shape.rank == 0 and self.is_tensor(x)
+        return x if is_boolean else tf.reshape(tf.cast(x, tf.bool), ())
+
+    def type_of(self, x: Any) -> Type:
+        tensor = tf.convert_to_tensor(x)
+        return Type(tensor.dtype, tuple(tensor.shape), type(x) in (int, float, complex))
+
+    def promote(self, a: Type, b: Type) -> Type:
+        if _kind(a) == _kind(b) and a.dtype != b.dtype and not (a.is_weak or b.is_weak):
+            dtypes = (x.dtype.as_numpy_dtype for x in (a, b))
+            return a._replace(dtype=tf.as_dtype(np.promote_types(*dtypes)))
+        return max(a, b, key=lambda x: (_kind(x), not x.is_weak, x.dtype.size))
+
+    def cast(self, x: Any, type: Type) -> Any:
+        # Going through a tensor would round a Python float to float32.
+        is_tensor = tf.is_tensor(x)
+        return tf.cast(x if is_tensor else np.asarray(x, type.dtype.as_numpy_dtype), type.dtype)
+
+    def zeros(self, type: Type) -> Any:
+        return tf.zeros([n or 0 for n in type.shape], type.dtype)
+
+    def record(self, block: Flat, types: Sequence[Type]) -> Flat:
+        specs = [tf.TensorSpec(type.shape, type.dtype) for type in types]
+        return tf.function(block, autograph=False).get_concrete_function(*specs)
+
+    def cond(self, test: Any, then: Flat, otherwise: Flat) -> list[Any]:
+        results = tf.cond(test, then, otherwise)
+        return results if isinstance(results, list) else [results]  # It unpacks a list of one.
+
+    def while_loop(self, step: Flat, state: list[Any], most_trips: int | None) -> list[Any]:
+        return tf.while_loop(lambda going, *_: going, step, state, maximum_iterations=most_trips)
+
+    def length(self, x: Any) -> Any:
+        return tf.shape(x)[0] if x.shape[0] is None else x.shape[0]
+
+    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
+        """TensorFlow mixes no dtypes, but a counter that we made a tensor was a Python int."""
+        if all(self.is_tensor(x) or type(x) in (int, float) for x in operands):
+            types = [Type(x.dtype) if self.is_tensor(x) else self.type_of(x) for x in operands]
+            if len({x.dtype for x in types}) > 1:
+                common = self.promote(*types)
+                operands = tuple(self.cast(x, common) for x in operands)
+        return function(*operands)
+
+
+def _kind(type: Type) -> int:
+    return type.dtype.is_integer + 2 * type.dtype.is_floating + 3 * type.dtype.is_complex
+
+
+class _Overloads(Overloads):
+    def entry(self, converted: Callable[..., Any]) -> Callable[..., Any]:
+        return tf.autograph.experimental.do_not_convert(super().entry(converted))
+
+
+__getattr__ = functools.partial(getattr, _Overloads(TensorFlow()))

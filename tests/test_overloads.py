@@ -1,0 +1,518 @@
+"""Under each framework's overloads a program gives Python's answer, or is refused at its line."""
+
+import inspect
+import random
+import subprocess
+import sys
+from collections import namedtuple
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+import tensorflow as tf
+import torch
+import z3
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from numstage import StagingError
+from numstage.conversion import control_flow, convert, functions, logical_ops, variables
+from numstage.overloads import jax as jax_overloads
+from numstage.overloads import py_defaults
+from numstage.overloads import tensorflow as tf_overloads
+from numstage.overloads import torch as torch_overloads
+from numstage.overloads import z3 as z3_overloads
+
+EVERYTHING = [variables, functions, control_flow, logical_ops]
+INPUTS = (0, 1, 2, 5, 6)
+
+
+# Each of these traces a function of one integer once, and returns what runs that trace.
+
+
+def on_jax(f):
+    return jax.jit(convert(f, jax_overloads)).lower(np.int32(0)).compile()
+
+
+def on_tensorflow(f):
+    spec = tf.TensorSpec((), tf.int32)
+    return tf.function(convert(f, tf_overloads)).get_concrete_function(spec)
+
+
+def on_torch(f):
+    graph = make_fx(convert(f, torch_overloads), tracing_mode="fake")(torch.tensor(0))
+    return lambda n: graph(torch.tensor(int(n)))
+
+
+def on_z3(f):
+    n = z3.Int("n")
+    term = convert(f, z3_overloads.bounded(9, assuming=[0 <= n, n <= 6]))(n)
+
+    def evaluate(value):
+        found = z3.simplify(z3.substitute(term, (n, z3.IntVal(int(value)))))
+        return found.as_long() if z3.is_int(found) else found.as_fraction()
+
+    return evaluate
+
+
+frameworks = pytest.mark.parametrize("trace", [on_jax, on_tensorflow, on_torch, on_z3])
+
+
+def branches(n):
+    if n > 1:
+        if n % 2 == 0 and not n > 5:
+            y = n * 2
+        else:
+            y = -n
+    else:
+        y = 7
+    if n == 5 or 0 < n < 2:
+        y = y + 100
+    return y if n else y - 1
+
+
+def integer_start_becomes_float(n):
+    total = 0
+    for i in range(n):
+        if i == 3:
+            total += 1
+        total = total + i * 0.5
+    return total
+
+
+def jumps(n):
+    total = 0
+    for i in range(n, 0, -1):
+        if i == 4:
+            continue
+        if total > 8:
+            break
+        total += i
+    else:
+        total = -total
+    return total
+
+
+def returns_from_nested_loops(n):
+    for i in range(3):
+        j = 0
+        while j < n:
+            if i * j == 4:
+                return 10 * i + j
+            j += 1
+    return -1
+
+
+def bound_wherever_it_is_read(n):
+    found, where = False, None
+    for i in range(n):
+        if i * i > 10:
+            found, where = True, i
+            break
+    if n > 0:
+        if n == 2:
+            return 0
+        y = n
+    else:
+        y = 50
+    is_big = n > 5
+    if is_big:
+        extra = 1000
+    if is_big:
+        y = y + extra
+    return y + where if found else y
+
+
+Pair = namedtuple("Pair", "a b")
+
+
+@dataclass
+class Account:
+    balance: int
+
+    def deposit(self, amount):
+        if amount > 1:
+            self.balance = self.balance + amount
+
+
+def containers(n):
+    pair, counts, both, account = Pair(0, 1), {"even": 0, "odd": 0}, [0, 0], Account(3)
+    for i in range(n):
+        pair = Pair(pair.b, pair.a + pair.b)
+        if i % 2:
+            counts["odd"] += 1
+            both = [both[1], i]
+        else:
+            counts["even"] += 10
+        account.deposit(i)
+    return pair.a + counts["even"] + counts["odd"] + 100 * both[0] + 1000 * account.balance
+
+
+def _clip(x, low, high=4):
+    if x < low:
+        return low
+    return min(x, high)
+
+
+def helpers(n):
+    calls = 0
+
+    def note():
+        nonlocal calls
+        calls = calls + 1
+
+    if n in (1, 6) or (n, 1) == (2, 1):
+        note()
+    if any(n == k for k in (5, 6)):
+        note()
+    return _clip(n, 1) + 10 * calls + sum([k if k < n else 0 for k in range(4)])
+
+
+@frameworks
+@pytest.mark.parametrize(
+    "program",
+    [
+        branches,
+        integer_start_becomes_float,
+        jumps,
+        returns_from_nested_loops,
+        bound_wherever_it_is_read,
+        containers,
+        helpers,
+    ],
+)
+def test_one_trace_gives_pythons_answers(trace, program):
+    traced = trace(program)
+    assert [float(traced(np.int32(n))) for n in INPUTS] == [program(n) for n in INPUTS]
+
+
+def appends(n):
+    seen = []
+    if n > 1:  # refused
+        seen.append(n)
+    return len(seen)
+
+
+def prints(n):
+    if n > 1:
+        print("large")  # refused
+    return n
+
+
+def draws(n):
+    while n > 1:
+        n = n - random.randint(1, 2)  # refused
+    return n
+
+
+def raises(n):
+    if n > 1:
+        raise ValueError("large")  # refused
+    return n
+
+
+def asserts(n):
+    assert n < 3  # refused
+    return n
+
+
+def swallows_the_refusal(n):
+    try:
+        if n > 1:
+            print("large")  # refused
+    except Exception:
+        pass
+    return n
+
+
+def assigns_a_global(n):
+    global INPUTS
+    if n > 1:
+        INPUTS = ()  # refused
+    return n
+
+
+def may_be_unbound(n):
+    if n > 1:
+        y = 1
+    return y  # refused
+
+
+def may_return_none(n):
+    if n > 1:  # refused
+        return n
+
+
+def changes_the_chosen_list(n):
+    a, b = [0], [1]
+    chosen = a if n > 1 else b  # refused
+    chosen[0] = 5
+    return a[0]
+
+
+def filters(n):
+    return len([k for k in range(3) if k < n])  # refused
+
+
+def stops_an_iterator(n):
+    items = iter(range(5))
+    for k in items:  # refused
+        if k == n:
+            break
+    return len(list(items))
+
+
+def refused_line(function):
+    lines, first = inspect.getsourcelines(function)
+    return first + next(k for k, line in enumerate(lines) if line.endswith("# refused\n"))
+
+
+@frameworks
+@pytest.mark.parametrize(
+    "program",
+    [
+        *(appends, prints, draws, raises, asserts, swallows_the_refusal, assigns_a_global),
+        *(may_be_unbound, may_return_none, changes_the_chosen_list, filters, stops_an_iterator),
+    ],
+)
+def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
+    with pytest.raises(StagingError) as caught:
+        trace(program)
+    assert caught.value.at[:2] == (__file__, refused_line(program))
+    assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("overloads", [jax_overloads, tf_overloads, torch_overloads, z3_overloads])
+def test_concrete_values_stay_python(overloads, capsys):
+    for program in (jumps, containers, helpers, appends, prints, may_return_none):
+        result = convert(program, overloads)(5)
+        assert (type(result), result) == (type(program(5)), program(5))
+    assert capsys.readouterr().out.count("large") == 3
+
+
+def test_importing_loads_no_framework():
+    script = (
+        "import sys, numstage; assert 'numstage.overloads' not in sys.modules;"
+        "from numstage.overloads import py_defaults;"
+        "assert not {'jax', 'tensorflow', 'torch', 'z3'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_each_side_of_nested_branches_runs_once():
+    runs = SimpleNamespace(count=0)
+
+    def nested(x, depth):
+        if depth == 0:
+            return count(x)
+        return nested(x, depth - 1) if x > depth else -x
+
+    count = np.frompyfunc(lambda: setattr(runs, "count", runs.count + 1), 0, 1)
+    count = jax.tree_util.Partial(lambda x, tick=count: (tick(), x)[1])
+    traced = jax.jit(convert(nested, jax_overloads), static_argnums=1)
+    assert (traced(20, 12), runs.count) == (20, 1)
+
+
+def sum_of_rows_until_large(rows):
+    total = 0
+    for row in rows:
+        total = total + row * row
+        if total[0] > 10:
+            break
+    return total[1]
+
+
+ROWS = np.arange(8, dtype="float32").reshape(4, 2)
+
+
+def test_jax_differentiates_a_loop_over_an_array():
+    gradient = jax.jit(jax.grad(convert(sum_of_rows_until_large, jax_overloads)))(ROWS)
+    np.testing.assert_array_equal(gradient, [[0, 2], [0, 6], [0, 10], [0, 0]])
+
+
+def test_jax_maps_a_loop_over_a_batch():
+    assert jax.vmap(convert(jumps, jax_overloads))(np.array(INPUTS)).tolist() == [
+        *map(jumps, INPUTS)
+    ]
+
+
+def test_tensorflow_differentiates_a_loop_over_an_array():
+    rows, graph = tf.constant(ROWS), tf.function(convert(sum_of_rows_until_large, tf_overloads))
+    with tf.GradientTape() as tape:
+        tape.watch(rows)
+        result = graph(rows)
+    np.testing.assert_array_equal(tape.gradient(result, rows), [[0, 2], [0, 6], [0, 10], [0, 0]])
+
+
+class Halving(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(2, 2)
+
+    def forward(self, x):
+        while x.abs().sum() > 1:
+            x = x / 2
+        return self.layer(x) if x[0] > 0 else x
+
+
+def test_torch_exports_a_module():
+    module, converted = Halving(), Halving()
+    converted.load_state_dict(module.state_dict())
+    converted.forward = convert(converted.forward, torch_overloads)
+    exported = torch.export.export(converted, (torch.ones(2),)).module()
+    for x in torch.tensor([[9.0, 3.0], [-0.2, 0.1]]):
+        torch.testing.assert_close(exported(x), module(x))
+
+
+def test_torch_refuses_to_change_a_callers_tensor_on_one_path():
+    def augmented(n):
+        if n > 1:
+            n += 1  # refused
+        return n
+
+    def method(n):
+        if n > 1:
+            n.add_(1)  # refused
+        return n
+
+    for program in (augmented, method):
+        with pytest.raises(StagingError) as caught:
+            on_torch(program)
+        assert caught.value.at.line == refused_line(program)
+        assert convert(program, torch_overloads)(torch.tensor(2)) == 3
+
+
+def test_z3_arithmetic_is_pythons():
+    def arithmetic(a, b):
+        return (a // b, a % b, a / b, (a > 0) + (b > 0), a**2) if b != 0 else (0, 0, 0, 0, 0)
+
+    a, b = z3.Ints("a b")
+    terms = convert(arithmetic, z3_overloads)(a, b)
+    for x, y in [(7, 2), (-7, 2), (7, -2), (-7, -2), (6, -2), (1, 0)]:
+        given = (a, z3.IntVal(x)), (b, z3.IntVal(y))
+        for term, expected in zip(terms, arithmetic(x, y)):
+            assert z3.is_true(z3.simplify(z3.substitute(term, *given) == expected))
+
+
+@pytest.mark.parametrize(
+    "program",
+    [lambda n: 1 // n, lambda n: [1, 2].index(n), lambda n: {1: 2}[n], lambda n: sorted([n, 1])],
+)
+def test_z3_never_takes_a_term_for_a_number(program):
+    with pytest.raises(StagingError):
+        on_z3(program)
+
+
+def test_z3_proves_an_assertion():
+    n = z3.Int("n")
+    assert convert(asserts, z3_overloads.bounded(assuming=[n < 2]))(n).eq(n)
+
+
+def test_z3_never_hides_its_bound():
+    def count_down(n):
+        steps = 0
+        while n > 0:  # refused
+            n, steps = n - 1, steps + 1
+        return steps
+
+    n, overruns = z3.Int("n"), []
+    with pytest.raises(StagingError, match="more than the 32 trips") as caught:
+        convert(count_down, z3_overloads)(n)
+    assert caught.value.at.line == refused_line(count_down)
+    steps = convert(count_down, z3_overloads.bounded(4, on_overrun=overruns.append))(n)
+    assert z3.Solver().check(z3.Or(overruns) != (n > 4)) == z3.unsat
+    assert z3.Solver().check(n >= 0, z3.Not(z3.Or(overruns)), steps != n) == z3.unsat
+
+
+def collatz_steps(n):
+    steps = 0
+    while n != 1:
+        if n % 2 == 0:
+            following = n // 2
+        else:
+            following = 3 * n + 1
+        n = following
+        steps += 1
+        if steps > 100 and n > 0:
+            break
+    return steps
+
+
+@pytest.mark.parametrize(
+    "transformers", [[], [variables], [control_flow], EVERYTHING, EVERYTHING[::-1]]
+)
+def test_the_default_overloads_are_python(transformers):
+    converted = convert(collatz_steps, py_defaults, transformers)
+    assert [converted(n) for n in (1, 6, 27)] == [0, 8, 101]
+
+
+def test_a_loop_variable_is_unbound_after_no_iterations():
+    def last(n):
+        for i in range(n):  # noqa: B007
+            pass
+        return i
+
+    converted = convert(last, py_defaults, EVERYTHING)
+    assert converted(3) == 2
+    with pytest.raises(UnboundLocalError):
+        converted(0)
+
+
+def test_only_the_users_calls_reach_the_call_hook():
+    seen = []
+
+    def call(function, args, keywords):
+        seen.append(function)
+        return (min if function is max else function)(*args, **keywords)
+
+    def f(a, b):
+        larger = max(a, b)
+        return abs(larger)
+
+    assert convert(f, SimpleNamespace(call=call), [variables, functions])(-5, 2) == 5
+    assert seen == [max, abs]
+
+
+def test_jax():
+    staged = jax.jit(convert(collatz_steps, jax_overloads, EVERYTHING))
+    assert [int(staged(n)) for n in (1, 6, 27)] == [0, 8, 101]
+
+
+def test_tensorflow():
+    staged = tf.function(convert(collatz_steps, tf_overloads, EVERYTHING), autograph=False)
+    assert [int(staged(tf.constant(n))) for n in (1, 6, 27)] == [0, 8, 101]
+
+
+def test_z3_proves_each_result_of_a_branch():
+    def order(a, b):
+        low = high = None
+        if a < b:
+            low, high = a, b
+        else:
+            high, low = a, b
+        return low, high
+
+    a, b = z3.Ints("a b")
+    low, high = convert(order, z3_overloads, EVERYTHING)(a, b)
+    solver = z3.Solver()
+    solver.add(z3.Or(low != z3.If(a < b, a, b), high != z3.If(a < b, b, a)))
+    assert solver.check() == z3.unsat
+
+
+def test_z3_finds_all_92_boards_of_eight_queens():
+    def is_solution(rows):
+        for i in range(8):
+            if not 0 <= rows[i] < 8:
+                return False
+            for j in range(i):
+                if rows[i] == rows[j] or abs(rows[i] - rows[j]) == i - j:
+                    return False
+        return True
+
+    rows, solver, boards = z3.IntVector("row", 8), z3.Solver(), 0
+    solver.add(convert(is_solution, z3_overloads, EVERYTHING)(rows))
+    while solver.check() == z3.sat:
+        boards += 1
+        solver.add(z3.Or([row != solver.model()[row] for row in rows]))
+    assert boards == 92
