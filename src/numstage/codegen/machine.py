@@ -67,7 +67,9 @@ def _passes() -> tuple[Any, Any]:
 @lru_cache(maxsize=1)
 def _linker(generation: int) -> Any:
     """A linker keeps 10 kB for each library that it has ever had, so each serves only a few."""
-    return llvm.create_lljit_compiler(_target_machine(0), suppress_errors=True)
+    # JITLink maps a library in one piece. The default maps code and constants separately, and
+    # aborts if they land over 2 GB apart, as they can beside a large framework.
+    return llvm.create_lljit_compiler(_target_machine(0), use_jit_link=True, suppress_errors=True)
 
 
 def _emit(text: str, optimise: bool, form: str) -> Any:
