@@ -60,7 +60,7 @@ def assert_same(actual, expected):
 
 
 def gradients(results, inputs):
-    tracked = [y for y in flat(results) if y.requires_grad]
+    tracked = [y for y in flat(results) if torch.is_tensor(y) and y.requires_grad]
     seeds = [torch.linspace(k + 1, k + 2, y.numel()).view(y.shape) for k, y in enumerate(tracked)]
     return torch.autograd.grad(tracked, inputs, seeds, materialize_grads=True)
 
@@ -104,6 +104,49 @@ class Recurrent(nn.Module):
 def test_modules_and_their_parameters(cell):
     model = Recurrent(cell(4, 5)).eval()
     assert_same_with_gradients(model, [torch.randn(6, 3, 4)], list(model.parameters()))
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.project = nn.Embedding(6, 4), nn.Linear(4, 12)
+        self.layers = nn.ModuleList([nn.BatchNorm1d(4), nn.ReLU(inplace=True), nn.Linear(4, 4)])
+
+    def forward(self, tokens):
+        count = len(tokens)
+        q, k, v = self.project(self.embed(tokens)).view(count, 3, 2, 2).permute(1, 2, 0, 3)
+        scores = (q @ k.mT).masked_fill(torch.ones(count, count).tril() == 0, -np.inf)
+        x = (scores.softmax(-1) @ v).transpose(0, 1).contiguous().view(count, 4)
+        for i in range(len(self.layers)):
+            x = self.layers[i](x)
+        return x, sum(p.square().sum() for p in self.parameters())
+
+
+def test_attention():
+    model = Attention().eval()
+    assert_same_with_gradients(model, [torch.tensor([1, 0, 5, 1])], list(model.parameters()))
+
+
+def test_loops_that_write_branch_and_detach():
+    def function(x, w):
+        rows, state, total = torch.zeros(x.shape), x[0], 0
+        for t, row in enumerate(x):
+            state = torch.tanh(w[t] * state + row)
+            if t == 1:
+                state = state.detach()
+            rows[t] = state
+            total += state.sum()
+        return rows, total, x.shape[1:] + (2,)
+
+    args = [x.requires_grad_() for x in operands()[:2]]
+    assert_same_with_gradients(function, args, args)
+
+
+def test_an_unused_tensor_gets_no_gradient():
+    a, b, c = (torch.ones(2, requires_grad=True) for _ in range(3))
+    first, _ = ns.jit(lambda a, b, c: (a * c.detach(), b * 2))(a, b, c)
+    first.sum().backward()
+    assert_same((a.grad, b.grad, c.grad), (torch.ones(2), None, None))
 
 
 def test_training_sees_each_step_of_the_optimiser():

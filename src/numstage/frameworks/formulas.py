@@ -47,7 +47,8 @@ def integers(x: Any) -> tuple[Any, ...]:
     return tuple(number(size(n)) for n in (x if is_many else [x]))
 
 
-def axes(x: Any) -> tuple[int, ...] | None:
+def axes(x: Any) -> Any:
+    """A tuple of constant axes, or None for all."""
     return None if x is None else tuple(map(operator.index, integers(x)))
 
 

@@ -19,7 +19,6 @@ from ..graph import (
     Argument,
     Builder,
     Graph,
-    Node,
     Param,
     Region,
     Substitution,
@@ -36,27 +35,41 @@ from ..library.operands import LONGEST, copy_of, with_shape
 from ..rewrite import Aliases
 from ..staging import History, Staged
 
-_PASSES_ALONG = (ops.Cond, ops.Loop, ops.Recursive, ops.Recurse, ops.Put, ops.Get)
+# Origins lead through these.
+_PASSES_ALONG = (
+    ops.View,
+    ops.Reshape,
+    ops.Cond,
+    ops.Loop,
+    ops.Recursive,
+    ops.Recurse,
+    ops.Put,
+    ops.Get,
+)
 
 
-def dependents(watched: Iterable[Value], nodes: Sequence[Node], aliases: Aliases) -> set[object]:
-    """The origins of all that a gradient may flow back from to these values, on any path."""
+class Flow:
+    """Where a gradient may flow in a staged graph, on any path. Memory counts by its origins."""
 
-    def origins(values: Iterable[Value]) -> set[object]:
-        return {y for x in values if x.dtype.kind in "fc" for y in aliases.origins(x)}
+    def __init__(self, graph: Graph) -> None:
+        self.aliases = Aliases(graph)
+        self._sources = defaultdict[object, set[object]](set)
+        for node in walk(graph.body.nodes):
+            if not isinstance(node, (ops.Stop, *_PASSES_ALONG)):
+                for target in self.origins(node.writes() or node.outputs):
+                    self._sources[target] |= self.origins(node.uses.difference(node.writes()))
 
-    pending: list[object] = list(watched)
-    following = defaultdict(set[object])
-    for node in nodes if pending else ():
-        if not isinstance(node, (ops.Stop, ops.View, ops.Reshape, *_PASSES_ALONG)):
-            targets = origins(node.writes() or node.outputs)
-            for source in origins(node.uses.difference(node.writes())):
-                following[source] |= targets
-    reached = set(pending)
-    for x in pending:
-        pending += following[x] - reached
-        reached |= following[x]
-    return reached
+    def origins(self, values: Iterable[Value]) -> set[object]:
+        return {y for x in values if x.dtype.kind in "fc" for y in self.aliases.origins(x)}
+
+    def sources(self, values: Iterable[Value]) -> set[object]:
+        """All that these values depend on."""
+        reached = self.origins(values)
+        pending = list(reached)
+        for x in pending:
+            pending += self._sources[x] - reached
+            reached |= self._sources[x]
+        return reached
 
 
 class _Pullback(Compiled):

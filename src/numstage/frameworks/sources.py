@@ -20,8 +20,8 @@ class WrittenFor(Wrapper):
     def __init__(self, function: Callable[..., Any], source: str) -> None:
         if source not in (*FRAMEWORKS, "numpy"):
             raise ValueError(f"source must be 'numpy', 'torch' or 'tensorflow', not {source!r}")
-        functools.update_wrapper(self, function, updated=())
-        self._function, self.source = function, source
+        self.__wrapped__ = self._function = function
+        self.source = source
 
 
 def source_of(roots: Iterable[Any], is_array: Callable[[Any], Any]) -> str:

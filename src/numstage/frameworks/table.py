@@ -18,16 +18,18 @@ from ..library import Kind, Series, Traced, Unsupported
 from ..library.creation import asarray
 from ..library.joins import NonEmpty
 from ..library.operands import as_dtype, require
+from ..library.traced import ARITHMETIC
 from ..rewrite.aliasing import root
 from ..staging.iterators import Computed
 from ..staging.lists import List
 from ..staging.objects import Bound
-from ..staging.state import refuse, stager, takes
+from ..staging.state import refuse, stager, takes, type_of
 from ..staging.tensors import Dialect, Tensor, without_gradient
 from .formulas import as_number
 from .trials import Example, trial
 
 F = TypeVar("F", bound=Callable[..., Any])
+_UNAUGMENTED = {getattr(operator, f"__i{x}__"): getattr(operator, f"__{x}__") for x in ARITHMETIC}
 _OUTSIDE = "call it outside the compiled function"
 
 
@@ -83,7 +85,11 @@ class Table(dict[Any, Entry]):
 class TabledDialect(Dialect):
     table: ClassVar[Table]
     errors: ClassVar[Mapping[Any, Any]]  # what it raises, by what NumPy would
-    is_frozen = False  # whether gradients stop at every operation
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether gradients stop at every operation."""
+        return False
 
     # What each framework says for itself
 
@@ -134,6 +140,8 @@ class TabledDialect(Dialect):
         name = getattr(function, "__name__", type(function).__name__)
         if function not in self.table:
             refuse(f"`{name}` with tensors", _OUTSIDE)
+        if function in _UNAUGMENTED and not isinstance(args[0], Tensor):  # as in `0 += tensor`
+            function = _UNAUGMENTED[function]
         entry, options = self.table[function], self.options(keywords)
         if not takes(entry.function, args, options):
             refuse(f"`{name}` with these arguments", _OUTSIDE)
@@ -203,6 +211,7 @@ class TabledDialect(Dialect):
             items = [self._result(*pair, example, source) for pair in zip(ours, real)]
             return self.sequence(real, items)
         if (dtype := self.dtype_of(real)) is None:
+            _require_agreement(type_of(ours) is type(real))
             return ours
         ours = library.trace(ours)
         array = asarray(ours if ours.dtype == dtype else _converted(ours, dtype))
@@ -230,7 +239,7 @@ def _unshared(result: Any, made: set[Node]) -> Any:
     if isinstance(result, Traced) and result.kind is Kind.ARRAY:
         base = root(result.value)
         if base is not result.value or base not in made or isinstance(base, ops.Stop):
-            return result.copy()
+            return np.copy(result)
     return result
 
 

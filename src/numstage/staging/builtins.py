@@ -23,7 +23,7 @@ from .forms import is_number
 from .lists import List, require_room
 from .objects import Instance, Partial, may_run_hooks, special
 from .state import Either, Slot, on_each, refuse, stager, type_of
-from .tensors import Tensor, as_index
+from .tensors import Lengths, Tensor, as_index
 from .watching import COMPARING
 
 BUILTINS: dict[Any, Callable[..., Any]] = {
@@ -55,7 +55,7 @@ def builtin(original: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 def is_instance(x: Any, classes: Any) -> bool:
     if not is_constant(classes):
         refuse("`isinstance` with these classes", "name a class, or a tuple of them")
-    return issubclass(type_of(x), classes)
+    return issubclass(x.real_type if isinstance(x, Lengths) else type_of(x), classes)
 
 
 @builtin(callable)

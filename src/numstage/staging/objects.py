@@ -30,6 +30,7 @@ from .state import (
     type_of,
 )
 from .storage import Items
+from .tensors import Lengths
 from .watching import HOOKS, has_hooks
 
 
@@ -127,7 +128,11 @@ _ENUMS = (enum.Enum, enum.Flag)
 
 
 def is_users_object(x: Any) -> bool:
-    return isinstance(x, (Instance, enum.Enum)) or (isinstance(x, tuple) and type(x) is not tuple)
+    return isinstance(x, (Instance, enum.Enum)) or (isinstance(x, tuple) and not _is_plain(x))
+
+
+def _is_plain(x: tuple[Any, ...]) -> bool:
+    return type(x) is tuple or isinstance(x, Lengths)
 
 
 class Bound(Compound):

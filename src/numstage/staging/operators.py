@@ -19,7 +19,7 @@ from .iterators import Range
 from .lists import List
 from .objects import Instance, Text, is_users_object, may_run_hooks, special, text
 from .state import Either, StandIn, refuse, stager, type_of
-from .tensors import dialect_among
+from .tensors import Lengths, dialect_among
 from .watching import COMPARING
 
 Operator = Callable[..., Any]
@@ -120,6 +120,8 @@ def _beside_traced(x: Any, name: str, operands: tuple[Any, ...]) -> Any:
 
 def _compare(test: Operator, a: Any, b: Any) -> Any:
     active = stager()
+    if any(isinstance(x, Lengths) and isinstance(y, List) for x, y in ((a, b), (b, a))):
+        refuse("comparing a tensor's shape with a list", "compare it with a tuple")
     is_sequence = isinstance(a, tuple | List)
     if is_constant((a, b)) and not (is_sequence and may_run_hooks((a, b), COMPARING)):
         return staged(test(real(a), real(b)))

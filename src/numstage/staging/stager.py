@@ -130,7 +130,7 @@ def _stage(
     with building(builder), staging(active), room_to_recurse():
         try:
             result = callers.called_from(callers.REAL_FRAMES, lambda: exceptions.run(run))
-            for each in () if outside.source else active.dialects.values():
+            for each in active.dialects.values():
                 result = each.finish(result, packing)
         except Unreachable:
             result = Literally(None)

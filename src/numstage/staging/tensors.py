@@ -69,6 +69,26 @@ class Tensor(Compound):
         return self.dialect.call(operator.getitem, (self, position), {})
 
 
+class Lengths(tuple[Any, ...]):
+    """A tensor's shape, whose real class could not hold run-time values."""
+
+    real_type: ClassVar[type]
+
+    @classmethod
+    def _realise(cls, *lengths: int) -> Any:
+        return cls.real_type(lengths)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return type(self)(found) if isinstance(index, slice) else found
+
+    def __add__(self, other: Any) -> Any:
+        return type(self)(super().__add__(other))
+
+    def __radd__(self, other: Any) -> Any:
+        return type(self)(tuple.__add__(other, self))
+
+
 def without_gradient(x: Traced) -> Traced:
     if x.dtype.kind not in "fc":
         return x

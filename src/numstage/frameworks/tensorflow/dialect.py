@@ -16,7 +16,7 @@ from ...graph import DType
 from ...graph.interface import Path
 from ...library.operands import checked_dtype
 from ...staging.state import refuse, stager
-from ...staging.tensors import Tensor
+from ...staging.tensors import Lengths, Tensor
 from ..table import TabledDialect
 from .functions import table
 
@@ -28,7 +28,7 @@ def to_array(x: Any) -> np.ndarray | str:
         return "it is part of a graph, as in tf.function, where only ns.export works"
     if record.could_possibly_record() and _is_watched(x):
         return "a gradient tape watches it, and only ns.export keeps its gradient"
-    return (x.read_value() if isinstance(x, tf.Variable) else x)._numpy()
+    return np.asarray((x.read_value() if isinstance(x, tf.Variable) else x)._numpy())
 
 
 def _is_watched(x: Any) -> bool:
@@ -55,8 +55,8 @@ class TensorFlowTensor(Tensor):
     realise = staticmethod(to_tensor)
 
 
-class TensorShape(tuple[Any, ...]):
-    _realise = staticmethod(lambda *lengths: tf.TensorShape(lengths))
+class TensorShape(Lengths):
+    real_type = tf.TensorShape
 
     @property
     def rank(self) -> int:

@@ -28,10 +28,14 @@ def alike(*operands: Any) -> list[Any]:
     """Python's numbers and lists take the dtype of the tensors beside them."""
     tensors = [x for x in operands if isinstance(x, Traced) and x.kind is Kind.ARRAY]
     dtype = tensors[0].dtype if tensors else _DEFAULTS[trace(operands[0]).dtype.kind]
-    return [_converted(x, dtype) for x in operands]
+    return [_in_dtype(x, dtype) for x in operands]
 
 
-def _converted(x: Any, dtype: Any) -> Any:
+def converted(x: Any) -> Any:
+    return alike(x)[0]
+
+
+def _in_dtype(x: Any, dtype: Any) -> Any:
     is_ready = isinstance(x, Traced) and x.kind is Kind.ARRAY and x.dtype == dtype
     return x if is_ready else library.operands.computed(as_dtype(x, dtype))
 
@@ -39,7 +43,7 @@ def _converted(x: Any, dtype: Any) -> Any:
 # Creation
 
 
-@table("constant", CREATES)
+@table("constant convert_to_tensor", Effect.CONVERTS)
 def constant(value: Any, dtype: Any = None) -> Any:
     return value if isinstance(value, Traced) else creation.array(value)
 
@@ -48,7 +52,6 @@ def _fill(dims: Any, value: Any) -> Any:
     return creation.full(integers(dims), value)
 
 
-table.add("convert_to_tensor", constant, Effect.CONVERTS)
 table.add("fill", _fill)
 table.add("zeros", lambda shape, dtype=None: _fill(shape, 0), CREATES)
 table.add("ones", lambda shape, dtype=None: _fill(shape, 1), CREATES)
@@ -57,7 +60,7 @@ table.add("ones_like", lambda x, dtype=None: _fill(x.shape, 1), CREATES)
 table.add("eye", lambda n, num_columns=None, *, dtype=None: formulas.eye(n, num_columns), CREATES)
 table.add("stop_gradient", lambda x: x, CREATES)
 table.add("identity", lambda x: x)
-table.add("cast", lambda x, dtype: alike(x)[0])
+table.add("cast", lambda x, dtype: converted(x))
 table.add("shape", lambda x, out_type=None: creation.array(x.shape, np.int64), CREATES)
 table.add("size", lambda x, out_type=None: x.size, CREATES)
 table.add("rank", lambda x: x.ndim, CREATES)
@@ -90,6 +93,10 @@ def binary(names: str, function: Function, symbol: str = "") -> None:
     for name in (f"__{symbol}__", f"__i{symbol}__"):
         if hasattr(operator, name):
             table.add(getattr(operator, name), apply)
+
+
+def _on_converted(function: Function) -> Function:
+    return lambda x: function(converted(x))
 
 
 def _pow(x: Any, y: Any) -> Any:
@@ -136,7 +143,7 @@ _UNARY: dict[str, Function] = {
     "l2_loss": lambda x: np.sum(x * x) / 2,
 }
 for _name, _function in _UNARY.items():
-    table.add(_name, lambda x, *, function=_function: function(*alike(x)))
+    table.add(_name, _on_converted(_function))
 for _function in (abs, operator.neg, operator.invert):
     table.add(_function, unary(_function))
 for _name, _symbol in (
@@ -180,7 +187,7 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
 
 def _reduction(function: Function) -> Function:
     def reduce(x: Any, axis: Any = None, keepdims: Any = False) -> Any:
-        return function(*alike(x), axes(axis), keepdims=keepdims)
+        return function(converted(x), axes(axis), keepdims=keepdims)
 
     return reduce
 
@@ -209,11 +216,12 @@ def _position(function: Function) -> Function:
     return find
 
 
-for _name, _function in {
+_REDUCTIONS: dict[str, Any] = {
     **{"sum": np.sum, "prod": np.prod, "any": np.any, "all": np.all, "mean": _mean},
     **{"max": _extreme(np.max, 0), "min": _extreme(np.min, 1), "variance": np.var, "std": np.std},
     "logsumexp": formulas.logsumexp,
-}.items():
+}
+for _name, _function in _REDUCTIONS.items():
     table.add(f"reduce_{_name}", _reduction(_function))
 table.add("argmax", _position(np.argmax))
 table.add("argmin", _position(np.argmin))
@@ -273,11 +281,11 @@ def _joining(join: Function) -> Function:
 table.add("concat", _joining(np.concatenate))
 table.add("stack", _joining(np.stack))
 table.add("unstack", lambda x, *, axis=0: formulas.unstack(x, axis))
-table.add("reshape", lambda x, shape: np.reshape(*alike(x), integers(shape)))
+table.add("reshape", lambda x, shape: np.reshape(converted(x), integers(shape)))
 table.add("transpose", lambda x, perm=None: np.transpose(x, axes(perm)))
 table.add("matrix_transpose", lambda x: x.mT)
-table.add("expand_dims", lambda x, axis: np.expand_dims(*alike(x), axis))
-table.add("broadcast_to", lambda x, shape: np.broadcast_to(*alike(x), integers(shape)))
+table.add("expand_dims", lambda x, axis: np.expand_dims(converted(x), axis))
+table.add("broadcast_to", lambda x, shape: np.broadcast_to(converted(x), integers(shape)))
 table.add("tile", lambda x, multiples: np.tile(x, integers(multiples)))
 table.add("reverse", lambda x, axis: np.flip(x, axes(axis)))
 table.add("roll", lambda x, shift, axis: np.roll(x, shift, axis))

@@ -6,20 +6,20 @@ a `grad_fn`, whose backward pass is the pullback of the very graph that ran.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from ... import ops
+from ...compiled import Compiled
 from ...errors import StagingError
 from ...graph import Argument, Graph, Node, Value, current, walk
 from ...graph.interface import Applied, Boxed, Input, Literally, Path, Recipe, make_tuple
-from ...rewrite import Aliases
 from ...staging.callbacks import Packing
 from ...staging.state import stager
-from ..pullbacks import compiled_pullback, dependents
+from ..pullbacks import Flow, compiled_pullback
 from .memory import to_array, to_tensor
 
 
@@ -29,33 +29,32 @@ class Call:
     def __init__(
         self,
         tensors: dict[Value, Path],
-        watched: list[Value],
+        watched: Sequence[Value],
         unrecorded: dict[Node, set[Value]],
         packing: Packing,
     ) -> None:
         self.tensors, self.watched, self.packing = tensors, watched, packing
         self.unrecorded = unrecorded
         self.graph = Graph(current().region, current().facts)
-        self.nodes, self.aliases = list(walk(self.graph.body.nodes)), Aliases(self.graph)
-        self.varied = dependents(watched, self.nodes, self.aliases)
+        self.flow = Flow(self.graph)
 
     def recorded(self, result: Recipe) -> Recipe:
-        for node in self.nodes if self.watched else ():
-            self._refuse_lost_gradient(node)
-        outputs = [x for x in _tensors_in(result) if self._requires_grad(x)]
-        if outputs:
+        if self.watched:
+            self._refuse_escapes()
+            self.refuse_hidden_writes()
+        if outputs := [x for x in _tensors_in(result) if self._requires_grad(x)]:
             self._attach(outputs)
-        written = self.aliases.written(self.graph.body.nodes)
+        written = self.flow.aliases.written(self.graph.body.nodes)
         changed = [self._fetched(path) for x, path in self.tensors.items() if x in written]
         return Applied(_after_writes, [result, *changed]) if changed else result
 
-    def _varies(self, x: Value) -> bool:
-        return not self.varied.isdisjoint(self.aliases.origins(x))
+    def _vary(self, values: Iterable[Value]) -> bool:
+        return not self.flow.sources(values).isdisjoint(self.watched)
 
     def _requires_grad(self, tensor: Applied) -> bool:
         is_detached = tensor.parts[1]
         is_cut_off = isinstance(is_detached, Literally) and is_detached.obj
-        return not is_cut_off and self._varies(self._value(tensor))
+        return not is_cut_off and self._vary([self._value(tensor)])
 
     def _value(self, tensor: Applied) -> Value:
         array = tensor.parts[0]
@@ -65,31 +64,41 @@ class Call:
     def _fetched(self, path: Path) -> Recipe:
         return self.packing.pack(stager().outside.handle(path))
 
-    def _refuse_lost_gradient(self, node: Node) -> None:
-        if isinstance(node, ops.Callback) and any(map(self._varies, node.inputs)):
-            reason = "a tensor that requires gradients cannot be printed, stored or listed here"
-            raise StagingError(reason, "detach it, or return it alone or stacked", node.source)
-        targets = {y for x in node.writes() for y in self.aliases.origins(x)} & self.varied
-        if node not in self.unrecorded:
-            if any(isinstance(x, Argument) for x in targets):
+    def _are_outside(self, write: Node) -> list[bool]:
+        return [isinstance(x, Argument) for x in self.flow.origins(write.writes())]
+
+    def _refuse_escapes(self) -> None:
+        """Only a result can be given a `grad_fn`."""
+        for node in walk(self.graph.body.nodes):
+            if isinstance(node, ops.Callback) and self._vary(node.inputs):
+                reason = "a tensor that requires gradients cannot be printed, stored or listed here"
+                raise StagingError(reason, "detach it, or return it alone or stacked", node.source)
+            is_recorded = node not in self.unrecorded
+            if is_recorded and any(self._are_outside(node)) and self._vary(node.writes()):
                 reason = "autograd cannot follow this write to a tensor from outside the function"
                 raise StagingError(reason, "write to a clone, or use torch.no_grad()", node.source)
-        elif targets and (
-            not all(isinstance(x, Argument) for x in targets)
-            or any(map(self._varies, self.unrecorded[node]))
-        ):
-            reason = "this write mixes detached tensors with ones that require gradients"
-            raise StagingError(reason, "make a new tensor instead", node.source)
+
+    def refuse_hidden_writes(self) -> None:
+        """Our gradients follow every write, where autograd overlooks those that are unrecorded."""
+        for node in filter(self.unrecorded.__contains__, walk(self.graph.body.nodes)):
+            are_outside = self._are_outside(node)
+            involved = self.unrecorded[node] if all(are_outside) else node.writes()
+            if are_outside and self._vary(involved):
+                reason = "this write mixes detached tensors with ones that require gradients"
+                raise StagingError(reason, "make a new tensor instead", node.source)
 
     def _attach(self, outputs: Sequence[Applied]) -> None:
         """Make these recipes give tensors that share one `grad_fn`."""
         steps = [step for step in stager().outside.steps if isinstance(step, Input)]
         tensors = [step for step in steps if step.param in self.tensors]
         others = [step for step in steps if step.param not in self.tensors]
-        pullback = compiled_pullback(
-            self.graph, tensors, others, self.watched, list(map(self._value, outputs))
-        )
-        backward = _Backward(pullback, [step.param in self.watched for step in tensors])
+        values = list(map(self._value, outputs))
+        sources = [self.flow.sources([x]) for x in values]
+        # For each tensor that requires gradients, the outputs that depend on it.
+        users = {x: {k for k, found in enumerate(sources) if x in found} for x in self.watched}
+        watched = [step.param for step in tensors if users.get(step.param)]
+        pullback = compiled_pullback(self.graph, tensors, others, watched, values)
+        backward = _Backward(pullback, [users.get(step.param, set()) for step in tensors])
         operands = [
             Literally(backward),
             Applied(make_tuple, [output.parts[0] for output in outputs]),
@@ -121,16 +130,22 @@ def _after_writes(result: Any, *tensors: torch.Tensor) -> Any:
 
 
 class _Backward:
-    def __init__(self, pullback: Any, is_watched: Sequence[bool]) -> None:
-        self.pullback, self.is_watched, self.at = pullback, is_watched, stager().definition
+    def __init__(self, pullback: Compiled, users: Sequence[set[int]]) -> None:
+        self.pullback, self.users, self.at = pullback, users, stager().definition
 
-    def gradients(self, tensors: Any, others: Any, cotangents: Any) -> list[torch.Tensor | None]:
+    def gradients(self, call: Any, cotangents: Sequence[Any]) -> Iterator[torch.Tensor | None]:
+        """A tensor that none of the used outputs depends on gets None, which is not zero."""
         if torch.is_grad_enabled():
             reason = "`create_graph=True` is not supported through a compiled function"
             raise StagingError(reason, "take the inner derivative with ns.grad", self.at)
-        seeds = (to_array(x.contiguous()) for x in cotangents)
-        found = iter(self.pullback(*map(to_array, tensors), *others, *seeds))
-        return [to_tensor(next(found)) if wanted else None for wanted in self.is_watched]
+        seeds = [
+            np.zeros(*kind) if x is None else to_array(x.contiguous())
+            for x, kind in zip(cotangents, call.outputs)
+        ]
+        found = iter(self.pullback(*map(to_array, call.saved_tensors), *call.others, *seeds))
+        for users in self.users:
+            gradient: Any = next(found) if users else None
+            yield to_tensor(gradient) if any(cotangents[k] is not None for k in users) else None
 
 
 class CompiledFunction(torch.autograd.Function):
@@ -138,10 +153,11 @@ class CompiledFunction(torch.autograd.Function):
     def forward(ctx: Any, backward: _Backward, arrays: Any, others: Any, *tensors: Any) -> Any:
         # Autograd notices a later change to a tensor, but not to one of NumPy's arrays.
         ctx.others = [x.copy() if isinstance(x, np.ndarray) else x for x in others]
-        ctx.gradients = backward.gradients
+        ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in arrays]
+        ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return tuple(map(to_tensor, arrays))
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor) -> Any:
-        return None, None, None, *ctx.gradients(ctx.saved_tensors, ctx.others, cotangents)
+        return None, None, None, *ctx.gradients(ctx, cotangents)

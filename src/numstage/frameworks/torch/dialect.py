@@ -15,13 +15,13 @@ import numpy as np
 import torch
 
 from ... import ops
-from ...graph import DType, Node, Value, current, free_in, walk
+from ...graph import Argument, DType, Node, Value, current, free_in, walk
 from ...graph.interface import Path, Recipe
 from ...library import Traced
 from ...staging.callbacks import Packing
 from ...staging.markers import Block
 from ...staging.state import refuse, stager, takes
-from ...staging.tensors import Tensor
+from ...staging.tensors import Lengths, Tensor
 from ..table import Effect, TabledDialect
 from . import modules, neural, views  # noqa: F401
 from .autograd import Call
@@ -39,16 +39,16 @@ class TorchTensor(Tensor):
     realise = staticmethod(to_tensor)
 
 
-class Size(tuple[Any, ...]):
-    _realise = staticmethod(lambda *lengths: torch.Size(lengths))
+class Size(Lengths):
+    real_type = torch.Size
 
 
 @cache
 def _stand_in_for(results: Any) -> Any:
     """A named tuple like `torch.return_types.max`, which cannot hold our tensors itself."""
-    cls: Any = namedtuple(results.__name__, results.__match_args__)  # type: ignore[misc]
-    cls._realise = staticmethod(lambda *items: results(items))
-    return cls
+    fields: Any = namedtuple(results.__name__, results.__match_args__)  # type: ignore[misc]
+    realise = staticmethod(lambda *items: results(items))
+    return type(results.__name__, (fields,), {"_realise": realise})
 
 
 def _modes() -> tuple[bool, torch.dtype, bool]:
@@ -64,13 +64,13 @@ def _modes() -> tuple[bool, torch.dtype, bool]:
 
 class _NoGrad(Block):
     def __init__(self, dialect: Torch) -> None:
-        self.dialect = dialect
+        self.blocks = dialect.no_grad_blocks
 
     def __enter__(self) -> None:
-        self.outer, self.dialect.is_frozen = self.dialect.is_frozen, True
+        self.blocks.append(current().derivative_depth)
 
     def __exit__(self, *error: object) -> None:
-        self.dialect.is_frozen = self.outer
+        self.blocks.pop()
 
 
 class Torch(TabledDialect):
@@ -86,6 +86,13 @@ class Torch(TabledDialect):
         self.watched: list[Value] = []  # the arguments that require gradients
         # The writes that autograd is not to see, and what else each of them reads.
         self.unrecorded: dict[Node, set[Value]] = {}
+        self.no_grad_blocks: list[int] = []  # how many derivatives were being taken around each
+
+    @property
+    def is_frozen(self) -> bool:
+        if self.no_grad_blocks and current().derivative_depth > self.no_grad_blocks[-1]:
+            refuse("taking a derivative under `torch.no_grad()`", "take it before the block")
+        return bool(self.no_grad_blocks)
 
     def adopt(self, obj: Any, path: Path) -> Any:
         outside = stager().outside
@@ -117,7 +124,11 @@ class Torch(TabledDialect):
             refuse("making a module", "make it beforehand, or use `torch.nn.functional`")
         if modules.is_layers_own(function):
             return NotImplemented
-        return super().call(function, *_without_defaults(function, args, keywords))
+        args, keywords = _without_defaults(function, args, keywords)
+        if function in table and keywords.get("inplace") is True:
+            result = self.call(function, args, {**keywords, "inplace": False})
+            return self.call(torch.Tensor.copy_, (args[0], result), {})
+        return super().call(function, args, keywords)
 
     def _call_decorated(self, function: Any, args: Any, keywords: Any) -> Any:
         captured = inspect.getclosurevars(function).nonlocals
@@ -140,12 +151,13 @@ class Torch(TabledDialect):
         return to_numpy(result.dtype)
 
     def options(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        shown_by_trial = ("device", "requires_grad")
-        return {_SYNONYMS.get(k, k): x for k, x in keywords.items() if k not in shown_by_trial}
+        # The trial has shown what these do.
+        needless = ("device", "requires_grad", "_stacklevel")
+        return {_SYNONYMS.get(k, k): x for k, x in keywords.items() if k not in needless}
 
     def sequence(self, real: Any, items: list[Any]) -> Any:
         is_named = type(real) not in (tuple, list)
-        return _stand_in_for(type(real))(*items) if is_named else super().sequence(real, items)
+        return _stand_in_for(real.__class__)(*items) if is_named else super().sequence(real, items)
 
     def note_write(self, target: Tensor, nodes: Sequence[Node]) -> None:
         if self.is_frozen or target.is_detached is not False:
@@ -155,6 +167,10 @@ class Torch(TabledDialect):
             self.unrecorded |= dict.fromkeys(walk(nodes), {*read} - {target.array.value})
 
     def finish(self, result: Recipe, packing: Packing) -> Recipe:
+        if stager().outside.source:  # The target of an export may differentiate by any array.
+            arrays = [x for x in current().region.params if isinstance(x, Argument)]
+            Call({}, arrays, self.unrecorded, packing).refuse_hidden_writes()
+            return result
         paths = {value: path for value, (_, path) in self.originals.items()}
         return Call(paths, self.watched, self.unrecorded, packing).recorded(result)
 

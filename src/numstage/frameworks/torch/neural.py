@@ -73,8 +73,29 @@ def layer_norm(
     for axis, length in zip(last, shape):
         same_length(x.sizes[axis], library.size(length), ValueError, "got an axis of {}, not {}")
     y = (x - x.mean(last, keepdims=True)) / np.sqrt(x.var(last, keepdims=True) + eps)
-    y = y if weight is None else y * weight
-    return y if bias is None else y + bias
+    return _affine(y, weight, bias)
+
+
+def _affine(x: Any, weight: Any, bias: Any) -> Any:
+    x = x if weight is None else x * weight
+    return x if bias is None else x + bias
+
+
+@table(F.batch_norm)
+def batch_norm(
+    x: Any,
+    mean: Any,
+    variance: Any,
+    *,
+    weight: Any = None,
+    bias: Any = None,
+    momentum: Any = None,
+    eps: Any = 1e-5,
+) -> Any:
+    """With running statistics, as in a module's `eval` mode."""
+    channels = np.moveaxis(x, 1, -1)
+    same_length(channels.sizes[-1], mean.sizes[0], ValueError, "got {} channels, not {}")
+    return np.moveaxis(_affine((channels - mean) / np.sqrt(variance + eps), weight, bias), -1, 1)
 
 
 @table(F.normalize)

@@ -12,6 +12,7 @@ from ... import library
 from ...graph import sizes
 from ...library import Kind, Series, Traced, Unsupported, creation, number, size, trace
 from ...library.operands import require
+from ...staging.tensors import without_gradient
 from .. import formulas
 from ..formulas import along, axes, cast, checked_indices, holds, integers
 from ..table import Effect
@@ -24,7 +25,7 @@ VIEWS, WRITES = Effect.VIEWS, Effect.WRITES
 table.add("float double int long short bool cpu", lambda x: x, VIEWS)
 table.add("to type_as", lambda x, *like, dtype=None: _same(x, *like), VIEWS)
 table.add("from_numpy", lambda x: x, VIEWS)
-table.add("as_tensor", lambda data, dtype=None: creation.asarray(data), VIEWS)
+table.add(operator.pos, lambda x: x, VIEWS)
 
 table.add("dim ndimension", lambda x: x.ndim, Effect.DESCRIBES)
 table.add("numel nelement", lambda x: x.size, Effect.DESCRIBES)
@@ -33,7 +34,7 @@ table.add("is_floating_point", lambda x: x.dtype.kind == "f", Effect.DESCRIBES)
 table.add("reshape view", lambda x, *lengths: x.reshape(shape_from(lengths)), VIEWS)
 table.add("reshape_as view_as", lambda x, other: x.reshape(other.shape), VIEWS)
 table.add("ravel", lambda x: x.ravel(), VIEWS)
-table.add("contiguous", lambda x: np.ascontiguousarray(x) if x.ndim else x, VIEWS)
+table.add("contiguous", lambda x: creation.ascontiguousarray(x) if x.ndim else x, VIEWS)
 table.add("t", lambda x: x.T, VIEWS)
 table.add("transpose swapaxes", lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1), VIEWS)
 table.add("permute", lambda x, *order: np.transpose(x, axes(shape_from(order))), VIEWS)
@@ -47,6 +48,11 @@ table.add("roll", lambda x, shifts, dims=None: np.roll(x, shifts, dims))
 table.add("repeat tile", lambda x, *counts: np.tile(x, shape_from(counts)))
 table.add("index_select", lambda x, dim, index: np.take(x, checked_indices(index.ravel()), dim))
 table.add("masked_select", lambda x, mask: operator.getitem(*np.broadcast_arrays(x, mask)))
+
+
+@table("as_tensor", VIEWS)
+def as_tensor(data: Any, dtype: Any = None) -> Any:
+    return data if isinstance(data, Traced) else without_gradient(creation.array(data)).copy()
 
 
 def _same(x: Any, *like: Any) -> Any:
