@@ -17,8 +17,8 @@ def arrays():
 
 
 def first_rows(x, y, n, k):
-    total = tf.zeros_like(x[0])
-    for i in tf.range(tf.shape(x)[0]):
+    total = tf.zeros([tf.shape(x)[1]])
+    for i in tf.range(tf.reduce_max(k) - 1, -1, -1):
         if tf.reduce_sum(x[i]) > 0:
             total += x[i]
     return total, y
@@ -127,6 +127,20 @@ def test_tensorflow_source_runs_elsewhere(target, convert):
     total, _ = ns.export(first_rows, to=target)(*map(convert, arrays()))
     assert type(total) is type(convert(0))
     assert_same(tf.constant(total), first_rows(*map(tf.constant, arrays()))[0])
+
+
+def test_the_target_does_not_differentiate_through_detach():
+    def function(x):
+        total = torch.zeros(())
+        for element in x:
+            total = total + element * element.detach() + element.item()
+        return total
+
+    x = tf.constant([2.0, 3.0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        value = tf.function(ns.export(function, to="tensorflow"), autograph=False)(x)
+    assert_same(tf.convert_to_tensor(tape.gradient(value, x)), x)
 
 
 @pytest.mark.parametrize(("source", "variance"), [(None, 1.0), ("torch", 2.0)])

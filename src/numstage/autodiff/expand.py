@@ -116,6 +116,8 @@ def _refuse_strided_reshapes(
 class _Unmarker(Editor):
     def visit(self, node: Node) -> None:
         match node:
+            case ops.Stop() if self.graph.keeps_stops:
+                self.keep(node)
             case ops.Watch(x) | ops.Stop(x):
                 self.replace(node, [x])
             case ops.CustomRule() | ops.KnownRule():

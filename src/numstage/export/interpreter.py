@@ -96,6 +96,8 @@ class Interpreter:
                 return operations.elementwise(frame, node)
             case ops.View() | ops.Reshape():
                 return operations.through(frame, node.base, operations.view_of(frame, node))
+            case ops.Stop(x):
+                return target.stop_gradient(frame.thin(x))
             case ops.Read(reference):
                 return frame.thin(reference)
             case ops.Load(array, index):

@@ -79,6 +79,8 @@ class Jax(Tracer):
     def concrete(self, x: Array) -> np.ndarray | None:
         return None if isinstance(x, jax.core.Tracer) else np.asarray(x)
 
+    stop_gradient = staticmethod(lax.stop_gradient)
+
     def cast(self, x: Array, dtype: DType) -> Array:
         return jnp.asarray(x, dtype)
 

@@ -64,6 +64,7 @@ class Program:
         with compiling, room_to_recurse():
             staged = stage(_Call(function, arguments, describe), (), {}, lambda _: False, history)
             self.graph: Graph = staged.graph
+            self.graph.keeps_stops = True
             example: Any = self.graph.facts.example
             specialise(self.graph, example, list(example), guess=False)
             if not self.keeps_identity:  # Then only a write is a reason to be a reference.

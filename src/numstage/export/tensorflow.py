@@ -133,6 +133,8 @@ class TensorFlow(Tracer):
     def assign(self, obj: Any, contents: Array) -> None:
         obj.assign(contents)
 
+    stop_gradient = staticmethod(tf.stop_gradient)
+
     def cast(self, x: Array, dtype: DType) -> Array:
         if x.dtype == tf.bool and dtype.kind == "c":
             x = tf.cast(x, tf.float32)

@@ -116,6 +116,8 @@ class Torch(Target):
         """Here equal values may share memory, which the caller could tell by a write."""
         return [x.clone(memory_format=torch.contiguous_format) for x in results]
 
+    stop_gradient = staticmethod(torch.detach)
+
     def cast(self, x: Array, dtype: DType) -> Array:
         return x.to(_dtype(dtype))
 

@@ -131,13 +131,16 @@ class Graph(Struct):
     facts: Facts
     array_results: frozenset[int] = frozenset()  # the positions of those that are not scalars
     may_overlap: bool = False  # whether arguments may share memory with one that is written
+    keeps_stops: bool = False  # whether another framework may yet differentiate it
 
     def copy(self) -> Graph:
         """A graph that can be rewritten on its own. It has the very same parameters."""
         change = Substitution()
         nodes = [node.copy(change) for node in self.body.nodes]
         body = Region(list(self.body.params), nodes, change(self.body.results))
-        return Graph(body, self.facts.copy(), self.array_results, self.may_overlap)
+        return Graph(
+            body, self.facts.copy(), self.array_results, self.may_overlap, self.keeps_stops
+        )
 
 
 class Substitution:

@@ -1,11 +1,12 @@
-"""The nodes by which a graph asks for derivatives. None is left after `autodiff` has run."""
+"""The nodes by which a graph asks for derivatives. `autodiff` leaves only an export's `Stop`s."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import field
+from typing import Any
 
-from ..graph import Facts, Node, Region, Type, Value
+from ..graph import Evaluator, Facts, Node, Region, Type, Value
 from .arrays import ArrayOp
 from .control import Control
 from .views import Detached
@@ -47,6 +48,9 @@ class Stop(ArrayOp):
 
     def result_type(self) -> Type:
         return Type(self.x.dtype, self.x.shape)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return run(self.x)
 
 
 class Pullback(Control):

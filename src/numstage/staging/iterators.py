@@ -169,7 +169,7 @@ def as_series(x: Any) -> Series:
         return rows(x)
     if isinstance(x, Tensor):
         length = library.size(x.dialect.call(len, (x,), {}))
-        return Computed(length, lambda i: x.row(number(i)), is_fixed=False)
+        return Computed(length, lambda i: x.dialect.row(x, number(i)), is_fixed=False)
     if is_choice_of_sequences(x):
         length = library.size(x.split(lambda items: number(as_series(items).length)))
         series = Computed(

@@ -63,10 +63,8 @@ class Tensor(Compound):
 
     def __iter__(self) -> Iterator[Any]:
         count = library.size(self.dialect.call(len, (self,), {}))
-        return iter([self.row(k) for k in range(library.operands.concrete(count, "this length"))])
-
-    def row(self, position: Any) -> Any:
-        return self.dialect.call(operator.getitem, (self, position), {})
+        positions = range(library.operands.concrete(count, "this length"))
+        return iter([self.dialect.row(self, k) for k in positions])
 
 
 class Lengths(tuple[Any, ...]):
@@ -121,6 +119,10 @@ class Dialect:
 
     def attribute(self, x: Tensor, name: str) -> Any:
         raise NotImplementedError
+
+    def row(self, x: Tensor, position: Any) -> Any:
+        """What a loop over a tensor gets, at a position that is in range."""
+        return self.call(operator.getitem, (x, position), {})
 
     def finish(self, result: Recipe, packing: Any) -> Recipe:
         """The recipe for the call's result, with whatever the framework must be told of it."""

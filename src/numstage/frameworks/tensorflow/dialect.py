@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import types
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -12,14 +13,19 @@ import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
 from tensorflow.python.framework import ops as tf_ops
 
-from ...graph import DType
+from ...graph import DType, Value
 from ...graph.interface import Path
-from ...library.operands import checked_dtype
+from ...library import size
+from ...library.operands import checked_dtype, known_items
+from ...staging.iterators import Range
+from ...staging.lists import List
 from ...staging.state import refuse, stager
 from ...staging.tensors import Lengths, Tensor
+from ..formulas import cast
 from ..table import TabledDialect
 from .functions import table
 
+_TAKE_SHAPES = (tf.zeros, tf.ones, tf.fill, tf.eye, tf.range, tf.reshape, tf.broadcast_to, tf.tile)
 _ALIGNMENT = 64  # bytes; its kernels abort on less
 
 
@@ -72,6 +78,10 @@ class TensorFlow(TabledDialect):
 
     def __init__(self) -> None:
         super().__init__()
+        # What `tf.shape` has given. As sizes, they tell staging more than a tensor's contents do.
+        self._sizes: dict[Value, Any] = {}
+        # What `tf.range` has given. A loop over one needs no array, which a target might not size.
+        self._ranges: dict[Value, Range] = {}
         if hasattr(tf.Tensor, "astype"):  # which comes with NumPy's promotion
             refuse("TensorFlow's NumPy behaviour", "leave it switched off")
 
@@ -86,7 +96,28 @@ class TensorFlow(TabledDialect):
     def call(self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         if function is tf.is_tensor:
             return isinstance(args[0], TensorFlowTensor)
-        return super().call(function, args, keywords)
+        if function in _TAKE_SHAPES:
+            args = tuple(map(self._as_sizes, args))
+        result = super().call(function, args, keywords)
+        match args:
+            case [Tensor() as x] if function is tf.shape and not keywords:
+                self._sizes[result.array.value] = x.array.shape
+            case [x, k] if function is operator.getitem and type(k) is int:
+                if isinstance(shape := self._as_sizes(x), tuple):
+                    self._sizes[result.array.value] = shape[k]
+            case [_] | [_, _] | [_, _, _] if function is tf.range and not keywords:
+                self._ranges[result.array.value] = Range.of(*args)
+        return result
+
+    def row(self, x: Tensor, position: Any) -> Any:
+        if x.array.value not in self._ranges:
+            return super().row(x, position)
+        return self.tensor(cast(self._ranges[x.array.value].item(size(position)), x.array.dtype))
+
+    def _as_sizes(self, x: Any) -> Any:
+        if isinstance(x, tuple | List) and (items := known_items(x)) is not None:
+            return tuple(map(self._as_sizes, items))
+        return self._sizes.get(x.array.value, x) if isinstance(x, Tensor) else x
 
     def example(self, x: Tensor, array: np.ndarray) -> Any:
         is_variable = issubclass(x.python_type, tf.Variable)
