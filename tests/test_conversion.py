@@ -18,6 +18,7 @@ from numstage.conversion import (
     ALL,
     For,
     If,
+    Journalled,
     SourceError,
     Transformer,
     control_flow,
@@ -25,9 +26,12 @@ from numstage.conversion import (
     converted_source,
     data,
     defaults,
+    differences,
     functions,
     is_converted,
+    isolate,
     logical_ops,
+    swap,
     variables,
 )
 
@@ -481,6 +485,33 @@ def test_decorators_are_calls_and_nested_functions_are_converted():
 def test_a_users_own_transformer():
     negate = Transformer("negate", {ast.Constant: lambda node, site: site.constant(-node.value)})
     assert convert(lambda: abs(2) + 1, None, [*ALL, negate])() == 1
+
+
+def test_swapping_goes_by_identity():
+    def f(a, b):
+        largest, min = max, abs
+        return largest(a, b), min(a)
+
+    assert convert(f, SimpleNamespace(call=swap({max: min, min: max})))(-1, 2) == (-1, 1)
+
+
+def test_isolation_lets_a_hook_run_both_sides():
+    class BothSides(Journalled):
+        requires = (variables,)
+
+        def if_stmt(self, test, body, orelse, writes):
+            for slot, values in differences([isolate(body), isolate(orelse)]):
+                slot.set(values)
+
+    def f(x):
+        y = z = 0
+        if x:
+            x, y = 1, 2
+        else:
+            y = x + 1
+        return x, y, z
+
+    assert convert(f, BothSides(), [control_flow])(5) == ([1, 5], [2, 6], 0)
 
 
 def test_frames_show_the_users_lines(load):

@@ -169,10 +169,26 @@ def helpers(n):
     return _clip(n, 1) + 10 * calls + sum([k if k < n else 0 for k in range(4)])
 
 
+class Reading:
+    def __init__(self, value):
+        self.value = value if value < 5 else 5
+
+    @property
+    def level(self):
+        if self.value > 1:
+            return 2
+        return self.value
+
+
+def instances(n):
+    return Reading(n).level + sum(map(_clip, [n], [2]))
+
+
 @frameworks
 @pytest.mark.parametrize(
     "program",
     [
+        instances,
         branches,
         integer_start_becomes_float,
         jumps,
@@ -263,6 +279,13 @@ def stops_an_iterator(n):
     return len(list(items))
 
 
+def advances_an_iterator(n):
+    items = iter(range(5))
+    if n > 1:
+        n = n + sum(items)  # refused
+    return n
+
+
 def refused_line(function):
     lines, first = inspect.getsourcelines(function)
     return first + next(k for k, line in enumerate(lines) if line.endswith("# refused\n"))
@@ -274,6 +297,7 @@ def refused_line(function):
     [
         *(appends, prints, draws, raises, asserts, swallows_the_refusal, assigns_a_global),
         *(may_be_unbound, may_return_none, changes_the_chosen_list, filters, stops_an_iterator),
+        advances_an_iterator,
     ],
 )
 def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
@@ -300,18 +324,14 @@ def test_importing_loads_no_framework():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-def test_each_side_of_nested_branches_runs_once():
-    runs = SimpleNamespace(count=0)
-
+def test_deeply_nested_branches():
     def nested(x, depth):
         if depth == 0:
-            return count(x)
+            return x * 2
         return nested(x, depth - 1) if x > depth else -x
 
-    count = np.frompyfunc(lambda: setattr(runs, "count", runs.count + 1), 0, 1)
-    count = jax.tree_util.Partial(lambda x, tick=count: (tick(), x)[1])
-    traced = jax.jit(convert(nested, jax_overloads), static_argnums=1)
-    assert (traced(20, 12), runs.count) == (20, 1)
+    # Tracing each side twice, once for its types and once for the graph, would take 2**25 steps.
+    assert jax.jit(convert(nested, jax_overloads), static_argnums=1)(30, 25) == 60
 
 
 def sum_of_rows_until_large(rows):
@@ -365,6 +385,12 @@ def test_torch_exports_a_module():
         torch.testing.assert_close(exported(x), module(x))
 
 
+def test_torch_compiles_it_as_one_graph():
+    converted = torch.compiler.allow_in_graph(convert(jumps, torch_overloads))
+    compiled = torch.compile(lambda n: converted(n), backend="aot_eager", fullgraph=True)
+    assert [compiled(torch.tensor(n)) for n in INPUTS] == [*map(jumps, INPUTS)]
+
+
 def test_torch_refuses_to_change_a_callers_tensor_on_one_path():
     def augmented(n):
         if n > 1:
@@ -376,11 +402,18 @@ def test_torch_refuses_to_change_a_callers_tensor_on_one_path():
             n.add_(1)  # refused
         return n
 
-    for program in (augmented, method):
+    def aliased_by_the_last_trip(n):
+        x, last = n * 1, n * 0
+        for _ in range(n):
+            x += 1  # refused
+            last = x
+        return last
+
+    for program in (augmented, method, aliased_by_the_last_trip):
         with pytest.raises(StagingError) as caught:
             on_torch(program)
         assert caught.value.at.line == refused_line(program)
-        assert convert(program, torch_overloads)(torch.tensor(2)) == 3
+        assert convert(program, torch_overloads)(torch.tensor(2)) == program(torch.tensor(2))
 
 
 def test_z3_arithmetic_is_pythons():
@@ -397,7 +430,13 @@ def test_z3_arithmetic_is_pythons():
 
 @pytest.mark.parametrize(
     "program",
-    [lambda n: 1 // n, lambda n: [1, 2].index(n), lambda n: {1: 2}[n], lambda n: sorted([n, 1])],
+    [
+        lambda n: 1 // n,
+        lambda n: [1, 2].index(n),
+        lambda n: {1: 2}[n],
+        lambda n: {n, 1},
+        lambda n: sorted([n, 1]),
+    ],
 )
 def test_z3_never_takes_a_term_for_a_number(program):
     with pytest.raises(StagingError):

@@ -12,7 +12,7 @@ from typing import Any
 from ..conversion import is_converted
 from ..structs import Struct
 from .control import branch, known_truth
-from .objects import is_instance, is_users_file
+from .objects import is_instance, is_users
 from .run import run
 
 _PURE_MODULES = frozenset(
@@ -29,9 +29,11 @@ def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
     match function:
         case FunctionType() if is_converted(function):
             return function
-        case FunctionType():
-            filename = function.__code__.co_filename
-            return convert(function) if is_users_file(filename) and filename != "<string>" else None
+        case FunctionType() if is_users(function.__globals__.get("__name__", "")):
+            is_generated = function.__code__.co_filename == "<string>"  # as by `dataclass`
+            return None if is_generated else convert(function)
+        case type() if _is_plain_class(function) and (init := callee(function.__init__, convert)):  # type: ignore[misc]
+            return functools.partial(_construct, function, init)
         case MethodType() if inner := callee(function.__func__, convert):
             return MethodType(inner, function.__self__)
         case functools.partial() if inner := callee(function.func, convert):
@@ -39,6 +41,16 @@ def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
     if callable(function) and not isinstance(function, type) and is_instance(function):
         return callee(MethodType(type(function).__call__, function), convert)
     return None
+
+
+def _is_plain_class(cls: Any) -> bool:
+    return type(cls).__call__ is type.__call__ and cls.__new__ is object.__new__
+
+
+def _construct(cls: type, init: Callable[..., None], /, *args: Any, **keywords: Any) -> Any:
+    made: Any = object.__new__(cls)
+    init(made, *args, **keywords)
+    return made
 
 
 def refuse_effect(function: Any) -> None:
@@ -78,7 +90,6 @@ def _range(*args: Any) -> range | Range:
 
 
 def truth(x: Any) -> Any:
-    """A variable that is already a boolean stays itself, so that a branch on it is recognised."""
     holds = known_truth(x)
     return run().framework.truth(x) if holds is None else holds
 

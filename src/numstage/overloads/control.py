@@ -90,9 +90,10 @@ def loop(going: Any, trip: Closure, most_trips: int | None = None) -> None:
     flag = Slot("", framework.truth(going))
     start = Side(None, {}, None, tuple(active.path))
     forms: Forms = {flag: describe(flag.value, start)}
+    trips: list[Recording] = []
 
     def body(*tensors: Any) -> None:
-        _assign(forms, tensors, [start])
+        _assign(forms, tensors, [start, *trips[-1:]])
         going = trip()
         flag.set(framework.truth(going) if framework.is_traced(going) else bool(going))
 
@@ -105,7 +106,8 @@ def loop(going: Any, trip: Closure, most_trips: int | None = None) -> None:
         active.refuse(f"`{slot.name}` keeps changing type in this loop: {explain(forms[slot])}")
 
     def attempt() -> Recording:
-        return _record(body, [], _types(forms), carried=forms)
+        trips.append(_record(body, [], _types(forms), carried=forms))
+        return trips[-1]
 
     last = fixed_point(forms, attempt, widened, unsettled)
     initial = _cast(_flatten(forms, start), forms)
@@ -166,7 +168,7 @@ def _join(slot: Slot, a: Form, b: Form) -> Form:
         isinstance(form, Unusable) or isinstance(slot.obj, _UNMERGEABLE)
     ):
         run().refuse(
-            f"a {type(slot.obj).__name__} in `{slot.name}` changes under a traced condition, "
+            f"the {type(slot.obj).__name__} in `{slot.name}` changes under a traced condition, "
             "in a way that cannot be merged",
             "its length, keys and attributes must be the same on every path, and it must hold "
             "numbers or tensors where it differs",
@@ -205,10 +207,11 @@ def _assign(forms: Forms, tensors: Sequence[Any], sides: Sequence[Side]) -> None
 def _freeze_copies(sources: list[dict[Slot, Any]]) -> None:
     """A merged list is a copy. That shows if the original has another name, and one changes."""
     active = run()
+    is_tensor = active.framework.is_tensor
 
     def mutable_in(slot: Slot, value: Any) -> list[Any]:
         value = value.value if isinstance(value, Partial) else value
-        found = reachable([value], active.framework.is_tensor)
+        found = reachable([value], is_tensor)
         skipped = value if isinstance(slot, Contents) else None  # which is our own copy
         return [x for x in found if x is not skipped and active.identity(x)]
 
@@ -222,5 +225,7 @@ def _freeze_copies(sources: list[dict[Slot, Any]]) -> None:
                 named = named or set(map(active.identity, active.references()))
                 keys = map(active.identity, replaced)
                 if shared := [x for x, k in zip(replaced, keys) if k in named or counts[k] > 1]:
+                    kinds = set(map(is_tensor, shared))
                     copies = (x for x in merged.values() if not any(x is y for y in found))
-                    active.freeze([*shared, *copies], title(slot))
+                    alike = (x for x in copies if is_tensor(x) in kinds)
+                    active.freeze([*shared, *alike], title(slot))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Iterator, Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from types import FunctionType, GeneratorType
 from typing import Any
 
@@ -15,11 +16,13 @@ from . import calls, control
 from .control import ONE_FORM, Closure, branch, known_truth
 from .forms import Partial, Unreadable, settled
 from .framework import Framework
-from .objects import contents, is_users_file, reachable
+from .objects import adopt_package, contents, is_instance, reachable
+from .proxies import ReadOnly, WithProperties
 from .run import Run, Variable, current_run, is_isolated, run, title
 
 MOST_UNROLLED = 1000  # trips over an iterator that only a traced condition can stop
-_USE_A_LIST = "loop over a list or a range, or write a `while` loop"
+_ENDLESS = (itertools.count, itertools.cycle)
+_HIGHER_ORDER = (map, filter, functools.reduce)
 PLAIN_OPERATORS = {
     getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
     for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
@@ -33,6 +36,8 @@ class Overloads(Journalled):
         self.framework = framework
 
     def entry(self, converted: Callable[..., Any]) -> Callable[..., Any]:
+        adopt_package(converted.__module__ or "")
+
         @functools.wraps(converted)
         def running(*args: Any, **keywords: Any) -> Any:
             if (active := current_run()) and active.framework is self.framework:
@@ -63,6 +68,7 @@ class Overloads(Journalled):
             active.outside[id(value)] = value
         value = self._usable(variable, settled(value, active.path))
         active.watch(value, variable.name, variable if is_local else None)
+        active.refuse_older_iterator(value)
         return value
 
     def _usable(self, variable: Slot, value: Any) -> Any:
@@ -103,12 +109,15 @@ class Overloads(Journalled):
     # Objects, operators and calls
 
     def attributes(self, obj: Any) -> Any:
-        is_unjournalled = (
-            is_isolated() and not self.framework.is_tensor(obj) and contents(obj) is None
-        )
-        return _ReadOnly(obj) if is_unjournalled else obj
+        return WithProperties(obj, self.call) if is_instance(obj) else self._journalled(obj)
 
-    items = attributes
+    def items(self, obj: Any) -> Any:
+        return self._journalled(obj)
+
+    def _journalled(self, obj: Any) -> Any:
+        if is_isolated() and not self.framework.is_tensor(obj) and contents(obj) is None:
+            return ReadOnly(obj)
+        return obj
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         framework, target = self.framework, operands[0]
@@ -138,7 +147,7 @@ class Overloads(Journalled):
         memory = active.identity(target)
         holders = [x for x in active.references() if framework.is_tensor(x)]
         holders = [x for x in holders if active.identity(x) == memory]
-        if len(holders) != 1 or holders[0] is not target:
+        if len(holders) != 1 or holders[0] is not target or memory in active.frozen:
             active.refuse(
                 "a tensor that has another name cannot change in place under a traced condition",
                 "write `x = x + y` for `x += y`",
@@ -152,6 +161,11 @@ class Overloads(Journalled):
             return converted(*args, **keywords)
         if is_isolated():
             calls.refuse_effect(function)
+            for x in args:
+                run().refuse_older_iterator(x)
+        if args and args[0] is not None and any(function is x for x in _HIGHER_ORDER):
+            inner, *rest = args
+            args = (lambda *given: self.call(inner, given, {}), *rest)
         return self.framework.call(function, args, keywords)
 
     def _convert(self, function: FunctionType) -> Any:
@@ -252,15 +266,12 @@ class Overloads(Journalled):
         self._repeat(lambda: self.operate(precedes, index.value, trips.stop), trip, proceed, length)
 
     def _unroll(self, iterable: Any, body: Callable[[Any], Any], proceed: Closure | None) -> None:
-        def is_named() -> bool:
-            return isinstance(iterable, Iterator) and any(x is iterable for x in run().references())
-
         def trip(item: Any) -> None:
             run().watch_here(item, "the loop's item")
             body(item)
 
-        if is_isolated() and is_named():
-            run().refuse("advancing an iterator cannot depend on a traced condition", _USE_A_LIST)
+        if is_isolated():
+            run().refuse_older_iterator(iterable)
         going: Any = True
         unrolled = 0
         for item in iterable:
@@ -272,9 +283,9 @@ class Overloads(Journalled):
             going = True if proceed is None else calls.truth(proceed())
             if going is False:
                 break
-            is_endless = unrolled > MOST_UNROLLED and not isinstance(iterable, Sized)
-            if going is not True and (is_endless or _is_generator(iterable) or is_named()):
-                run().refuse("a traced condition cannot stop an iterator", _USE_A_LIST)
+            if going is not True and _cannot_run_on(iterable, unrolled):
+                hint = "loop over a list or a range, or write a `while` loop"
+                run().refuse("a traced condition cannot stop this iterator", hint)
 
     def comprehension(
         self, kind: type | None, first: Any, clauses: Sequence[For | If], element: Closure
@@ -287,28 +298,18 @@ class Overloads(Journalled):
         checked = [
             If(functools.partial(concrete, x.test)) if isinstance(x, If) else x for x in clauses
         ]
-        return defaults.comprehension(kind, first, checked, element)
+        return self.display(defaults.comprehension(kind, first, checked, element))
+
+    def display(self, value: Any) -> Any:
+        return value
 
 
-def _is_generator(x: Any) -> bool:
-    """Whether this runs a function with `yield`, which may have effects."""
-    return isinstance(x, GeneratorType) and is_users_file(x.gi_code.co_filename)
-
-
-class _ReadOnly:
-    """An object whose changes the journal would miss, as a traced branch sees it."""
-
-    def __init__(self, obj: Any) -> None:
-        object.__setattr__(self, "obj", obj)
-
-    def __getattribute__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "obj"), name)
-
-    def __getitem__(self, index: Any) -> Any:
-        return object.__getattribute__(self, "obj")[index]
-
-    def _refuse(self, *args: Any) -> None:
-        kind = type(object.__getattribute__(self, "obj")).__name__
-        run().refuse(f"a change to a {kind} cannot depend on a traced condition")
-
-    __setattr__ = __delattr__ = __setitem__ = __delitem__ = _refuse
+def _cannot_run_on(iterable: Any, trips: int) -> bool:
+    """Whether taking the items that follow a `break` could show, or never end."""
+    if isinstance(iterable, Sized):
+        return False
+    is_users = (
+        isinstance(iterable, GeneratorType) and iterable.gi_code.co_filename != defaults.__file__
+    )
+    is_named = any(x is iterable for x in run().references())
+    return is_users or is_named or isinstance(iterable, _ENDLESS) or trips > MOST_UNROLLED

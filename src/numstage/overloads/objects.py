@@ -13,7 +13,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from types import MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import BuiltinMethodType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,24 +21,33 @@ import numpy as np
 from ..conversion.journal import UNBOUND, Slot
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen")
+_STANDARD = os.path.dirname(os.__file__) + os.sep
+_NEVER_USERS = {"jax", "numpy", "numstage", "tensorflow", "torch", "z3", *sys.stdlib_module_names}
 _COLLECTIONS = (list, deque, set, bytearray)
+_users_packages: set[str] = set()
 
 
-def is_users_file(filename: str) -> bool:
-    return not (filename.startswith((_OURS, *_STANDARD)) or "-packages" in filename)
+def adopt_package(module: str) -> None:
+    """The package of a converted function is the user's, wherever it is installed."""
+    if (package := module.partition(".")[0]) not in _NEVER_USERS:
+        _users_packages.add(package)
 
 
-def _is_users(module: str) -> bool:
+def is_users(module: str) -> bool:
+    """Whether a module is the user's own code, and no library's."""
+    if module.partition(".")[0] in _users_packages:
+        return True
     filename = getattr(sys.modules.get(module), "__file__", None)
-    return is_users_file(filename) if filename else module not in sys.builtin_module_names
+    if filename is None:
+        return module not in sys.builtin_module_names
+    return not (filename.startswith((_OURS, _STANDARD)) or "-packages" in filename)
 
 
 def is_instance(x: Any) -> bool:
     """Whether `x` is made of attributes that the user's code looks after."""
     if isinstance(x, type | ModuleType):
-        return _is_users(x.__module__ if isinstance(x, type) else x.__name__)
-    return type(x) is SimpleNamespace or _is_users(type(x).__module__)
+        return is_users(x.__module__ if isinstance(x, type) else x.__name__)
+    return type(x) is SimpleNamespace or is_users(type(x).__module__)
 
 
 def contents(x: Any) -> Any:
@@ -122,7 +131,7 @@ def reachable(roots: Iterable[Any], stops: Callable[[Any], bool]) -> Iterator[An
 def _held_by(x: Any) -> Iterable[Any]:
     if isinstance(x, partial):
         return x.func, x.args, x.keywords
-    if isinstance(x, MethodType | type([].append)):
+    if isinstance(x, MethodType | BuiltinMethodType):
         return [x.__self__]
     if isinstance(x, np.ndarray):
         return ()

@@ -21,7 +21,7 @@ current_run = _current.get
 
 
 class Variable(Slot):
-    """A slot that can be referred to weakly."""
+    """A local variable. Unlike a plain slot, it can be referred to weakly."""
 
 
 class Isolation(Scope):
@@ -39,7 +39,7 @@ class Run:
         self.outside: dict[int, Any] = {}  # the values of the globals that it has read
         self.path: list[tuple[Any, bool]] = []
         self.refusal: StagingError | None = None
-        self.frozen: list[tuple[Callable[[], bool], StagingError]] = []
+        self.frozen: dict[int | None, tuple[Callable[[], bool], StagingError]] = {}
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -76,10 +76,18 @@ class Run:
                 return True
             if (held := contents(x)) is not None:
                 scope.older[id(x)], scope.before[Contents(x, name)] = x, held
+            elif isinstance(x, Iterator):
+                scope.older[id(x)] = x
             return False
 
         for _ in reachable([value], stops):
             pass
+
+    def refuse_older_iterator(self, x: Any) -> None:
+        """The journal cannot put back what an iterator has given."""
+        scope = current_scope()
+        if isinstance(x, Iterator) and isinstance(scope, Isolation) and id(x) in scope.older:
+            self.refuse("advancing an iterator cannot depend on a traced condition", "use a list")
 
     def identity(self, x: Any) -> int | None:
         """What is equal for two things if a change to one shows in the other."""
@@ -101,7 +109,8 @@ class Run:
             "change the original on each path, or assign a copy",
             locate(),
         )
-        self.frozen += ((self._is_unchanged(x), error) for x in objects)
+        for x in objects:
+            self.frozen.setdefault(self.identity(x), (self._is_unchanged(x), error))
 
     def _is_unchanged(self, x: Any) -> Callable[[], bool]:
         if self.framework.is_tensor(x):
@@ -111,7 +120,7 @@ class Run:
         return lambda: are_same(held, contents(x))
 
     def check_frozen(self) -> None:
-        for is_unchanged, error in self.frozen:
+        for is_unchanged, error in self.frozen.values():
             if not is_unchanged():
                 self.refusal = self.refusal or error
                 raise self.refusal

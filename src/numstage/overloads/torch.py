@@ -138,7 +138,7 @@ class Torch(Framework):
         )
 
     def zeros(self, type: Type) -> Any:
-        return torch.zeros(type.shape, dtype=type.dtype)  # type: ignore[arg-type]
+        return torch.zeros(type.shape, dtype=type.dtype)
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
         with _off_the_graph(), DisableTorchFunction():

@@ -20,11 +20,14 @@ from .control import Closure, branch, known_truth
 from .framework import Flat, Framework, Path, Type
 from .hooks import PLAIN_OPERATORS, Overloads
 from .objects import is_instance, reachable
-from .run import run
+from .run import current_run, run
 
 _PROOF_TIMEOUT_MS = 10_000
 # The builtins that never compare, hash or test what they are given
-_STRUCTURAL = (len, list, tuple, zip, enumerate, reversed, isinstance, type, print, repr, sum, abs)
+_STRUCTURAL = (
+    *(len, list, tuple, zip, enumerate, reversed, map, functools.reduce),
+    *(isinstance, type, print, repr, sum, abs),
+)
 _STRUCTURAL_METHODS = ("append", "extend", "insert")
 
 
@@ -32,7 +35,9 @@ class _Condition(z3.BoolRef):
     """Z3 answers `bool(a == b)` by whether the terms look alike, which is not their truth."""
 
     def __bool__(self) -> bool:
-        run().refuse("this construct needs a concrete condition", "use `if`, `while` or `for`")
+        if active := current_run():
+            active.refuse("this construct needs a concrete condition", "use `if`, `while` or `for`")
+        return bool(super().__bool__())
 
 
 class Z3(Framework):
@@ -166,20 +171,30 @@ class Unrolling(Overloads):
     def items(self, obj: Any) -> Any:
         return _Lookup(obj) if isinstance(obj, dict) else super().items(obj)
 
+    def display(self, value: Any) -> Any:
+        if isinstance(value, set | dict):
+            _refuse_as_keys(value)
+        return value
+
     def opaque(self, construct: str) -> None:
         if construct == "match" and _has_terms(run().references()):
             run().refuse("`match` would take a Z3 term for a concrete value", "use `if`")
 
 
+def _refuse_as_keys(keys: Iterable[Any]) -> None:
+    """A set or dict would tell terms apart by their looks."""
+    if _has_terms(keys):
+        run().refuse("a Z3 term cannot be in a set, or the key of a dict", "use a `z3.Array`")
+
+
 class _Lookup:
-    """A dict, which would tell terms apart by their looks."""
+    """A dict whose keys must be concrete."""
 
     def __init__(self, mapping: dict[Any, Any]) -> None:
         self.mapping = mapping
 
     def _with(self, key: Any) -> dict[Any, Any]:
-        if _has_terms([key]):
-            run().refuse("a Z3 term cannot be the key of a dict", "use a `z3.Array`")
+        _refuse_as_keys([key])
         return self.mapping
 
     def __getitem__(self, key: Any) -> Any:
