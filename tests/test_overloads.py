@@ -365,15 +365,51 @@ def test_tensorflow_differentiates_a_loop_over_an_array():
     np.testing.assert_array_equal(tape.gradient(result, rows), [[0, 2], [0, 6], [0, 10], [0, 0]])
 
 
+def test_a_frameworks_own_effects_stay_in_their_branch(capsys):
+    count = tf.Variable(0)
+
+    def counts(n):
+        if n > 1:
+            count.assign_add(1)
+        return n
+
+    def reports(n):
+        if n > 1:
+            jax.debug.print("{}", n)
+        return n
+
+    for traced in (on_tensorflow(counts), on_jax(reports)):
+        for n in INPUTS:
+            traced(np.int32(n))
+    jax.effects_barrier()
+    assert (count.numpy(), capsys.readouterr().out.split()) == (3, ["2", "5", "6"])
+
+
+def test_a_tensorflow_tensor_may_grow():
+    def doubles(n):
+        x = tf.ones(1)
+        for _ in range(n):
+            x = tf.concat([x, x], 0)
+        return x
+
+    assert on_tensorflow(doubles)(3).shape == (8,)
+
+
+class Gate(torch.nn.Module):
+    def forward(self, x):
+        return x if x.sum() > 0 else -x
+
+
 class Halving(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.layer = torch.nn.Linear(2, 2)
+        self.gate = Gate()
 
     def forward(self, x):
         while x.abs().sum() > 1:
             x = x / 2
-        return self.layer(x) if x[0] > 0 else x
+        return self.layer(x) if x[0] > 0 else self.gate(x)
 
 
 def test_torch_exports_a_module():

@@ -67,8 +67,9 @@ def branch(test: Any, then: Closure, otherwise: Closure) -> Any:
     }
     if isinstance(form := forms.get(result), Unusable):
         run().refuse(f"this expression {form.reason}", ONE_FORM)
-    first, second = (lambda side=side: side.results(forms) for side in sides)
-    _assign(forms, framework.cond(condition, first, second) if _types(forms) else [], sides)
+    # A branch that merges nothing may still hold the framework's effects, and needs some result.
+    first, second = (lambda side=side: side.results(forms) or [condition] for side in sides)
+    _assign(forms, framework.cond(condition, first, second), sides)
     for slot in forms:  # What one side alone binds is bound wherever the test goes that way again.
         for side, holds in zip(sides, (True, False)):
             if isinstance(slot.value, Partial) and not isinstance(_describe(slot, side), Optional):
@@ -149,7 +150,7 @@ def _record(
     except Exception as error:
         if framework.is_reachable(side.path):
             reason = f"this raises {type(error).__name__} under a traced condition: {error}"
-            active.refuse(reason, "a graph cannot raise on one path; return a flag instead", error)
+            active.refuse(reason, "a graph cannot raise on one path only", error)
     finally:
         active.path = outer_path
     return side

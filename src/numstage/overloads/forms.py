@@ -199,8 +199,10 @@ def join(a: Form, b: Form) -> Form:
     if isinstance(a, Optional) or isinstance(b, Optional):
         return _join_optional(*((a, b) if isinstance(a, Optional) else (b, a)))  # type: ignore[arg-type]
     match [form.general() if isinstance(form, Same) else form for form in (a, b)]:
-        case Tensor(first), Tensor(second) if first.shape == second.shape:
-            return Tensor(run().framework.promote(first, second))
+        case Tensor(first), Tensor(second):
+            framework = run().framework
+            if (shape := framework.common_shape(first.shape, second.shape)) is not None:
+                return Tensor(framework.promote(first, second)._replace(shape=shape))
         case Parts() as first, Parts() as second if _outline(first) == _outline(second):
             forms = tuple(map(join, first.forms, second.forms))
             unusable = next((form for form in forms if isinstance(form, Unusable)), None)

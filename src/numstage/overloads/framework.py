@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+Shape = tuple[int | None, ...]
 Flat = Callable[..., list[Any]]  # from tensors to tensors
 Path = Sequence[tuple[Any, bool]]  # the traced conditions that lead to a point, and their truth
 
 
 class Type(NamedTuple):
     dtype: Any
-    shape: tuple[int | None, ...] = ()
+    shape: Shape = ()
     is_weak: bool = False  # it stands for a Python number, and gives way to any dtype of its kind
 
     def __str__(self) -> str:
-        return f"{getattr(self.dtype, 'name', self.dtype)}{list(self.shape)}"
+        name = getattr(self.dtype, "name", None)
+        return f"{name if isinstance(name, str) else self.dtype}{list(self.shape) or ''}"
 
 
 class Framework:
@@ -38,6 +40,9 @@ class Framework:
     def promote(self, a: Type, b: Type) -> Type:
         """The type that holds the values of two types of one shape."""
         raise NotImplementedError
+
+    def common_shape(self, a: Shape, b: Shape) -> Shape | None:
+        return a if a == b else None
 
     def cast(self, x: Any, type: Type) -> Any:
         raise NotImplementedError

@@ -197,7 +197,8 @@ class Overloads(Journalled):
     def contains(self, container: Any, item: Any) -> Any:
         is_traced = self.framework.is_traced
         is_collection = isinstance(container, tuple | list | set | frozenset | dict | range)
-        if not is_collection or not any(map(is_traced, reachable([item, container], is_traced))):
+        compared = [item, container] if isinstance(container, tuple | list) else [item]
+        if not is_collection or not any(map(is_traced, reachable(compared, is_traced))):
             return item in container
         return calls.any_(x is item or self.operate(operator.eq, x, item) for x in container)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .framework import Flat, Framework, Type
+from .framework import Flat, Framework, Shape, Type
 from .hooks import Overloads
 
 
@@ -34,13 +34,17 @@ class TensorFlow(Framework):
             return a._replace(dtype=tf.as_dtype(np.promote_types(*dtypes)))
         return max(a, b, key=lambda x: (_kind(x), not x.is_weak, x.dtype.size))
 
+    def common_shape(self, a: Shape, b: Shape) -> Shape | None:
+        return tuple(m if m == n else None for m, n in zip(a, b)) if len(a) == len(b) else None
+
     def cast(self, x: Any, type: Type) -> Any:
         # Going through a tensor would round a Python float to float32.
-        is_tensor = tf.is_tensor(x)
-        return tf.cast(x if is_tensor else np.asarray(x, type.dtype.as_numpy_dtype), type.dtype)
+        x = tf.cast(x if tf.is_tensor(x) else np.asarray(x, type.dtype.as_numpy_dtype), type.dtype)
+        # A loop takes the static shape of its initial state to hold on every trip.
+        return tf.compat.v1.placeholder_with_default(x, type.shape) if None in type.shape else x
 
     def zeros(self, type: Type) -> Any:
-        return tf.zeros([n or 0 for n in type.shape], type.dtype)
+        return self.cast(tf.zeros([n or 0 for n in type.shape], type.dtype), type)
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
         specs = [tf.TensorSpec(type.shape, type.dtype) for type in types]

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from .framework import Flat, Framework, Type
 from .hooks import Overloads
+from .objects import is_instance
 from .run import is_isolated, run
 
 _NUMBERS = (bool, int, float, complex)
@@ -180,6 +181,21 @@ class _Overloads(Overloads):
             return hidden(*args, **keywords)
 
         return calling
+
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return super().call(
+            function.forward if _only_forwards(function) else function, args, keywords
+        )
+
+
+def _only_forwards(x: Any) -> bool:
+    """Whether calling `x` just calls the user's `forward`, which we can then convert."""
+    if not (isinstance(x, torch.nn.Module) and is_instance(x)):
+        return False
+    if any("__call__" in vars(cls) for cls in type(x).__mro__ if cls is not torch.nn.Module):
+        return False
+    hooks = (x._forward_hooks, x._forward_pre_hooks, x._backward_hooks, x._backward_pre_hooks)
+    return not (any(hooks) or torch.nn.modules.module._has_any_global_hook())
 
 
 __getattr__ = functools.partial(getattr, _Overloads(Torch()))
