@@ -24,7 +24,7 @@ def operands():
 # fmt: off
 SMOOTH = {
     "arithmetic": lambda x, y, n, k: (x + y, 2 - x, x * n, x / y, x**2, 2**x, -x, abs(x), x % y, x.add(y, alpha=2), x * y.double().sum()),
-    "functions": lambda x, y, n, k: (x.exp(), torch.tanh(x), y.abs().log(), y.abs().rsqrt(), x.sigmoid(), x.erf(), torch.atan2(x, y), x.square()),
+    "functions": lambda x, y, n, k: (x.exp(), torch.tanh(x), y.abs().log(), y.abs().rsqrt(), x.sigmoid(), x.erf(), torch.atan2(x, y), torch.atan2(x, -x), x.square()),
     "kinks": lambda x, y, n, k: (x.relu(), x.clamp(0, 1), x.clamp(min=y), torch.maximum(x, y), torch.min(x, y), torch.where(x > 0, x, 0.5), x.masked_fill(n > 2, -1)),
     "reductions": lambda x, y, n, k: (x.sum(), x.mean(1, keepdim=True), x.var(), x.std(0, unbiased=False), x.var(dim=1, correction=2), x.max(), x.max(1), x.amin((0,)), y.prod(0), x.cumsum(1), x.logsumexp(1), x.norm(), x.norm(p=1, dim=1)),
     "products": lambda x, y, n, k: (x @ y.T, x.mv(y[0]), x[0].dot(y[0]), torch.outer(x[0], y[1]), torch.bmm(x[None], y.t()[None]), torch.einsum("ij,kj->ik", x, y)),

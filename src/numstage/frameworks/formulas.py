@@ -153,10 +153,6 @@ def logsumexp(x: Any, axis: Any, keepdims: Any) -> Any:
     return total if keepdims else np.squeeze(total, axis)
 
 
-def logistic_loss(logits: Any, labels: Any) -> Any:
-    return (1 - labels) * logits - log_expit(logits)
-
-
 def pick(x: Any, labels: Any, axis: int, kind: type[Exception] = ValueError) -> Any:
     """For each label, the entry that it names along an axis of classes."""
     for have, want in zip(labels.sizes, np.moveaxis(x, axis, -1).sizes):

@@ -254,7 +254,8 @@ def moments(x: Any, axes: Any, *, keepdims: Any = False) -> Any:
 
 @table("sigmoid_cross_entropy_with_logits")
 def sigmoid_cross_entropy(labels: Any, logits: Any) -> Any:
-    return formulas.logistic_loss(*formulas.same_shapes(logits, labels))
+    x, labels = formulas.same_shapes(logits, labels)
+    return np.where(x >= 0, x, 0) - x * labels + np.log1p(np.exp(np.where(x >= 0, -x, x)))
 
 
 @table("softmax_cross_entropy_with_logits")

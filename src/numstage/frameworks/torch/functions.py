@@ -13,6 +13,7 @@ from ... import library
 from ...graph import sizes
 from ...library import Kind, Traced, Unsupported, condition, creation
 from ...library.operands import refuse_unless, require
+from ...staging.tensors import without_gradient
 from .. import formulas
 from ..formulas import as_number, axes, cast, holds, integers, require_all, unary
 from ..table import Effect, Table
@@ -142,6 +143,13 @@ def _pow(x: Any, exponent: Any) -> Any:
     return base ** (exponent if type(exponent) in (int, float) and base.ndim else power)
 
 
+def _atan2(x: Any, other: Any) -> Any:
+    y, x = map(floating, promoted(x, other))
+    angle: Any = np.arctan2(y, x)
+    at_origin = (x == 0) & (y == 0)  # where its gradient is zero
+    return np.where(at_origin, without_gradient(angle), angle)
+
+
 def _clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     for bound in (min, max):
         x = x if bound is None else promoted(x, bound)[0]
@@ -191,7 +199,7 @@ elementwise("sigmoid expit", _on_floats(formulas.expit))
 elementwise("erf", _on_floats(formulas.erf))
 elementwise("erfc", _on_floats(formulas.erfc))
 elementwise("relu", formulas.relu)
-elementwise("atan2 arctan2", lambda x, other: np.arctan2(*map(floating, promoted(x, other))))
+elementwise("atan2 arctan2", _atan2)
 elementwise("clamp clip", _clamp)
 elementwise("clamp_min", lambda x, min: _clamp(x, min))
 elementwise("clamp_max", lambda x, max: _clamp(x, None, max))

@@ -167,14 +167,16 @@ def _smooth_l1(x: Any, target: Any, beta: Any = 1.0) -> Any:
     return np.where(beta == 0, abs(x - target), _huber(x, target, beta) / (beta + (beta == 0)))
 
 
+def _logistic(x: Any, target: Any) -> Any:
+    x, target = formulas.same_shapes(x, target)
+    return (1 - target) * x - formulas.log_expit(x)
+
+
 table.add(F.mse_loss, _loss(lambda x, target: (x - target) ** 2))
 table.add(F.l1_loss, _loss(lambda x, target: abs(x - target)))
 table.add(F.huber_loss, _loss(_huber))
 table.add(F.smooth_l1_loss, _loss(_smooth_l1))
-table.add(
-    F.binary_cross_entropy_with_logits,
-    _loss(lambda x, target: formulas.logistic_loss(*formulas.same_shapes(x, target))),
-)
+table.add(F.binary_cross_entropy_with_logits, _loss(_logistic))
 
 
 @table(F.nll_loss)
