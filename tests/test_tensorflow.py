@@ -27,12 +27,12 @@ def first_rows(x, y, n, k):
 # fmt: off
 PROGRAMS = {
     "creation": lambda x, y, n, k: (tf.zeros((2, 3)), tf.ones([2], tf.int16), tf.fill([2], 7), tf.range(1, 9, 3), tf.eye(2), tf.constant([1.5, 2]), tf.constant(3), tf.one_hot(k, 4), tf.cast(x * 5, tf.int32), tf.shape(x), tf.size(x)),
-    "arithmetic": lambda x, y, n, k: (x + y, 2 - x, x * 0.1, n / n, n // 2, n % -3, x // y, x**2, -n, abs(x), (x > y) & (n != 1), tf.maximum(x, 0), tf.clip_by_value(x, -1, 0.5), tf.where(x > 0, x, 0), tf.math.divide_no_nan(x, y - y)),
+    "arithmetic": lambda x, y, n, k: (x + y, 2 - x, x * 0.1, n / n, n // 2, n % -3, x // y, x**2, (x / 0) ** 0.5, -n, abs(x), (x > y) & (n != 1), tf.maximum(x, 0), tf.clip_by_value(x, -1, 0.5), tf.where(x > 0, x, 0), tf.math.divide_no_nan(x, y - y)),
     "functions": lambda x, y, n, k: (tf.exp(x), tf.tanh(x), tf.math.log(x), tf.math.rsqrt(y), tf.sigmoid(x), tf.nn.relu(x), tf.nn.gelu(x), tf.nn.elu(x), tf.nn.silu(x), tf.nn.leaky_relu(x), tf.nn.softplus(x), tf.nn.softmax(x), tf.nn.log_softmax(x, axis=0), tf.round(x * 3)),
     "reductions": lambda x, y, n, k: (tf.reduce_sum(n), tf.reduce_mean(x, axis=[1], keepdims=True), tf.reduce_max(n, 0), tf.reduce_min(x[:0]), tf.math.reduce_std(x), tf.reduce_any(n > 8), tf.reduce_logsumexp(x, 1), tf.argmax(x), tf.cumsum(n, 1), tf.norm(x), tf.nn.moments(x, [0])),
     "products": lambda x, y, n, k: (x @ tf.transpose(y), tf.matmul(x, y, transpose_a=True), tf.linalg.matvec(x, y[0]), tf.einsum("ij,kj->ik", x, y), tf.nn.bias_add(x, y[0])),
     "losses": lambda x, y, n, k: (tf.nn.sparse_softmax_cross_entropy_with_logits(labels=k, logits=x), tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(y), x), tf.nn.sigmoid_cross_entropy_with_logits(tf.sigmoid(y), x), tf.nn.l2_loss(x)),
-    "shapes": lambda x, y, n, k: (tf.reshape(x, [-1, 2]), tf.squeeze(tf.expand_dims(x, 1)), tf.concat([x, y], 1), tf.stack([n, n], axis=-1), tf.split(x, 2, axis=1), tf.unstack(k), tf.tile(x, [2, 1]), tf.gather(x, k, axis=1), x[k[0], ::-1], x[n > 2], x[..., None], x.shape, x.shape.rank, x.dtype, int(k[0])),
+    "shapes": lambda x, y, n, k: (tf.reshape(x, [-1, 2]), tf.squeeze(tf.expand_dims(x, 1)), tf.concat([x, y], 1), tf.stack([n, n], axis=-1), tf.split(x, 2, axis=1), tf.unstack(k), tf.tile(x, [2, 1]), tf.gather(x, k, axis=1), x[k[0], ::-1], x[n > 2], tf.boolean_mask(x, k), x[..., None], x.shape, x.shape.rank, x.dtype, int(k[0])),
     "control flow": first_rows,
 }
 # fmt: on

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ... import library
+from ...graph import BOOL
 from ...library import Kind, Series, Traced, Unsupported, condition, creation, trace
 from ...library.operands import as_dtype, refuse_unless, same_length
 from .. import formulas
@@ -102,7 +103,9 @@ def _on_converted(function: Function) -> Function:
 def _pow(x: Any, y: Any) -> Any:
     if x.dtype.kind != "f":
         require_all(y >= 0, ValueError, "Integers to negative integer powers are not allowed")
-    return x**y
+        return x**y
+    # NumPy takes a power of one half for a square root, which differs at -0 and -inf.
+    return np.where(y == 0.5, np.where(x == -np.inf, np.inf, x + 0.0), x) ** y
 
 
 def _dividing(function: Function) -> Function:
@@ -291,7 +294,7 @@ table.add("tile", lambda x, multiples: np.tile(x, integers(multiples)))
 table.add("reverse", lambda x, axis: np.flip(x, axes(axis)))
 table.add("roll", lambda x, shift, axis: np.roll(x, shift, axis))
 table.add("gather", lambda x, indices, *, axis=0: np.take(x, checked_indices(trace(indices)), axis))
-table.add("boolean_mask", lambda x, mask: x[trace(mask)])
+table.add("boolean_mask", lambda x, mask: x[cast(mask, BOOL)])
 
 
 @table("squeeze")
