@@ -30,7 +30,7 @@ WORKER_ENV = {
     "JAX_ENABLE_X64": "1",
     "JAX_PLATFORMS": "cpu",
 }
-VALUE_TOLERANCE = {"float32": 1e-4, "float64": 1e-8}
+VALUE_TOLERANCE = {"float32": 1e-4, "float64": 1e-8, "complex128": 1e-8}
 GRADIENT_TOLERANCE = {"float32": 1e-3, "float64": 1e-5}
 DIFFERENCE_STEP = 1e-6
 WARM_UP_S, SAMPLE_S, MEASURE_S, TIMEOUT_S = 0.15, 0.002, 0.4, 300

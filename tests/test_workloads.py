@@ -9,7 +9,7 @@ import pytest
 import numstage as ns
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-PROGRAMS = sorted((BENCHMARKS / "programs").glob("*.py"))
+PROGRAMS = sorted([*BENCHMARKS.glob("programs/*.py"), *BENCHMARKS.glob("fields/*.py")])
 runner = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "run.py")))
 
 
