@@ -193,17 +193,24 @@ def test_failures_and_callbacks_leak_nothing():
 
 
 @needs_proc
-def test_compilations_leak_nothing():
-    def compile_some(count):
-        for k in range(count):
-            assert ns.jit(lambda x, k=k: x + k)(1.0) == k + 1
-            if k % 20 == 19:
-                gc.collect()
-        return resident_bytes(), len(gc.get_objects())
+def test_compilations_leak_nothing(tmp_path):
+    script = """
+        import gc
 
-    before = compile_some(100)
-    after = compile_some(200)
-    assert after[0] - before[0] < 2**20 and after[1] - before[1] < 200
+        def compile_some(count):
+            for k in range(count):
+                assert ns.jit(lambda x, k=k: x + k)(1.0) == k + 1
+                if k % 20 == 19:
+                    gc.collect()
+            with open("/proc/self/statm") as file:
+                pages = int(file.read().split()[1])
+            return pages * os.sysconf("SC_PAGESIZE"), len(gc.get_objects())
+
+        before = compile_some(100)
+        after = compile_some(200)
+        assert after[0] - before[0] < 2**20 and after[1] - before[1] < 200, (before, after)
+    """
+    run_script(tmp_path, script)
 
 
 @pytest.mark.parametrize("n", [2**45, 2**62])

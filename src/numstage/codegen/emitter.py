@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from .. import ops
 from ..errors import Failure, Source
-from ..graph import Constant, Graph, Node, Region, Size, Value, sizes
+from ..graph import Constant, Graph, Node, Region, Size, Value, sizes, values_in, walk
 from ..loops.kernels import shared_structures
 from ..loops.lanes import Lanes
 from ..rewrite import Aliases
@@ -35,6 +36,12 @@ class Program:
         self.recursive_names: dict[Value, str] = {}
         self.shared = shared_structures(graph, self.aliases)
         self.shared_names: dict[Hashable, str] = {}
+
+    @cached_property
+    def used(self) -> frozenset[Value]:
+        nodes = list(walk(self.graph.body.nodes))
+        regions = [self.graph.body, *(region for node in nodes for region in node.regions)]
+        return values_in(region.results for region in regions).union(*(x.uses for x in nodes))
 
 
 @dataclass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from .emitter import Emitter, Program, Vector
 from .llvm import BOOL, Code, Reg, Variable, intrinsic, where
 
 _HEAVY = 40  # operations, above which one masked loop is as fast as a loop and its tail
+_LIGHT = 32
 _IDEMPOTENT = (
     "maximum",
     "minimum",
@@ -93,10 +94,9 @@ class FlowEmitter(Emitter):
         values: Sequence[Value],
         receivers: Sequence[Value],
         passages: Sequence[Passage],
-        mask: Reg | None = None,
     ) -> None:
         for passage, x in zip(passages, values):
-            passage.put(x, mask)
+            passage.put(x)
         self.release(
             self.hand_over(values, receivers, self.program.ownership.dying.get(region, []))
         )
@@ -136,10 +136,14 @@ class FlowEmitter(Emitter):
         if self.vector and self.vector.lanes.diverges(node):
             for side, holds in zip(node.regions, (test, ~test)):
                 mask, before = self._among_active(holds), code.block
-                runs = mask.any() if side.nodes else code.constant(True, BOOL)
-                with code.when(runs), self.registers.scope(before), self._masked(mask):
-                    self.nodes(side)
-                    self._yield(side, side.results, node.given, passages, mask)
+                with ExitStack() as stack:
+                    if not _is_light(side):
+                        stack.enter_context(code.when(mask.any()))
+                        stack.enter_context(self.registers.scope(before))
+                    with self._masked(mask):
+                        self.nodes(side)
+                    for passage, x in zip(passages, side.results):
+                        passage.put(x, None if side is node.then else holds)
         else:
             before, blocks = code.block, (code.new_block(), code.new_block())
             after = code.new_block()
@@ -216,7 +220,12 @@ class FlowEmitter(Emitter):
             passage.define(state)
         self.nodes(loop.body)
         again = self.registers.value(loop.body.results[0])
-        self._yield(loop.body, loop.following, loop.state, passages, mask)
+        if mask is None:
+            self._yield(loop.body, loop.following, loop.state, passages)
+        else:
+            # An idle lane may go on with nonsense in the state that nothing reads afterwards.
+            for passage, x, given in zip(passages, loop.following, loop.given):
+                passage.put(x, mask if given in self.program.used else None)
         return again
 
     def _plain(
@@ -323,6 +332,12 @@ class FlowEmitter(Emitter):
 
     def threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
         raise NotImplementedError
+
+
+def _is_light(region: Region) -> bool:
+    """Whether running it with no lane active costs less than a test and a branch would."""
+    costs = (x.cost if isinstance(x, ops.Map) else _LIGHT + 1 for x in region.nodes)
+    return sum(costs) <= _LIGHT
 
 
 def _is_brief(loop: ops.Loop) -> bool:

@@ -286,6 +286,11 @@ class Block:
         return "\n  ".join([f"{self.label}:", *self.lines, self.terminator or "unreachable"])
 
 
+def _convention(name: str) -> str:
+    """A poll saves every register itself, so that a hot loop need not spill around the call."""
+    return "preserve_allcc " if name == "ns_poll" else ""
+
+
 class Code:
     """One function being written."""
 
@@ -301,7 +306,8 @@ class Code:
     def __str__(self) -> str:
         linkage = "" if self.public else "internal "
         parameters = ", ".join(map(str, self.parameters))
-        head = f"define {linkage}{type_text(self.result)} @{self.name}({parameters}) nounwind {{"
+        returned = _convention(self.name) + type_text(self.result)
+        head = f"define {linkage}{returned} @{self.name}({parameters}) nounwind {{"
         return "\n".join([head, *map(str, self.blocks), "}"])
 
     def emit(self, instruction: str, dtype: DType, lanes: int = 1) -> Reg:
@@ -341,6 +347,7 @@ class Code:
         regs = [self.lift(arg) for arg in args]
         returned = type_text(result, lanes)
         if isinstance(callee, str):
+            returned = _convention(callee) + returned
             types = ", ".join(type_text(reg.dtype, reg.lanes) for reg in regs)
             self.module.declare(callee, f"declare {returned} @{callee}({types})")
         target = f"@{callee}" if isinstance(callee, str) else callee.text

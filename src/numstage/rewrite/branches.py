@@ -7,10 +7,11 @@ r = cond c: yield x + 1       =>      t = x + 1
 from __future__ import annotations
 
 from .. import ops
-from ..graph import BOOL, Editor, Graph, Node, Value, as_size, emit, from_size, sizes
+from ..graph import BOOL, Editor, Graph, Node, Value, as_size, constant, emit, from_size, sizes
 from .dead_code import keep_outputs
 
 _CHEAP_BRANCH = 14  # A mispredicted branch costs about this many operations.
+_FLAGS = {constant(False), constant(True)}
 
 
 def simplify_control(graph: Graph) -> None:
@@ -47,7 +48,12 @@ class _Simplifier(Editor):
                 node, [_select(node.test, a, b, given) for (a, b), given in zip(pairs, node.given)]
             )
             return
-        self._drop(node, {k: a for k, (a, b) in enumerate(pairs) if a == b})
+        known = {
+            k: _select(node.test, a, b, node.given[k])
+            for k, (a, b) in enumerate(pairs)
+            if a == b or {a, b} == _FLAGS
+        }
+        self._drop(node, known)
         emit(node)
 
     def _is_short(self, nodes: list[Node]) -> bool:
