@@ -15,6 +15,7 @@ from .products import expand_products
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .unroll import unroll_short_loops
+from .wavefront import interleave_rows
 
 __all__ = ["PASSES", "Kernel", "kernels"]
 
@@ -36,6 +37,11 @@ def unroll_and_fuse(graph: Graph) -> None:
         tidy(graph)
 
 
+def interleave_and_merge(graph: Graph) -> None:
+    if interleave_rows(graph):
+        _merge(graph)
+
+
 PASSES: list[Rewrite] = [
     expand_products,
     spare_last_uses,
@@ -44,6 +50,7 @@ PASSES: list[Rewrite] = [
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
     collapse_nests,  # after fusion, which needs the rows that this merges
     unroll_and_fuse,
+    interleave_and_merge,
     carry_recurrences,
     schedule_loops,
 ]

@@ -43,12 +43,20 @@ class _Carrier(Editor):
         if isinstance(node, ops.Loop) and not self.graph.may_overlap:
             writers = [x for x in walk(node.body.nodes) if x.writes()]
             for store in node.body.nodes[:]:
-                if isinstance(store, ops.Store) and self._is_only_writer(store, writers):
+                if isinstance(store, ops.Store) and self._is_only_writer(node, store, writers):
                     self._carry(node, store)
         emit(node)
 
-    def _is_only_writer(self, store: ops.Store, writers: list[Node]) -> bool:
-        others = (x for node in writers if node is not store for x in node.writes())
+    def _is_only_writer(self, loop: ops.Loop, store: ops.Store, writers: list[Node]) -> bool:
+        def is_in_another_row(node: Node) -> bool:
+            if not (isinstance(node, ops.Store) and node.target is store.target):
+                return False
+            gaps = (p - q for p, q in zip(store.index, node.index) if loop.index not in values_in([p]))
+            is_apart = any(isinstance(gap, int) and gap != 0 for gap in gaps)
+            return is_apart and self.aliases.has_distinct_elements(store.target)
+
+        rivals = (node for node in writers if node is not store and not is_in_another_row(node))
+        others = (x for node in rivals for x in node.writes())
         return not any(self.aliases.may_overlap(store.target, x) for x in others)
 
     def _carry(self, loop: ops.Loop, store: ops.Store) -> None:

@@ -153,6 +153,7 @@ def loop(
     body: Callable[..., Sequence[Value] | None],
     initial: Sequence[Value] = (),
     folds: tuple[str | None, ...] = (),
+    is_library: bool = True,
 ) -> Sequence[Value]:
     """Emit a counted loop whose state keeps its types. `body(index, *state)` gives the next."""
     stop = loop_bound(stop) if start == 0 else stop
@@ -161,7 +162,7 @@ def loop(
         region.results = [TRUE, *(body(index.as_polynomial, *state) or ())]
     folds = folds or (None,) * len(state)
     given = [Param(x.type) for x in initial]
-    return emit(Loop(start, stop, tuple(initial), region, folds, True, given=given)).given
+    return emit(Loop(start, stop, tuple(initial), region, folds, is_library, given=given)).given
 
 
 def nest(shape: Shape, body: Callable[[Index], object], outer: Index = ()) -> None:
