@@ -51,7 +51,9 @@ class _Carrier(Editor):
         def is_in_another_row(node: Node) -> bool:
             if not (isinstance(node, ops.Store) and node.target is store.target):
                 return False
-            gaps = (p - q for p, q in zip(store.index, node.index) if loop.index not in values_in([p]))
+            gaps = (
+                p - q for p, q in zip(store.index, node.index) if loop.index not in values_in([p])
+            )
             is_apart = any(isinstance(gap, int) and gap != 0 for gap in gaps)
             return is_apart and self.aliases.has_distinct_elements(store.target)
 
