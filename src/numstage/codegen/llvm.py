@@ -301,13 +301,14 @@ class Code:
         self.parameters = [Reg(self, f"%p{i}", dtype) for i, dtype in enumerate(parameters)]
         self.blocks: list[Block] = []
         self.block = self.new_block()
+        self.attributes = "nounwind"
         self._registers = 0
 
     def __str__(self) -> str:
         linkage = "" if self.public else "internal "
         parameters = ", ".join(map(str, self.parameters))
         returned = _convention(self.name) + type_text(self.result)
-        head = f"define {linkage}{returned} @{self.name}({parameters}) nounwind {{"
+        head = f"define {linkage}{returned} @{self.name}({parameters}) {self.attributes} {{"
         return "\n".join([head, *map(str, self.blocks), "}"])
 
     def emit(self, instruction: str, dtype: DType, lanes: int = 1) -> Reg:
