@@ -287,8 +287,11 @@ class Block:
 
 
 def _convention(name: str) -> str:
-    """A poll saves every register itself, so that a hot loop need not spill around the call."""
-    return "preserve_allcc " if name == "ns_poll" else ""
+    """A poll saves the general registers itself, so that a hot loop need not spill them.
+
+    With `preserve_allcc`, vectors that live across a poll come back damaged.
+    """
+    return "preserve_mostcc " if name == "ns_poll" else ""
 
 
 class Code:
