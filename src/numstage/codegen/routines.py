@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import ops
-from ..graph import OBJECT, Node, Value, sizes
-from . import cpython, runtime
+from ..graph import OBJECT, Node, Shape, Size, Value, sizes
+from . import cpython, factorisations, runtime
 from .emitter import Emitter
-from .llvm import BOOL, I32, PTR, Operand, Reg
+from .llvm import BOOL, F64, I32, PTR, Operand, Reg
 from .records import KEPT_ARRAYS, KEPT_OBJECTS, WORD, record_bytes, tag
 
 _FE_INVALID = 1  # on x86-64 and on AArch64
@@ -39,6 +39,30 @@ def _multiply(emitter: Emitter, node: ops.Gemm) -> None:
 
 
 def _call_loop(emitter: Emitter, node: ops.CallLoop) -> None:
+    code, registers, count = emitter.code, emitter.registers, node.operands[0].shape[0]
+    memories = list(map(emitter.memory, node.operands))
+    routine = factorisations.routine_for(node)
+    if routine is None:
+        _call_numpy(emitter, node, [memory.data for memory in memories], count)
+        return
+
+    def operands(values: Shape) -> list[int | Reg]:
+        return [n if isinstance(n, int) else registers.size(n) for n in values]
+
+    layouts = [
+        (operands(x.shape[1:]), operands(m.strides)) for x, m in zip(node.operands, memories)
+    ]
+    stop, before = registers.size(count), code.block
+    with code.count(0, stop) as item, registers.scope(before):
+        matrices = [
+            factorisations.Matrix.of(memory.data.offset(item * strides[0], F64), shape, strides[1:])
+            for memory, (shape, strides) in zip(memories, layouts)
+        ]
+        with emitter.rarely(~factorisations.attempt(routine, matrices)):
+            _call_numpy(emitter, node, [matrix.data for matrix in matrices], 1)
+
+
+def _call_numpy(emitter: Emitter, node: ops.CallLoop, starts: Sequence[Reg], count: Size) -> None:
     code, size, ufunc = emitter.code, emitter.registers.size, node.ufunc
     memories = list(map(emitter.memory, node.operands))
     names = re.findall(r"\w+", ufunc.signature or "")
@@ -54,12 +78,8 @@ def _call_loop(emitter: Emitter, node: ops.CallLoop) -> None:
 
     loop = emitter.program.objects.find(code, "loop", ufunc, *(x.dtype for x in node.operands))
     function, data = loop.load(PTR), loop.load(PTR, WORD)
-    lengths = [node.operands[0].shape[0], *core.values()]
-    arrays = (
-        words([m.data for m in memories]),
-        words(list(map(size, lengths))),
-        words(list(map(size, steps))),
-    )
+    lengths = [count, *core.values()]
+    arrays = words(starts), words(list(map(size, lengths))), words(list(map(size, steps)))
     invalid = code.constant(_FE_INVALID, I32)
     if core:
         with emitter.rarely(size(sizes.product(core.values())) > 32**2):

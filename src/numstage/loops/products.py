@@ -1,4 +1,5 @@
-"""Products that are better as fused loops than as calls: those with a vector, and integers'."""
+"""Products that are better as fused loops than as calls: those with a vector or a small matrix,
+and integers'."""
 
 from __future__ import annotations
 
@@ -6,37 +7,49 @@ import numpy as np
 
 from .. import ops
 from ..graph import BOOL, Editor, Graph, Node, Param, Value, emit, walk
+from ..rewrite import hoist_invariants
 from ..rewrite.columns import BY_COLUMNS, Grains
 
 
 def expand_products(graph: Graph) -> None:
     if any(isinstance(node, ops.MatMul) for node in walk(graph.body.nodes)):
-        _Expander(graph).run()
+        expander = _Expander(graph)
+        expander.run()
+        if expander.has_copies:
+            hoist_invariants(graph)
 
 
 class _Expander(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.grains = Grains()
+        self.has_copies = False
 
     def visit(self, node: Node) -> None:
         self.grains.note(node)
-        product = self._expanded(node) if isinstance(node, ops.MatMul) else None
-        if product is None:
-            self.keep(node)
+        if isinstance(node, ops.MatMul):
+            self.replace(node, [self._expanded(node)])
         else:
-            self.replace(node, [product])
+            self.keep(node)
 
-    def _expanded(self, node: ops.MatMul) -> Value | None:
+    def _expanded(self, node: ops.MatMul) -> Value:
         a, b = node.a, node.b
         rows, columns = node.shape[-2:]
         if columns == 1 and rows != 1 and self._is_transposed(a) and a.dtype.kind == "f":
-            return _flipped(emit(ops.MatMul(_flipped(b), _flipped(a))))
+            return _flipped(self._of_reals(_flipped(b), _flipped(a)))
         if columns == 1 or (rows == 1 and self._is_transposed(b)):
             return _sum_of_products(a, b, inner_last=True)
         if a.dtype.kind == "c":
             return emit(ops.Foreign(np.matmul, (a, b), given=[Param(node.type)])).given[0]
-        return None if a.dtype.kind == "f" else _sum_of_products(a, b, inner_last=False)
+        return self._of_reals(a, b) if a.dtype.kind == "f" else _sum_of_products(a, b, False)
+
+    def _of_reals(self, a: Value, b: Value) -> Value:
+        if not all(isinstance(n, int) and 0 < n <= ops.SHORT_SIDE for n in b.shape[-2:]):
+            return emit(ops.MatMul(a, b))
+        if self._is_transposed(b) and b.ndim == 2:
+            b = emit(ops.Reshape(b, b.shape))  # Every row reads all of it, and by whole vectors.
+            self.has_copies = True
+        return emit(ops.ShortProduct(a, b))
 
     def _is_transposed(self, x: Value) -> bool:
         if x.ndim == 2:

@@ -30,7 +30,7 @@ from .derivatives import (
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
 from .memory import Load, New, Read, Store, WillWrite, Write
-from .products import CallLoop, Foreign, Gemm, MatMul, Routine
+from .products import SHORT_SIDE, CallLoop, Foreign, Gemm, MatMul, Routine, ShortProduct
 from .recursion import Recurse, Recursive
 from .reductions import ArgReduce, Reduce, identity
 from .views import (
@@ -47,6 +47,7 @@ from .views import (
 )
 
 __all__ = [
+    "SHORT_SIDE",
     "Arange",
     "ArgReduce",
     "ArrayOp",
@@ -81,6 +82,7 @@ __all__ = [
     "Reshape",
     "Routine",
     "RuleResult",
+    "ShortProduct",
     "Stop",
     "Store",
     "Undefined",

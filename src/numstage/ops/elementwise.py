@@ -55,6 +55,7 @@ _OTHER_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "imag": np.imag,
     "complex": _complex,
     "fma": np.vectorize(_fma, otypes=[float]),
+    "multiply_add": lambda a, b, c: a * b + c,  # in one rounding, where the processor can
     "erf": np.vectorize(math.erf, otypes=[float]),
     "erfc": np.vectorize(math.erfc, otypes=[float]),
     "frexp_mantissa": lambda x: np.frexp(x)[0],
@@ -72,6 +73,7 @@ _ONE_INSTRUCTION = """
     less less_equal greater greater_equal equal not_equal isnan isinf isfinite invert
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor
     left_shift right_shift scale scale_both add_overflows subtract_overflows multiply_overflows
+    multiply_add
 """
 _COSTS = dict.fromkeys(_ONE_INSTRUCTION.split(), 1) | dict.fromkeys(
     ("divide", "reciprocal", "sqrt", "floor_divide", "remainder"), 8

@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import Failure
-from ..graph import DType, Evaluator, Facts, Node, Type, Value
+from ..graph import DType, Evaluator, Facts, Node, Type, Value, constant
+from .arrays import ArrayOp, At, Index
 from .control import Control
+from .elementwise import apply
+
+SHORT_SIDE = 16  # A matrix no longer than this either way is never left to BLAS or LAPACK.
 
 
 class MatMul(Node):
@@ -28,6 +32,43 @@ class MatMul(Node):
 
     def is_safe_anywhere(self, facts: Facts) -> bool:
         return self.a.shape[-1] == self.b.shape[-2] and self.a.shape[:-2] == self.b.shape[:-2]
+
+
+class ShortProduct(ArrayOp):
+    """`MatMul` of reals, as a function of the index, where `b` has a small constant shape.
+
+    Each element is the chain of multiply-adds that `Gemm` would give it, so that variants agree.
+    """
+
+    a: Value
+    b: Value
+
+    def result_type(self) -> Type:
+        return Type(self.a.dtype, self.a.shape[:-1] + self.b.shape[-1:])
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return run(self.a) @ run(self.b)
+
+    def element(self, at: At, index: Index) -> Value:
+        *lead, row, column = index
+        total: Value = constant(0, self.dtype)
+        for k in range(self._terms):
+            factors = at(self.a, (*lead, row, k)), at(self.b, (*lead, k, column))
+            total = apply("multiply_add", *factors, total)
+        return total
+
+    @property
+    def _terms(self) -> int:
+        assert isinstance(self.b.shape[-2], int)
+        return self.b.shape[-2]
+
+    @property
+    def cost(self) -> int:
+        return 3 * self._terms
+
+    @property
+    def repeats_operands(self) -> bool:
+        return True
 
 
 class Gemm(Node):

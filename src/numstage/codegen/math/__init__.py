@@ -5,8 +5,8 @@
 Nothing here traps or gives poison, whatever its input, so callers may compute on masked-off lanes
 and hoist freely. A function may add blocks, and leaves `code.block` where execution continues.
 
-Besides NumPy's ufuncs there are `where`, `fma`, `real`, `imag`, `complex`, `erf`, `erfc`,
-`frexp_mantissa`, `frexp_exponent`, and `add_overflows`, `subtract_overflows` and
+Besides NumPy's ufuncs there are `where`, `fma`, `multiply_add`, `real`, `imag`, `complex`, `erf`,
+`erfc`, `frexp_mantissa`, `frexp_exponent`, and `add_overflows`, `subtract_overflows` and
 `multiply_overflows` on int64.
 """
 

@@ -28,6 +28,7 @@ define(
     FLOATS,
     reciprocal=lambda x: 1.0 / x,
     fma=fma,
+    multiply_add=lambda a, b, c: intrinsic("fmuladd", a, b, c),
     sqrt=sqrt,
     copysign=copysign,
     signbit=signbit,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...ops import SHORT_SIDE
 from ..llvm import BOOL, I64, PTR, U64, Code, DType, Module, Operand, Reg, intrinsic, where
 from .context import POLL_WORK
 from .parallel import SERIAL_WORK
@@ -103,7 +104,9 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
     must_gather = (n < lanes) | ((b_col != 1) & ((m == 1) | (multiply_adds <= _GATHER_UP_TO)))
     gather_limit = where((m == 1) | (n == 1), _VECTOR_BLAS_ABOVE, _NARROW_BLAS_ABOVE)
     limit = where(must_gather, gather_limit, _BLAS_ABOVE)
-    with code.when((multiply_adds > limit) | (k > _LONGEST_CHAIN)):
+    # A variant that knows B to be short has this product inline, and must get the same bits.
+    is_short = (k <= SHORT_SIDE) & (n <= SHORT_SIDE)
+    with code.when(~is_short & ((multiply_adds > limit) | (k > _LONGEST_CHAIN))):
         with code.when(multiply_adds >= _BLAS_THREADS_FROM):
             code.call("ns_rest_workers", None)
         _call_numpy(code, product, dtype)
