@@ -286,6 +286,28 @@ def advances_an_iterator(n):
     return n
 
 
+class Loud:
+    def __radd__(self, other):
+        print("added")  # refused
+        return other
+
+
+def prints_in_an_operator(n):
+    return n + (1 + Loud()) if n > 1 else n
+
+
+def formats(n):
+    return len(f"{n}")  # refused
+
+
+def formats_with_percent(n):
+    return len("%s" % (n,))  # noqa: UP031  # refused
+
+
+def indexes_a_list(n):
+    return [3, 1, 4, 1, 5, 9, 2][n]  # refused
+
+
 def refused_line(function):
     lines, first = inspect.getsourcelines(function)
     return first + next(k for k, line in enumerate(lines) if line.endswith("# refused\n"))
@@ -297,7 +319,7 @@ def refused_line(function):
     [
         *(appends, prints, draws, raises, asserts, swallows_the_refusal, assigns_a_global),
         *(may_be_unbound, may_return_none, changes_the_chosen_list, filters, stops_an_iterator),
-        advances_an_iterator,
+        *(advances_an_iterator, formats, formats_with_percent, indexes_a_list),
     ],
 )
 def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
@@ -305,6 +327,45 @@ def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
         trace(program)
     assert caught.value.at[:2] == (__file__, refused_line(program))
     assert not capsys.readouterr().out
+
+
+@frameworks
+def test_an_effect_in_an_operator_method_is_refused(trace):
+    with pytest.raises(StagingError, match="`print`") as caught:
+        trace(prints_in_an_operator)
+    assert caught.value.at.line == refused_line(Loud.__radd__)
+
+
+class Saturating:
+    def __init__(self, level):
+        self.level = level
+
+    def __add__(self, step):
+        return Saturating(4 if self.level + step > 4 else self.level + step)
+
+    def __rmul__(self, items):
+        return len(items) if self.level > 2 else 0
+
+    def __eq__(self, other):
+        return self.level == other.level if isinstance(other, Saturating) else NotImplemented
+
+    def __getitem__(self, k):
+        return k if self.level > k else self.level
+
+    def __contains__(self, k):
+        return 0 < k < self.level
+
+
+@frameworks
+def test_operator_methods_may_branch(trace):
+    def program(n):
+        x = Saturating(n)
+        x += 1
+        bonus = (10 if x != Saturating(4) else 0) + (20 if 2 in x or x == "" else 0)
+        return x[3] + [0, 0] * x + bonus
+
+    traced = trace(program)
+    assert [traced(np.int32(n)) for n in INPUTS] == [*map(program, INPUTS)]
 
 
 @pytest.mark.parametrize("overloads", [jax_overloads, tf_overloads, torch_overloads, z3_overloads])

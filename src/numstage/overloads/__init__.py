@@ -9,6 +9,7 @@ They are short tables, over what they share. In reading order:
     forms       what a variable's values have in common, and how it passes through a branch or loop
     control     branches and loops on traced conditions
     calls       which callees are converted, replaced or refused
-    proxies     properties, and objects that the journal cannot follow
+    specials    which method an operator calls
+    proxies     properties, subscripts, and objects that the journal cannot follow
     hooks       the overloads object
 """

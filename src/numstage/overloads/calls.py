@@ -12,8 +12,8 @@ from typing import Any
 from ..conversion import is_converted
 from ..structs import Struct
 from .control import branch, known_truth
-from .objects import is_instance, is_users
-from .run import run
+from .objects import is_instance, is_users, reachable
+from .run import current_run, run
 
 _PURE_MODULES = frozenset(
     "builtins math cmath operator functools itertools collections copy dataclasses enum typing "  # noqa: SIM905
@@ -66,6 +66,20 @@ def refuse_effect(function: Any) -> None:
             f"`{name}` has an effect that cannot depend on a traced condition",
             "move it out of the branch or loop, or use the framework's own version",
         )
+
+
+def makes_text(function: Any) -> bool:
+    is_method = isinstance(getattr(function, "__self__", None), str)
+    return function is str or function is format or (is_method and "format" in function.__name__)
+
+
+def refuse_text(values: Iterable[Any]) -> None:
+    """The text would be the tracer's. That does no harm in a message that is never raised."""
+    if active := current_run():
+        framework = active.framework
+        is_traced = any(map(framework.is_traced, reachable(values, framework.is_tensor)))
+        if is_traced and framework.is_reachable(active.path):
+            active.refuse("a traced value has no text yet", "use the framework's own printing")
 
 
 class Range(Struct):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 Shape = tuple[int | None, ...]
 Flat = Callable[..., list[Any]]  # from tensors to tensors
@@ -22,6 +23,9 @@ class Type(NamedTuple):
 
 class Framework:
     """A *tensor* is any value of the framework's. It is *traced* if its contents are not known."""
+
+    # Finds, in an error's class and first line, that code has asked for a traced value's contents.
+    wants_value: ClassVar[re.Pattern[str]]
 
     def is_tensor(self, x: Any) -> bool:
         raise NotImplementedError

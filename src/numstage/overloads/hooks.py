@@ -17,16 +17,14 @@ from .control import ONE_FORM, Closure, branch, known_truth
 from .forms import Partial, Unreadable, settled
 from .framework import Framework
 from .objects import adopt_package, contents, is_instance, reachable
-from .proxies import ReadOnly, WithProperties
+from .proxies import Instance, ReadOnly
 from .run import Run, Variable, current_run, is_isolated, run, title
+from .specials import PLAIN_OPERATORS, first_answer, users_attempts, users_method
 
 MOST_UNROLLED = 1000  # trips over an iterator that only a traced condition can stop
 _ENDLESS = (itertools.count, itertools.cycle)
 _HIGHER_ORDER = (map, filter, functools.reduce)
-PLAIN_OPERATORS = {
-    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
-    for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
-}
+_SPECIAL_BUILTINS = {id(len): "__len__", id(abs): "__abs__"}
 
 
 class Overloads(Journalled):
@@ -109,18 +107,28 @@ class Overloads(Journalled):
     # Objects, operators and calls
 
     def attributes(self, obj: Any) -> Any:
-        return WithProperties(obj, self.call) if is_instance(obj) else self._journalled(obj)
-
-    def items(self, obj: Any) -> Any:
-        return self._journalled(obj)
-
-    def _journalled(self, obj: Any) -> Any:
+        if is_instance(obj):
+            return Instance(obj, self.call)
         if is_isolated() and not self.framework.is_tensor(obj) and contents(obj) is None:
             return ReadOnly(obj)
         return obj
 
+    def items(self, obj: Any) -> Any:
+        return self.attributes(obj)
+
+    def format_string(self, parts: tuple[Any, ...]) -> Any:
+        calls.refuse_text(part[0] for part in parts if not isinstance(part, str))
+        return defaults.format_string(parts)
+
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         framework, target = self.framework, operands[0]
+        inverts_eq = function is operator.ne and type(target).__ne__ is object.__ne__
+        if inverts_eq and users_method(target, "__eq__"):
+            return calls.not_(self.operate(operator.eq, *operands))
+        if attempts := users_attempts(function, operands):
+            return first_answer(function, attempts, self.call)
+        if function in (operator.mod, operator.imod) and isinstance(target, str):
+            calls.refuse_text(operands)
         if function in (operator.eq, operator.ne) and self._are_traced_sequences(*operands):
             equal = len(target) == len(operands[1]) and calls.all_(
                 self.operate(operator.eq, a, b) for a, b in zip(*operands)
@@ -157,6 +165,10 @@ class Overloads(Journalled):
     def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if current_run() is None:
             return function(*args, **keywords)
+        if id(function) in _SPECIAL_BUILTINS and len(args) == 1:
+            function = users_method(args[0], _SPECIAL_BUILTINS[id(function)]) or function
+        if calls.makes_text(function):
+            calls.refuse_text([args, keywords])
         if converted := calls.callee(function, self._convert):
             return converted(*args, **keywords)
         if is_isolated():
@@ -195,6 +207,8 @@ class Overloads(Journalled):
         return a is b
 
     def contains(self, container: Any, item: Any) -> Any:
+        if method := users_method(container, "__contains__"):
+            return calls.truth(self.call(method, (container, item), {}))
         is_traced = self.framework.is_traced
         is_collection = isinstance(container, tuple | list | set | frozenset | dict | range)
         compared = [item, container] if isinstance(container, tuple | list) else [item]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,8 @@ from .hooks import Overloads
 
 
 class Jax(Framework):
+    wants_value = re.compile(r"Concretization|Tracer\w*Conversion|NonConcrete|TypeError.*Tracer")
+
     def is_tensor(self, x: Any) -> bool:
         return isinstance(x, jax.Array)
 

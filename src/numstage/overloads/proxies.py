@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import inspect
+import operator
 from typing import Any
 
 from ..conversion.calls import CallHook
 from .run import run
+from .specials import users_method
 
 _own = object.__getattribute__
 
 
-class WithProperties:
-    """One of the user's instances, whose properties are calls like any other."""
+class Instance:
+    """One of the user's instances, whose properties and subscripts are calls like any other."""
 
     def __init__(self, obj: Any, call: CallHook) -> None:
         _own(self, "__dict__").update(obj=obj, call=call)
@@ -32,6 +34,21 @@ class WithProperties:
 
     def __delattr__(self, name: str) -> None:
         delattr(_own(self, "obj"), name)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _subscript(self, operator.getitem, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        _subscript(self, operator.setitem, index, value)
+
+    def __delitem__(self, index: Any) -> None:
+        _subscript(self, operator.delitem, index)
+
+
+def _subscript(proxy: Instance, function: Any, *args: Any) -> Any:
+    obj = _own(proxy, "obj")
+    method = users_method(obj, f"__{function.__name__}__")
+    return _own(proxy, "call")(method, (obj, *args), {}) if method else function(obj, *args)
 
 
 def _accessor(obj: Any, name: str, role: str) -> Any:

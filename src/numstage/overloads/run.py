@@ -47,6 +47,11 @@ class Run:
         try:
             yield
             self.check_frozen()
+        except Exception as error:
+            summary = f"{type(error).__name__}: {error}".partition("\n")[0]
+            if isinstance(error, StagingError) or not self.framework.wants_value.search(summary):
+                raise
+            self.refuse("this needs a concrete value, but has a traced one", summary, error)
         finally:
             _current.reset(token)
         if self.refusal:  # The user's `except` has caught what Python would never have raised.

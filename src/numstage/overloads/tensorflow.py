@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from .hooks import Overloads
 
 
 class TensorFlow(Framework):
+    wants_value = re.compile(r"OperatorNotAllowedInGraph|SymbolicTensor|symbolic `?tf.Tensor")
+
     def is_tensor(self, x: Any) -> bool:
         return isinstance(x, tf.Tensor)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -107,6 +108,8 @@ def _closed(blocks: Sequence[Flat], args: Sequence[Any]) -> tuple[list[Flat], tu
 
 
 class Torch(Framework):
+    wants_value = re.compile(r"DataDependent|value out of a tracing tensor|non-int \(type SymInt")
+
     def is_tensor(self, x: Any) -> bool:
         return isinstance(x, torch.Tensor)
 

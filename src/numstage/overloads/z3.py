@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
@@ -18,9 +19,10 @@ import z3
 from . import calls
 from .control import Closure, branch, known_truth
 from .framework import Flat, Framework, Path, Type
-from .hooks import PLAIN_OPERATORS, Overloads
+from .hooks import Overloads
 from .objects import is_instance, reachable
 from .run import current_run, run
+from .specials import PLAIN_OPERATORS
 
 _PROOF_TIMEOUT_MS = 10_000
 # The builtins that never compare, hash or test what they are given
@@ -41,6 +43,8 @@ class _Condition(z3.BoolRef):
 
 
 class Z3(Framework):
+    wants_value = re.compile(r"Symbolic expressions cannot be cast|(Arith|Bool|BitVec)Ref")
+
     def __init__(self, assumptions: Iterable[Any]) -> None:
         self.assumptions = list(assumptions)
 
