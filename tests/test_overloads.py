@@ -308,6 +308,13 @@ def indexes_a_list(n):
     return [3, 1, 4, 1, 5, 9, 2][n]  # refused
 
 
+def catches_the_frameworks_error(n):
+    try:
+        return int(n)  # refused
+    except TypeError:
+        return -1
+
+
 def refused_line(function):
     lines, first = inspect.getsourcelines(function)
     return first + next(k for k, line in enumerate(lines) if line.endswith("# refused\n"))
@@ -320,6 +327,7 @@ def refused_line(function):
         *(appends, prints, draws, raises, asserts, swallows_the_refusal, assigns_a_global),
         *(may_be_unbound, may_return_none, changes_the_chosen_list, filters, stops_an_iterator),
         *(advances_an_iterator, formats, formats_with_percent, indexes_a_list),
+        catches_the_frameworks_error,
     ],
 )
 def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
@@ -446,6 +454,36 @@ def test_a_frameworks_own_effects_stay_in_their_branch(capsys):
     assert (count.numpy(), capsys.readouterr().out.split()) == (3, ["2", "5", "6"])
 
 
+def binary_search(items, wanted):
+    low, high = 0, len(items) - 1
+    while low <= high:
+        middle = (low + high) // 2
+        if items[middle] == wanted:
+            return middle
+        if items[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle - 1
+    return -1
+
+
+def linear_search(items, wanted):
+    for position, item in enumerate(items):
+        if item == wanted:
+            return position
+    return -1
+
+
+@pytest.mark.parametrize("search", [binary_search, linear_search])
+@pytest.mark.parametrize(
+    ("trace", "tensor"),
+    [(on_jax, jax.numpy.array), (on_tensorflow, tf.constant), (on_torch, torch.tensor)],
+)
+def test_searching_a_tensor(trace, tensor, search):
+    traced = trace(lambda n: search(tensor([1, 2, 4, 6, 9]), n))
+    assert [traced(np.int32(n)) for n in INPUTS] == [-1, 0, 1, -1, 3]
+
+
 def test_a_tensorflow_tensor_may_grow():
     def doubles(n):
         x = tf.ones(1)
@@ -506,7 +544,15 @@ def test_torch_refuses_to_change_a_callers_tensor_on_one_path():
             last = x
         return last
 
-    for program in (augmented, method, aliased_by_the_last_trip):
+    def through_a_row(n):
+        if n > 1:
+            x = torch.zeros(3) + n
+            row = x[n]  # refused
+            row.add_(1)
+            n = x.sum().long()
+        return n
+
+    for program in (augmented, method, aliased_by_the_last_trip, through_a_row):
         with pytest.raises(StagingError) as caught:
             on_torch(program)
         assert caught.value.at.line == refused_line(program)

@@ -6,6 +6,7 @@ not run, or may run many times, arrives as a closure; everything else is already
 
 # No `__future__` imports: a user's call of `exec` or `compile` runs here, and would inherit them.
 import builtins
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -130,6 +131,12 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str
 
 
 # operators
+
+# The operator of each augmented assignment: `add` for `iadd`
+PLAIN_OPERATORS = {
+    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
+    for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
+}
 
 
 def operate(function: Callable[..., Any], *operands: Any) -> Any:

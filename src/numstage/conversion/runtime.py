@@ -97,10 +97,8 @@ class _Operand:
         return self.operate(function, self.value, other)
 
 
-for _name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split():  # noqa: SIM905
-    setattr(
-        _Operand, f"__i{_name}__", partialmethod(_Operand._update, getattr(operator, f"i{_name}"))
-    )
+for _function in defaults.PLAIN_OPERATORS:
+    setattr(_Operand, f"__{_function.__name__}__", partialmethod(_Operand._update, _function))
 
 
 class Hooks:

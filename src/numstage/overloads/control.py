@@ -149,6 +149,7 @@ def _record(
         raise
     except Exception as error:
         if framework.is_reachable(side.path):
+            active.refuse_if_for_a_value(error)
             reason = f"this raises {type(error).__name__} under a traced condition: {error}"
             active.refuse(reason, "a graph cannot raise on one path only", error)
     finally:

@@ -10,6 +10,7 @@ from types import FunctionType, GeneratorType
 from typing import Any
 
 from ..conversion import ALL, For, If, Journalled, SourceError, convert, defaults
+from ..conversion.defaults import PLAIN_OPERATORS
 from ..conversion.journal import UNBOUND, Slot
 from ..conversion.jumps import RESULT
 from . import calls, control
@@ -19,7 +20,7 @@ from .framework import Framework
 from .objects import adopt_package, contents, is_instance, reachable
 from .proxies import Instance, ReadOnly
 from .run import Run, Variable, current_run, is_isolated, run, title
-from .specials import PLAIN_OPERATORS, first_answer, users_attempts, users_method
+from .specials import first_answer, users_attempts, users_method
 
 MOST_UNROLLED = 1000  # trips over an iterator that only a traced condition can stop
 _ENDLESS = (itertools.count, itertools.cycle)
@@ -178,7 +179,11 @@ class Overloads(Journalled):
         if args and args[0] is not None and any(function is x for x in _HIGHER_ORDER):
             inner, *rest = args
             args = (lambda *given: self.call(inner, given, {}), *rest)
-        return self.framework.call(function, args, keywords)
+        try:
+            return self.framework.call(function, args, keywords)
+        except Exception as error:  # before the user's `except` can take it for Python's
+            run().refuse_if_for_a_value(error)
+            raise
 
     def _convert(self, function: FunctionType) -> Any:
         run().watch((function.__defaults__, function.__kwdefaults__), function.__name__)

@@ -48,10 +48,8 @@ class Run:
             yield
             self.check_frozen()
         except Exception as error:
-            summary = f"{type(error).__name__}: {error}".partition("\n")[0]
-            if isinstance(error, StagingError) or not self.framework.wants_value.search(summary):
-                raise
-            self.refuse("this needs a concrete value, but has a traced one", summary, error)
+            self.refuse_if_for_a_value(error)
+            raise
         finally:
             _current.reset(token)
         if self.refusal:  # The user's `except` has caught what Python would never have raised.
@@ -60,6 +58,12 @@ class Run:
     def refuse(self, reason: str, hint: str = "", cause: Exception | None = None) -> NoReturn:
         self.refusal = self.refusal or StagingError(reason, hint, locate(cause))
         raise self.refusal from cause
+
+    def refuse_if_for_a_value(self, error: Exception) -> None:
+        """Python would not have raised an error that comes of asking a tracer for its contents."""
+        summary = f"{type(error).__name__}: {error}".partition("\n")[0]
+        if not isinstance(error, StagingError) and self.framework.wants_value.search(summary):
+            self.refuse("this needs a concrete value, but has a traced one", summary, error)
 
     def watch(self, value: Any, name: str, slot: Slot | None = None) -> None:
         """Journal the objects within a value, in each scope that has it from outside."""

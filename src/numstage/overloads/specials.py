@@ -9,12 +9,9 @@ from types import FunctionType
 from typing import Any
 
 from ..conversion.calls import CallHook
+from ..conversion.defaults import PLAIN_OPERATORS
 from .objects import is_users
 
-PLAIN_OPERATORS = {
-    getattr(operator, f"__i{name}__"): getattr(operator, f"__{name}__")
-    for name in "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()  # noqa: SIM905
-}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _SEQUENCES = (list, tuple, str, bytes, bytearray)
 _JOINS = ("__add__", "__iadd__", "__mul__", "__imul__")

@@ -63,6 +63,17 @@ class TensorFlow(Framework):
     def length(self, x: Any) -> Any:
         return tf.shape(x)[0] if x.shape[0] is None else x.shape[0]
 
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """Only an eager tensor answers these builtins by itself."""
+        if function is len and len(args) == 1 and self.is_traced(args[0]):
+            return self.length(args[0])
+        if any(function is x for x in (enumerate, zip, reversed, list, tuple)):
+            args = tuple(tf.unstack(x) if self._has_known_rows(x) else x for x in args)
+        return function(*args, **keywords)
+
+    def _has_known_rows(self, x: Any) -> bool:
+        return self.is_traced(x) and bool(x.shape.rank) and x.shape[0] is not None
+
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         """TensorFlow mixes no dtypes, but a counter that we made a tensor was a Python int."""
         if all(self.is_tensor(x) or type(x) in (int, float) for x in operands):

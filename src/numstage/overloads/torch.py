@@ -24,6 +24,7 @@ from .objects import is_instance
 from .run import is_isolated, run
 
 _NUMBERS = (bool, int, float, complex)
+_MASKS = (torch.bool, torch.uint8)
 _innermost: ContextVar[Tape] = ContextVar("tape")
 
 
@@ -174,7 +175,27 @@ class Torch(Framework):
         return x._version
 
 
+class _Rows:
+    """A tensor in a traced block, where torch cannot make a view at a traced position."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, torch.Tensor) or index.ndim or index.dtype in _MASKS:
+            return self.tensor[index]
+        row = self.tensor[index.reshape(1)][0]
+        run().freeze([self.tensor, row], "this row")  # It is a copy, which a write would show.
+        return row
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.tensor[index] = value
+
+
 class _Overloads(Overloads):
+    def items(self, obj: Any) -> Any:
+        return _Rows(obj) if is_isolated() and isinstance(obj, torch.Tensor) else super().items(obj)
+
     def entry(self, converted: Callable[..., Any]) -> Callable[..., Any]:
         """Dynamo would trace the hooks themselves, and break its graph at each of them."""
         hidden = torch.compiler.disable(super().entry(converted))

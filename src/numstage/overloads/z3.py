@@ -16,13 +16,13 @@ from typing import Any
 
 import z3
 
+from ..conversion.defaults import PLAIN_OPERATORS
 from . import calls
 from .control import Closure, branch, known_truth
 from .framework import Flat, Framework, Path, Type
 from .hooks import Overloads
 from .objects import is_instance, reachable
 from .run import current_run, run
-from .specials import PLAIN_OPERATORS
 
 _PROOF_TIMEOUT_MS = 10_000
 # The builtins that never compare, hash or test what they are given
