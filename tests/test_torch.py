@@ -28,7 +28,7 @@ SMOOTH = {
     "kinks": lambda x, y, n, k: (x.relu(), x.clamp(0, 1), x.clamp(min=y), torch.maximum(x, y), torch.min(x, y), torch.where(x > 0, x, 0.5), x.masked_fill(n > 2, -1)),
     "reductions": lambda x, y, n, k: (x.sum(), x.mean(1, keepdim=True), x.var(), x.std(0, unbiased=False), x.var(dim=1, correction=2), x.max(), x.max(1), x.amin((0,)), y.prod(0), x.cumsum(1), x.logsumexp(1), x.norm(), x.norm(p=1, dim=1)),
     "products": lambda x, y, n, k: (x @ y.T, x.mv(y[0]), x[0].dot(y[0]), torch.outer(x[0], y[1]), torch.bmm(x[None], y.t()[None]), torch.einsum("ij,kj->ik", x, y)),
-    "shapes": lambda x, y, n, k: (x.view(-1, 2), x.permute(1, 0).flatten(), x.unsqueeze(1).squeeze(), x[:1].expand(2, -1), x.repeat(2, 1), x.flip(0), torch.cat([x, n], 1), torch.stack((x, y), -1), x.chunk(3, 1), x.split([1, 3], dim=1), x.narrow(1, 1, 2), x.tril()),
+    "shapes": lambda x, y, n, k: (x.view(-1, 2), (x.T * 2).T.view(-1), x.permute(1, 0).flatten(), x.unsqueeze(1).squeeze(), x[:1].expand(2, -1), x.repeat(2, 1), x.flip(0), torch.cat([x, n], 1), torch.stack((x, y), -1), x.chunk(3, 1), x.split([1, 3], dim=1), x.narrow(1, 1, 2), x.tril()),
     "indexing": lambda x, y, n, k: (x[1, 2], x[:, k], x[n > 2], x[None][0, :, k], x[k[0]], x[..., 1::2], x.gather(1, k[:, None]), x.index_select(1, k), x.sort(descending=True, stable=True)),
     "activations": lambda x, y, n, k: (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.elu(x), F.leaky_relu(x, 0.2), F.softplus(x), F.relu6(4 * x), x.softmax(-1), F.log_softmax(x, dim=0), F.layer_norm(x, (4,), y[0], y[1]), F.normalize(x)),
     "losses": lambda x, y, n, k: (F.mse_loss(x, y), F.l1_loss(x, y, reduction="sum"), F.huber_loss(x, y), F.smooth_l1_loss(x, y, beta=0.5), F.cross_entropy(x, k), F.cross_entropy(x, y.softmax(1)), F.nll_loss(x, k, ignore_index=0), F.binary_cross_entropy_with_logits(x, y.sigmoid())),
@@ -149,6 +149,28 @@ def test_an_unused_tensor_gets_no_gradient():
     assert_same((a.grad, b.grad, c.grad), (torch.ones(2), None, None))
 
 
+def test_only_the_paths_taken_give_gradients():
+    def function(gate, count, a, b, c, d, e):
+        early, rows, kept = b * 0, torch.zeros(2), [torch.ones(2)]
+        y = a * 2 if gate > 0 else early
+        for i in range(count):
+            y = y + c
+            if i == 1:
+                rows[0] = d[0]
+                kept.append(e * 2)
+        return y, rows, torch.stack(kept)
+
+    def run(function, gate, count):
+        inputs = [torch.ones(2, requires_grad=True) for _ in range(5)]
+        results = function(torch.tensor(gate), count, *inputs)
+        sum(x.sum() for x in results).backward()
+        return results, [x.grad for x in inputs]
+
+    compiled = ns.jit(function)
+    for case in [(1, 0), (0, 1), (1, 2), (0, 0)]:
+        assert_same(run(compiled, *case), run(function, *case))
+
+
 def test_training_sees_each_step_of_the_optimiser():
     def train(model, wrap):
         x, _, _, labels = operands()
@@ -197,6 +219,34 @@ def test_memory_is_shared_and_autograd_hears_of_a_write():
         product.backward()
 
 
+def test_autograd_hears_of_a_write_before_an_error():
+    def function(x):
+        x.add_(1)
+        raise KeyError
+
+    x = torch.ones(3)
+    with pytest.raises(KeyError):
+        ns.jit(function)(x)
+    assert x[0] == 2 and x._version > 0
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_returned_view_counts_writes_with_its_base(requires_grad):
+    def function(x):
+        y = x * 2
+        return x[1:].T, y[:, 1], y
+
+    x = torch.arange(9.0).view(3, 3)[:, 1:].requires_grad_(requires_grad)
+    of_x, of_y, y = results = ns.jit(function)(x)
+    assert_same(results, function(x))
+    if requires_grad:
+        assert_same_with_gradients(function, [x], [x])
+    before = x._version, y._version
+    of_x.detach().zero_()
+    of_y.detach().zero_()
+    assert (x._version, y._version) == (before[0] + 1, before[1] + 1)
+
+
 def test_our_own_transforms():
     def loss(w, x):
         return (x @ w).tanh().sum() * w.detach()[0]
@@ -223,6 +273,7 @@ REFUSED = {
     "dtype": lambda x: x @ x.double().T,
     "bfloat16": lambda x: x.to(torch.bfloat16),
     "another device": lambda x: torch.zeros(2, device="meta"),
+    "strides do not allow": lambda x: (x.T * 2).view(-1),
     "hooks": lambda x: HOOKED(x),
     "dropout in training": lambda x: DROPPING(x),
     "NumPy's arrays": lambda x: x + np.ones(4),

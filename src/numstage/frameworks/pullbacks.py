@@ -6,8 +6,7 @@ derivative of what ran. No tape outlives a call, so it runs the forward part aga
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import ops
@@ -34,42 +33,6 @@ from ..graph.interface import Applied, Boxed, Input, Interface, Path, make_tuple
 from ..library.operands import LONGEST, copy_of, with_shape
 from ..rewrite import Aliases
 from ..staging import History, Staged
-
-# Origins lead through these.
-_PASSES_ALONG = (
-    ops.View,
-    ops.Reshape,
-    ops.Cond,
-    ops.Loop,
-    ops.Recursive,
-    ops.Recurse,
-    ops.Put,
-    ops.Get,
-)
-
-
-class Flow:
-    """Where a gradient may flow in a staged graph, on any path. Memory counts by its origins."""
-
-    def __init__(self, graph: Graph) -> None:
-        self.aliases = Aliases(graph)
-        self._sources = defaultdict[object, set[object]](set)
-        for node in walk(graph.body.nodes):
-            if not isinstance(node, (ops.Stop, *_PASSES_ALONG)):
-                for target in self.origins(node.writes() or node.outputs):
-                    self._sources[target] |= self.origins(node.uses.difference(node.writes()))
-
-    def origins(self, values: Iterable[Value]) -> set[object]:
-        return {y for x in values if x.dtype.kind in "fc" for y in self.aliases.origins(x)}
-
-    def sources(self, values: Iterable[Value]) -> set[object]:
-        """All that these values depend on."""
-        reached = self.origins(values)
-        pending = list(reached)
-        for x in pending:
-            pending += self._sources[x] - reached
-            reached |= self._sources[x]
-        return reached
 
 
 class _Pullback(Compiled):

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from .. import library, ops
+from ..conversion.defaults import PLAIN_OPERATORS
 from ..errors import StagingError
 from ..graph import DType, Node, current, sizes, walk
 from ..graph.interface import Path
@@ -18,7 +19,6 @@ from ..library import Kind, Series, Traced, Unsupported
 from ..library.creation import asarray
 from ..library.joins import NonEmpty
 from ..library.operands import as_dtype, require
-from ..library.traced import ARITHMETIC
 from ..rewrite.aliasing import root
 from ..staging.iterators import Computed
 from ..staging.lists import List
@@ -29,7 +29,6 @@ from .formulas import as_number
 from .trials import Example, trial
 
 F = TypeVar("F", bound=Callable[..., Any])
-_UNAUGMENTED = {getattr(operator, f"__i{x}__"): getattr(operator, f"__{x}__") for x in ARITHMETIC}
 _OUTSIDE = "call it outside the compiled function"
 
 
@@ -115,6 +114,9 @@ class TabledDialect(Dialect):
     def note_write(self, target: Tensor, nodes: Sequence[Node]) -> None:
         """These nodes have changed a tensor in place."""
 
+    def note_trial(self, function: Any, operands: Sequence[Any], ours: Any, real: Any) -> None:
+        """What a call gave, and what it gave in its trial."""
+
     # What they share
 
     def pass_in(self, obj: Any, path: Path, to_array: Callable[[Any], Any]) -> Tensor:
@@ -140,8 +142,8 @@ class TabledDialect(Dialect):
         name = getattr(function, "__name__", type(function).__name__)
         if function not in self.table:
             refuse(f"`{name}` with tensors", _OUTSIDE)
-        if function in _UNAUGMENTED and not isinstance(args[0], Tensor):  # as in `0 += tensor`
-            function = _UNAUGMENTED[function]
+        if function in PLAIN_OPERATORS and not isinstance(args[0], Tensor):  # as in `0 += tensor`
+            function = PLAIN_OPERATORS[function]
         entry, options = self.table[function], self.options(keywords)
         if not takes(entry.function, args, options):
             refuse(f"`{name}` with these arguments", _OUTSIDE)
@@ -155,7 +157,9 @@ class TabledDialect(Dialect):
             self.note_write(args[0], current().region.nodes[start:])
             return args[0]
         source = args[0] if entry.effect is Effect.VIEWS else None
-        return self._result(result, real, example, source)
+        result = self._result(result, real, example, source)
+        self.note_trial(function, [*args, *keywords.values()], result, real)
+        return result
 
     def _run(self, name: str, entry: Entry, args: Sequence[Any], options: dict[str, Any]) -> Any:
         nodes, effect = current().region.nodes, entry.effect

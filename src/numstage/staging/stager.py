@@ -129,11 +129,11 @@ def _stage(
     identified = len(active.lessons.identified)
     with building(builder), staging(active), room_to_recurse():
         try:
-            result = callers.called_from(callers.REAL_FRAMES, lambda: exceptions.run(run))
+            result: Recipe = Literally(None)
+            with suppress(Unreachable):
+                result = callers.called_from(callers.REAL_FRAMES, lambda: exceptions.run(run))
             for each in active.dialects.values():
                 result = each.finish(result, packing)
-        except Unreachable:
-            result = Literally(None)
         except contexts.AtCompileTime as carried:
             raise carried.args[0] from None
         except StagingError as error:

@@ -6,6 +6,8 @@ a `grad_fn`, whose backward pass is the pullback of the very graph that ran.
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,12 +17,14 @@ import torch
 from ... import ops
 from ...compiled import Compiled
 from ...errors import StagingError
-from ...graph import Argument, Graph, Node, Value, current, walk
+from ...graph import Argument, Graph, Node, Region, Value, current, emit, walk
 from ...graph.interface import Applied, Boxed, Input, Literally, Path, Recipe, make_tuple
+from ...library import Traced
 from ...staging.callbacks import Packing
-from ...staging.state import stager
-from ..pullbacks import Flow, compiled_pullback
-from .memory import to_array, to_tensor
+from ...staging.state import forced, stager
+from ..flow import Flow, Fork
+from ..pullbacks import compiled_pullback
+from .memory import Storages, to_array, to_tensor
 
 
 class Call:
@@ -42,11 +46,31 @@ class Call:
         if self.watched:
             self._refuse_escapes()
             self.refuse_hidden_writes()
-        if outputs := [x for x in _tensors_in(result) if self._requires_grad(x)]:
+        results = _tensors_in(result)
+        self._share_memory(results)
+        if outputs := list(filter(self._requires_grad, results)):
             self._attach(outputs)
-        written = self.flow.aliases.written(self.graph.body.nodes)
-        changed = [self._fetched(path) for x, path in self.tensors.items() if x in written]
-        return Applied(_after_writes, [result, *changed]) if changed else result
+        self._announce_writes()
+        return result
+
+    def _share_memory(self, results: Sequence[Applied]) -> None:
+        """Tensors over one buffer must be views to torch too, which counts writes by their base."""
+        origins = [self.flow.aliases.origins(self._value(x)) for x in results]
+        holders = Counter([*self.tensors, *(x for found in origins for x in found)])
+        viewed = [self._fetched(path) for x, path in self.tensors.items() if holders[x] > 1]
+        storages = Applied(Storages, viewed)
+        for tensor, found in zip(results, origins):
+            if any(holders[x] > 1 for x in found):
+                tensor.function, tensor.parts = _view, [*tensor.parts, storages]
+
+    def _announce_writes(self) -> None:
+        """This comes first, since the call may raise after it has written."""
+        written, outside = self.flow.aliases.written(self.graph.body.nodes), stager().outside
+        if paths := [path for x, path in self.tensors.items() if x in written]:
+            with current().inside(Region()) as start:
+                handles = tuple(forced(outside.handle(path)).value for path in paths)
+                emit(ops.Callback(_count_write, handles, given=[]))
+            self.graph.body.nodes[:0] = start.nodes
 
     def _vary(self, values: Iterable[Value]) -> bool:
         return not self.flow.sources(values).isdisjoint(self.watched)
@@ -93,17 +117,19 @@ class Call:
         tensors = [step for step in steps if step.param in self.tensors]
         others = [step for step in steps if step.param not in self.tensors]
         values = list(map(self._value, outputs))
-        sources = [self.flow.sources([x]) for x in values]
-        # For each tensor that requires gradients, the outputs that depend on it.
-        users = {x: {k for k, found in enumerate(sources) if x in found} for x in self.watched}
-        watched = [step.param for step in tensors if users.get(step.param)]
+        sources = self.flow.sources(values).intersection(self.watched)
+        params = [step.param for step in tensors]
+        watched = [x for x in params if x in sources]
         pullback = compiled_pullback(self.graph, tensors, others, watched, values)
-        backward = _Backward(pullback, [users.get(step.param, set()) for step in tensors])
+        forks = self.flow.deciding(values, watched)
+        taken = self.packing.pack(Traced(self.flow.record(forks)) if forks else ())
+        backward = _Backward(pullback, self.flow, forks, params, watched, values)
         operands = [
             Literally(backward),
-            Applied(make_tuple, [output.parts[0] for output in outputs]),
+            taken,
+            Applied(make_tuple, [Applied(x.function, x.parts) for x in outputs]),
             Applied(make_tuple, [self._fetched(step.path) for step in others]),
-            *(self._fetched(self.tensors[step.param]) for step in tensors),
+            *(self._fetched(self.tensors[x]) for x in params),
         ]
         results = Applied(CompiledFunction.apply, operands)
         for k, output in enumerate(outputs):
@@ -124,14 +150,35 @@ def _output(results: Sequence[torch.Tensor], position: int, is_detached: bool) -
     return results[position].detach() if is_detached else results[position]
 
 
-def _after_writes(result: Any, *tensors: torch.Tensor) -> Any:
+def _view(array: np.ndarray, is_detached: bool, storages: Storages) -> torch.Tensor:
+    return storages.view(array).detach() if is_detached else storages.view(array)
+
+
+def _count_write(*tensors: torch.Tensor) -> tuple[()]:
     torch.autograd.graph.increment_version(tensors)
-    return result
+    return ()
 
 
 class _Backward:
-    def __init__(self, pullback: Compiled, users: Sequence[set[int]]) -> None:
-        self.pullback, self.users, self.at = pullback, users, stager().definition
+    def __init__(
+        self,
+        pullback: Compiled,
+        flow: Flow,
+        forks: Sequence[Fork],
+        tensors: Sequence[Value],
+        watched: Sequence[Value],
+        outputs: Sequence[Value],
+    ) -> None:
+        self.pullback, self.at = pullback, stager().definition
+        self.tensors, self.watched = tensors, frozenset(watched)
+
+        @functools.lru_cache(maxsize=256)
+        def needs(*taken: int) -> list[frozenset[Value]]:
+            """For each output, the watched tensors that it depends on in such a call."""
+            untaken = {fork for fork, is_taken in zip(forks, taken) if not is_taken}
+            return [self.watched & flow.sources([x], untaken) for x in outputs]
+
+        self.needs = needs
 
     def gradients(self, call: Any, cotangents: Sequence[Any]) -> Iterator[torch.Tensor | None]:
         """A tensor that none of the used outputs depends on gets None, which is not zero."""
@@ -139,25 +186,30 @@ class _Backward:
             reason = "`create_graph=True` is not supported through a compiled function"
             raise StagingError(reason, "take the inner derivative with ns.grad", self.at)
         seeds = [
-            np.zeros(*kind) if x is None else to_array(x.contiguous())
-            for x, kind in zip(cotangents, call.outputs)
+            to_array(torch.zeros(shape, dtype=dtype) if x is None else x.contiguous())
+            for x, (shape, dtype) in zip(cotangents, call.outputs)
         ]
         found = iter(self.pullback(*map(to_array, call.saved_tensors), *call.others, *seeds))
-        for users in self.users:
-            gradient: Any = next(found) if users else None
-            yield to_tensor(gradient) if any(cotangents[k] is not None for k in users) else None
+        used = set().union(*(x for x, seed in zip(call.needs, cotangents) if seed is not None))
+        for x in self.tensors:
+            gradient: Any = next(found) if x in self.watched else None
+            yield to_tensor(gradient) if x in used else None
 
 
 class CompiledFunction(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, backward: _Backward, arrays: Any, others: Any, *tensors: Any) -> Any:
+    def forward(
+        ctx: Any, backward: _Backward, taken: Any, outputs: Any, others: Any, *tensors: Any
+    ) -> Any:
         # Autograd notices a later change to a tensor, but not to one of NumPy's arrays.
         ctx.others = [x.copy() if isinstance(x, np.ndarray) else x for x in others]
-        ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in arrays]
+        ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in outputs]
+        ctx.needs = backward.needs(*taken)
+        ctx.mark_non_differentiable(*(x for x, needs in zip(outputs, ctx.needs) if not needs))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
-        return tuple(map(to_tensor, arrays))
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor) -> Any:
-        return None, None, None, *ctx.gradients(ctx, cotangents)
+        return None, None, None, None, *ctx.gradients(ctx, cotangents)

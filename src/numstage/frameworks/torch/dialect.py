@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import operator
 import types
 from collections import namedtuple
@@ -86,6 +87,8 @@ class Torch(TabledDialect):
         self.watched: list[Value] = []  # the arguments that require gradients
         # The writes that autograd is not to see, and what else each of them reads.
         self.unrecorded: dict[Node, set[Value]] = {}
+        # The shape and strides that torch gives a tensor in this call, where they are known.
+        self.layouts: dict[Value, tuple[tuple[int, ...], tuple[int, ...]]] = {}
         self.no_grad_blocks: list[int] = []  # how many derivatives were being taken around each
 
     @property
@@ -105,6 +108,7 @@ class Torch(TabledDialect):
             refuse(f"a {type(obj).__name__}", "pass a plain tensor")
         to_numpy(obj.dtype)
         adopted = self.pass_in(obj, path, to_array)
+        self.layouts[adopted.array.value] = tuple(obj.shape), obj.stride()
         if self.is_recording and outside.attribute(obj, path, "requires_grad"):
             self.watched.append(adopted.array.value)
         return adopted
@@ -138,7 +142,25 @@ class Torch(TabledDialect):
             return stager().call(stager().outside.constant(captured["func"]), args, keywords)
 
     def example(self, x: Tensor, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array)
+        tensor = torch.from_numpy(array)
+        shape, strides = self.layouts.get(x.array.value, (None, ()))
+        if shape != array.shape or not array.size:
+            return tensor
+        return torch.empty_strided(array.shape, strides, dtype=tensor.dtype).fill_(array.item(0))
+
+    def note_trial(self, function: Any, operands: Sequence[Any], ours: Any, real: Any) -> None:
+        """NumPy's `reshape` copies where `view` fails, so the trials keep track of strides."""
+        if isinstance(real, tuple | list):
+            for pair in zip(ours, real):
+                self.note_trial(function, operands, *pair)
+        layouts = [self.layouts.get(x.array.value) for x in operands if isinstance(x, Tensor)]
+        if not isinstance(ours, Tensor) or None in layouts:
+            return
+        shape: Any = tuple(map(current().facts.in_example, ours.array.sizes))
+        if function in (torch.Tensor.view, torch.Tensor.view_as) and None not in shape:
+            _require_view(self.layouts[operands[0].array.value], shape)
+        if shape == tuple(real.shape):
+            self.layouts[ours.array.value] = shape, real.stride()
 
     def trying(self) -> AbstractContextManager[Any]:
         return torch.no_grad()
@@ -190,6 +212,15 @@ def _without_defaults(
     required = [x for name, x in given.items() if defaults[name] is inspect.Parameter.empty]
     optional = list(given.items())[len(required) :]
     return required, {name: x for name, x in optional if not _is_same(x, defaults[name])}
+
+
+def _require_view(layout: tuple[tuple[int, ...], tuple[int, ...]], shape: tuple[int, ...]) -> None:
+    tensor = torch.empty_strided(*layout, dtype=torch.bool)
+    if (
+        tensor.numel() == math.prod(shape) > 0
+        and tensor.reshape(shape).data_ptr() != tensor.data_ptr()
+    ):
+        refuse("a `view` that this tensor's strides do not allow", "use `reshape`")
 
 
 def _is_same(x: Any, default: Any) -> bool:

@@ -16,3 +16,30 @@ def to_array(tensor: torch.Tensor) -> np.ndarray | str:
 def to_tensor(array: np.ndarray, is_detached: bool = False) -> torch.Tensor:
     # Only an expanded tensor is read-only to us, and `from_numpy` would warn of it.
     return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
+
+
+class Storages:
+    """The tensors whose memory the results of one call may lie in."""
+
+    def __init__(self, *tensors: torch.Tensor) -> None:
+        self.bases = [x.detach() if x.requires_grad else x for x in tensors]
+
+    def view(self, array: np.ndarray) -> torch.Tensor:
+        """A tensor that shares its count of writes with the others over the same buffer."""
+        if not array.size:
+            return to_tensor(array)
+        owner, address = array, array.ctypes.data
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        base = next((x for x in self.bases if _holds(x.untyped_storage(), address)), None)
+        if base is None:
+            self.bases.append(base := to_tensor(owner))
+        if array is owner and not isinstance(owner.base, torch.Tensor):
+            return base.detach()
+        offset = (address - base.untyped_storage().data_ptr()) // array.itemsize
+        strides = [max(n, 0) // array.itemsize for n in array.strides]
+        return base.as_strided(array.shape, strides, offset)
+
+
+def _holds(storage: torch.UntypedStorage, address: int) -> bool:
+    return 0 <= address - storage.data_ptr() < storage.nbytes()
