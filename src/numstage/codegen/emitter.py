@@ -173,9 +173,8 @@ class Emitter:
         registers = self.registers
         match node:
             case ops.Map(function, inputs):
-                operands = [registers.value(x) for x in inputs]
-                lanes = max(x.lanes for x in operands)
-                operands = [x.spread(lanes) for x in operands]
+                lanes = max(registers.value(x).lanes for x in inputs)
+                operands = [registers.spread(x, lanes) for x in inputs]
                 is_cast = function == "cast"
                 registers.define(
                     node,

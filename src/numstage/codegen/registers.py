@@ -67,6 +67,13 @@ class Registers:
             return self.condition(x.size) if x.dtype == BOOL else self.size(x.size)
         return self._lookup(x)[0]
 
+    def spread(self, x: Value, lanes: int) -> Reg:
+        """A value in every lane, put there outside the loops in which it does not change."""
+        reg = self.value(x)
+        if reg.lanes == lanes or not x.symbols:
+            return reg.spread(lanes)
+        return self._once((reg.text, lanes), self._depth_of(x.symbols), lambda: reg.spread(lanes))
+
     def _lookup(self, x: Value) -> tuple[Reg, int]:
         if x not in self.known and self.capture:
             self.known[x] = self.capture(x), 0
