@@ -122,9 +122,12 @@ class FlowEmitter(Emitter):
         if not self.loop_depth:
             self.poll()
 
-    def poll(self) -> None:
+    def poll(self, passages: Sequence[Passage] = ()) -> None:
         left = self.ticks.get()
-        with self.rarely(left < 0):
+        with self.rarely(left < 0), ExitStack() as stack:
+            for variable in (x for passage in passages for x in passage.variables):
+                if variable.lanes > 1 or variable.dtype.kind in "fc":
+                    stack.enter_context(variable.parked())
             self.fail_if(self.code.call("ns_poll", BOOL, self.context, runtime.POLL_WORK - left))
             self.ticks.set(runtime.POLL_WORK)
 
@@ -214,7 +217,7 @@ class FlowEmitter(Emitter):
     ) -> Reg:
         if not _is_brief(loop):  # At the end it would stand between a `break` and its exit.
             self.charge(len(loop.body.nodes) + 8)
-            self.poll()
+            self.poll(passages)
         self.registers.define(loop.index, index)
         for passage, state in zip(passages, loop.state):
             passage.define(state)

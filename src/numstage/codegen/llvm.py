@@ -273,6 +273,14 @@ class Variable:
     def set(self, value: Operand) -> None:
         self.code.do(f"store {self.code.lift(value, self.dtype).spread(self.lanes)}, {self.slot}")
 
+    @contextmanager
+    def parked(self) -> Iterator[None]:
+        """Keep this in memory during a rare call. LLVM would do so in all of the loop around it."""
+        place, text = self.code.stack(16 * self.lanes), type_text(self.dtype, self.lanes)
+        self.code.do(f"store volatile {self.get()}, {place}, align 1")
+        yield
+        self.set(self.code.emit(f"load volatile {text}, {place}, align 1", self.dtype, self.lanes))
+
 
 class Block:
     """A basic block. Its terminator is kept apart, so that code can be added to it later."""
