@@ -232,3 +232,16 @@ def test_fast_math_holds_for_ordinary_numbers():
     _, run, applied = rewritten(formula, args, ns.Mode().including("fast_math"))
     assert applied >= set(optdb["fast_math"])
     np.testing.assert_allclose(run(*args)[0], formula(*args), rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_inverse_root_cubed_over_the_whole_range(dtype):
+    unsigned = np.dtype(f"u{dtype().itemsize}")
+    x = np.random.default_rng(0).integers(np.iinfo(unsigned).max, size=50_000, dtype=unsigned)
+    x = np.append(x.view(dtype), np.array([0.0, -0.0, np.inf, -np.inf], dtype))
+    with np.errstate(all="ignore"):
+        ours, theirs = ns.jit(lambda x: x**-1.5)(x), x**-1.5
+    is_number = ~np.isnan(theirs)
+    np.testing.assert_array_equal(np.isnan(ours), ~is_number)
+    np.testing.assert_array_max_ulp(ours[is_number], theirs[is_number], 3)
+    assert not np.signbit(ours[is_number]).any()

@@ -198,16 +198,13 @@ def small_power(graph: Graph, node: Map) -> Replacement:
         return None
     if exponent == -1:
         return [apply("divide", 1, x)]
+    if exponent == -1.5:
+        # Starting from the reciprocal, no step leaves the range of floats unless the result does.
+        inverse = apply("divide", 1, apply("add", x, 0))
+        return [apply("multiply", inverse, apply("sqrt", inverse))]
     # To a fractional power, -inf counts as +inf and -0 as +0.
     x = apply("where", apply("equal", x, -np.inf), np.inf, apply("add", x, 0))
     root = apply("sqrt", x)
-    match exponent:
-        case 0.5:
-            return [root]
-        case -0.5:
-            return [apply("divide", 1, root)]
-        case 1.5:
-            return [apply("multiply", x, root)]
-    # Scaling keeps the product in range wherever its reciprocal is.
-    scale = apply("where", apply("greater", x, 1), 2.0**-64, constant(2.0**64, x.dtype))
-    return [apply("divide", scale, apply("multiply", apply("multiply", x, scale), root))]
+    if exponent == 0.5:
+        return [root]
+    return [apply("divide", 1, root) if exponent < 0 else apply("multiply", x, root)]
