@@ -97,8 +97,8 @@ def test_only_the_libraries_that_are_mentioned_are_linked():
     assert runtime.libraries(module) == []
     code.call("ns_enter", None, *code.parameters)
     code.call("ns_rest_workers", None)
-    (base,) = runtime.libraries(module)
-    assert "ns_parallel" not in base.addresses
+    (core,) = runtime.libraries(module)
+    assert "ns_matmul_float64" not in core.addresses
 
 
 # The arena

@@ -52,13 +52,8 @@ def variant_for(graph: Graph, rules: object, build: Callable[[Graph], Variant]) 
 
 
 def _save(key: str, variant: Variant, outside: dict[Any, int]) -> None:
-    image = variant.image
-    if image.addresses.keys() != variant.imports.keys():
-        raise Unportable("an address of unknown origin")
     entry = {
-        "code": image.key,
-        "declarations": image.declarations,
-        "exports": image.exports,
+        "code": variant.image.key,
         "imports": {
             name: [finder, [_describe(x, outside) for x in arguments]]
             for name, (finder, arguments) in variant.imports.items()
@@ -73,7 +68,7 @@ def _save(key: str, variant: Variant, outside: dict[Any, int]) -> None:
 
 def _load(key: str, outside: list[Any]) -> Variant | None:
     entry = json.loads(disk.load(key) or "null")
-    if not (entry and (code := disk.load(entry["code"]))):
+    if not (entry and (image := Image.load(entry["code"]))):
         return None
     imports = {
         name: Import(finder, [_find(x, outside) for x in arguments])
@@ -81,7 +76,6 @@ def _load(key: str, outside: list[Any]) -> Variant | None:
     }
     parts = ([_find(x, outside) for x in failure] for failure in entry["failures"])
     failures = [(Failure(*fields), at) for *fields, at in parts]
-    image = Image(entry["code"], code, entry["declarations"], entry["exports"], {}, True)
     return Variant(image, imports, failures)
 
 

@@ -57,17 +57,24 @@ class Variants:
         example = self.graph.facts.example
         self.axes = [size for x in staged.interface.inputs for size in x.sizes]
         self.first_example, self.steady = dict(example), set(self.axes)
-        self.extend(0, self.first_example, overlaps=False)
+        first = self.next_variant(self.first_example, overlaps=False)
+        # This is written while LLVM works on the variant.
         self.entry = Entry(self.graph, staged.interface, self.variants, self.extend)
         self.address = self.entry.address
+        self._add(first)
 
     def extend(self, tried: int, example: Mapping[Value, int], overlaps: bool) -> None:
         with compiling, room_to_recurse():
             if len(self.variants.items) == tried:
-                variant = self.variant_for(self.specialised(example, overlaps))
-                self.variants.append(variant)
-                self.stats.disk_hits += variant.image.is_from_disk
-                self.stats.compilations += not variant.image.is_from_disk
+                self._add(self.next_variant(example, overlaps))
+
+    def _add(self, variant: Variant) -> None:
+        self.variants.append(variant)
+        self.stats.disk_hits += variant.image.is_from_disk
+        self.stats.compilations += not variant.image.is_from_disk
+
+    def next_variant(self, example: Mapping[Value, int], overlaps: bool) -> Variant:
+        return self.variant_for(self.specialised(example, overlaps))
 
     def variant_for(self, graph: Graph) -> Variant:
         return cache.variant_for(graph, self.mode.cache_key, self._compile)

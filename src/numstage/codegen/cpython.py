@@ -15,9 +15,9 @@ from ..graph import OBJECT, DType, Value
 from ..graph.interface import MISSING
 from ..ops import views
 from . import runtime
-from .imports import Objects
+from .imports import Objects, numpy_function
 from .llvm import BOOL, F64, I32, I64, PTR, Code, Module, Reg, where
-from .machine import Library
+from .machine import Library, assemble_named
 from .records import DATA, KNOWN_VIEWS, OWNER, SHAPE, WORD
 from .runtime.handler import GIVEN_COUNT
 
@@ -27,10 +27,13 @@ ARRAY_DATA, _NDIM, _SHAPE, _STRIDES, _DESCRIPTOR, _FLAGS = 16, 24, 32, 40, 56, 6
 C_CONTIGUOUS, F_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
 PY_EQUAL = 2
 _MOST_AXES = 64
-
-
-def _numpy(code: Code, objects: Objects, name: str, result: DType, *args: Any) -> Reg:
-    return code.call(objects.find(code, "numpy", name), result, *args)
+_OBJECTS = {
+    "ns_ndarray": np.ndarray,
+    "ns_none": None,
+    "ns_missing": MISSING,
+    "ns_setdefault": "setdefault",
+}
+_NUMPY_FUNCTIONS = ("PyArray_NewFromDescr", "PyArray_SetBaseObject")
 
 
 def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_python: bool) -> Reg:
@@ -40,7 +43,9 @@ def box_scalar(code: Code, objects: Objects, record: Reg, dtype: DType, is_pytho
         return obj
     if not is_python:
         descriptor, base = objects.of(code, dtype), code.constant(0, PTR)
-        return _numpy(code, objects, "PyArray_Scalar", PTR, record, descriptor, base)
+        return code.call(
+            objects.find(code, "numpy", "PyArray_Scalar"), PTR, record, descriptor, base
+        )
     if dtype.kind == "c":
         return code.call("PyComplex_FromDoubles", PTR, record.load(F64), record.load(F64, WORD))
     maker = {"b": "PyBool_FromLong", "i": "PyLong_FromLongLong", "f": "PyFloat_FromDouble"}
@@ -61,14 +66,15 @@ def box_array(
 
 @cache
 def library() -> Library:
-    module, objects = Module(), Objects()
     arrays = (_unbox, _array, _lend, _first_made, _box)
-    for define in (*arrays, _keep, _forget, _keep_array, _call, _fetch, _drop):
-        define(module, objects)
-    return Library(module, *runtime.libraries(module), optimise=False)
+    others = (_keep, _forget, _keep_array, _call, _fetch, _drop)
+    image = assemble_named("cpython", *arrays, *others, optimise=False)
+    outside = {name: id(obj) for name, obj in _OBJECTS.items()}
+    outside |= {name: numpy_function(name) for name in _NUMPY_FUNCTIONS}
+    return Library(image, *runtime.libraries(image), outside=outside)
 
 
-def _unbox(module: Module, objects: Objects) -> None:
+def _unbox(module: Module) -> None:
     """Fill a record, if the array has this dtype and rank and, under a mask, these flags."""
     code = module.function("ns_unbox", BOOL, PTR, PTR, PTR, I64, I64, I64, I64)
     array, record, descriptor, itemsize, ndim, mask, flags = code.parameters
@@ -100,13 +106,13 @@ def _unbox(module: Module, objects: Objects) -> None:
     code.ret(True)
 
 
-def _array(module: Module, objects: Objects) -> None:
+def _array(module: Module) -> None:
     code = module.function("new_array", PTR, PTR, I64, PTR, PTR, PTR, I64, public=False)
     descriptor, ndim, shape, strides, data, flags = code.parameters
     code.call("Py_IncRef", None, descriptor)
-    described = (objects.of(code, np.ndarray), descriptor, ndim.to(I32), shape, strides)
+    described = (code.symbol("ns_ndarray"), descriptor, ndim.to(I32), shape, strides)
     placed = (data, flags.to(I32), code.constant(0, PTR))
-    code.ret(_numpy(code, objects, "PyArray_NewFromDescr", PTR, *described, *placed))
+    code.ret(code.call("PyArray_NewFromDescr", PTR, *described, *placed))
 
 
 def _byte_strides(code: Code, record: Reg, ndim: Reg, itemsize: Reg) -> Reg:
@@ -116,7 +122,7 @@ def _byte_strides(code: Code, record: Reg, ndim: Reg, itemsize: Reg) -> Reg:
     return strides
 
 
-def _lend(module: Module, objects: Objects) -> None:
+def _lend(module: Module) -> None:
     """A read-only array over memory that it does not keep alive."""
     code = module.function("ns_lend", PTR, PTR, I64, PTR, I64)
     record, ndim, descriptor, itemsize = code.parameters
@@ -135,7 +141,7 @@ def _lend(module: Module, objects: Objects) -> None:
     )
 
 
-def _box(module: Module, objects: Objects) -> None:
+def _box(module: Module) -> None:
     """The array that owns a record's block, or a view of it. The block gets one if it has none."""
     code = module.function("ns_box", PTR, PTR, PTR, I64, PTR, I64, I64, PTR)
     context, record, ndim, descriptor, itemsize, tag, table_type = code.parameters
@@ -155,7 +161,7 @@ def _box(module: Module, objects: Objects) -> None:
         owner.store(array, runtime.OBJECT_OFFSET)
 
     with code.when(owner == 0):  # It stands for a value on a path that was not taken.
-        code.call("Py_IncRef", None, none := objects.of(code, None))
+        code.call("Py_IncRef", None, none := code.symbol("ns_none"))
         code.ret(none)
     base = code.variable(owner.load(PTR, runtime.OBJECT_OFFSET))
     is_first = base.get() == 0
@@ -181,7 +187,7 @@ def _box(module: Module, objects: Objects) -> None:
         give(flat := new_array(1, count, null, owner, WRITEABLE))
         base.set(flat)
     view = new_array(ndim, shape, strides, data, flags & base.get().load(I32, _FLAGS).to(I64))
-    _numpy(code, objects, "PyArray_SetBaseObject", I32, view, base.get())
+    code.call("PyArray_SetBaseObject", I32, view, base.get())
     with code.when((identity == views.UNNUMBERED) | is_owner & is_first):
         code.ret(view)
     # An owner that comes after a view of it is a view too, and goes by its block.
@@ -189,7 +195,7 @@ def _box(module: Module, objects: Objects) -> None:
     code.ret(code.call("first_made", PTR, context.offset(KNOWN_VIEWS), table_type, key, view))
 
 
-def _first_made(module: Module, objects: Objects) -> None:
+def _first_made(module: Module) -> None:
     """The view with this key that Python still holds, or else the new one, which it takes over."""
     code = module.function("first_made", PTR, PTR, PTR, I64, PTR, public=False)
     place, table_type, key, view = code.parameters
@@ -198,7 +204,7 @@ def _first_made(module: Module, objects: Objects) -> None:
     arguments = code.call("PyTuple_New", PTR, 2)
     for k, item in enumerate((code.call("PyLong_FromLongLong", PTR, key), view)):
         code.call("PyTuple_SetItem", I32, arguments, k, item)
-    method = code.call("PyObject_GetAttr", PTR, place.load(PTR), objects.of(code, "setdefault"))
+    method = code.call("PyObject_GetAttr", PTR, place.load(PTR), code.symbol("ns_setdefault"))
     first = code.call("ns_call", PTR, method, arguments)
     code.call("Py_DecRef", None, method)
     code.ret(first)
@@ -225,7 +231,7 @@ def _is_described(code: Code, array: Reg, ndim: Reg, shape: Reg, strides: Reg, d
     return same.get()
 
 
-def _keep(module: Module, objects: Objects) -> None:
+def _keep(module: Module) -> None:
     """Hold an object, at most until the call ends, in a list that is made on first need."""
     code = module.function("ns_keep", None, PTR, PTR)
     place, obj = code.parameters
@@ -235,7 +241,7 @@ def _keep(module: Module, objects: Objects) -> None:
     code.ret()
 
 
-def _forget(module: Module, objects: Objects) -> None:
+def _forget(module: Module) -> None:
     """Let go of the objects that were kept last."""
     code = module.function("ns_forget", None, PTR, I64)
     kept, count = code.parameters
@@ -244,7 +250,7 @@ def _forget(module: Module, objects: Objects) -> None:
     code.ret()
 
 
-def _keep_array(module: Module, objects: Objects) -> None:
+def _keep_array(module: Module) -> None:
     """Hold the array that owns a block for as long as native code may use the block."""
     code = module.function("ns_keep_array", None, PTR, PTR, PTR)
     place, record, boxed = code.parameters
@@ -269,7 +275,7 @@ def _keep_array(module: Module, objects: Objects) -> None:
     code.ret()
 
 
-def _call(module: Module, objects: Objects) -> None:
+def _call(module: Module) -> None:
     """`function(*arguments)`, unless making the arguments failed. It takes over the tuple."""
     code = module.function("ns_call", PTR, PTR, PTR)
     function, arguments = code.parameters
@@ -280,18 +286,18 @@ def _call(module: Module, objects: Objects) -> None:
     code.ret(result.get())
 
 
-def _fetch(module: Module, objects: Objects) -> None:
+def _fetch(module: Module) -> None:
     """Note a new reference, to be dropped at the end. A failed lookup gives `MISSING`."""
     code = module.function("ns_fetched", PTR, PTR, PTR)
     place, obj = code.parameters
     place.store(obj)
     with code.when(obj == 0):
         code.call("PyErr_Clear", None)
-        code.ret(objects.of(code, MISSING))
+        code.ret(code.symbol("ns_missing"))
     code.ret(obj)
 
 
-def _drop(module: Module, objects: Objects) -> None:
+def _drop(module: Module) -> None:
     code = module.function("ns_drop", None, PTR, I64)
     places, count = code.parameters
     with code.count(0, count) as k:

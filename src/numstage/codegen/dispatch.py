@@ -10,14 +10,13 @@ from __future__ import annotations
 
 import ctypes
 import types
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from .imports import Objects
 from .llvm import I32, I64, PTR, Code, Module, Reg, where
-from .machine import Library
+from .machine import Library, assemble_named
 from .records import WORD
 
 DECLINED: Any = object()
@@ -25,6 +24,14 @@ DECLINED: Any = object()
 _TP_CALL, _TP_DESCR_GET, _TP_MEMBERS = 50, 54, 72
 _HAVE_VECTORCALL, _METHOD_DESCRIPTOR = 1 << 11, 1 << 17
 _READ_ONLY_SSIZE_T = (19, 1)
+_OBJECTS = {
+    "ns_none": None,
+    "ns_no_keywords": (),
+    "ns_declined": DECLINED,
+    "ns_extend": "_extend",
+    "ns_check_errstate": "_check_errstate",
+    "ns_errstate": np._core.umath._extobj_contextvar,  # type: ignore[attr-defined]
+}
 
 
 class Chain:
@@ -36,8 +43,9 @@ class Chain:
         self.address = ctypes.addressof(self._links[0])
 
     def append(self, item: Any) -> None:
+        link = (ctypes.c_void_p * 2)(None, item.address)  # first, because Ctrl-C may come in it
         self.items.append(item)
-        self._links.append((ctypes.c_void_p * 2)(None, item.address))
+        self._links.append(link)
         self._links[-2][0] = ctypes.addressof(self._links[-1])
 
 
@@ -85,14 +93,15 @@ def _native_type(base: type) -> tuple[type, int, object]:
         name, base.__basicsize__ + 2 * WORD, 0, _HAVE_VECTORCALL | _METHOD_DESCRIPTOR, slots
     )
     make = _api("PyType_FromSpecWithBases", ctypes.py_object, ctypes.c_void_p, ctypes.py_object)
-    module, objects = Module(), Objects()
-    _dispatch(module, objects, base.__basicsize__ + WORD)
-    library = Library(module, optimise=False)
-    return (
-        make(ctypes.addressof(spec), (base,)),
-        library.addresses["dispatch"],
-        (members, spec, library, objects),
-    )
+    dispatch = _library(base.__basicsize__ + WORD).addresses["dispatch"]
+    return make(ctypes.addressof(spec), (base,)), dispatch, (members, spec)
+
+
+@cache
+def _library(chain_offset: int) -> Library:
+    write = partial(_dispatch, chain_offset=chain_offset)
+    image = assemble_named(("dispatch", chain_offset), write, optimise=False)
+    return Library(image, outside={name: id(obj) for name, obj in _OBJECTS.items()})
 
 
 def new_callable(base: type, entries: Chain) -> Any:
@@ -104,7 +113,7 @@ def new_callable(base: type, entries: Chain) -> Any:
     return instance
 
 
-def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
+def _dispatch(module: Module, chain_offset: int) -> None:
     code = module.function("dispatch", PTR, PTR, PTR, I64, PTR)
     instance, arguments, flagged_count, keywords = code.parameters
     count = flagged_count & (2**63 - 1)
@@ -113,7 +122,7 @@ def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
         code.variable(0),
         code.variable(0),
     )
-    _check_error_state(code, objects, instance)
+    _check_error_state(code, instance)
     with code.loop():
         with code.when(link.get().load(PTR) == 0):
             total = code.variable(count)
@@ -128,36 +137,35 @@ def _dispatch(module: Module, objects: Objects, chain_offset: int) -> None:
                 instance,
                 *numbers,
                 values,
-                where(keywords == 0, objects.of(code, ()), keywords),
+                where(keywords == 0, code.symbol("ns_no_keywords"), keywords),
             ]
             vector = code.stack(WORD * len(passed))
             for position, obj in enumerate(passed):
                 vector.store(obj, WORD * position)
-            name, null = objects.of(code, "_extend"), code.constant(0, PTR)
+            name, null = code.symbol("ns_extend"), code.constant(0, PTR)
             done = code.call("PyObject_VectorcallMethod", PTR, name, vector, len(passed), null)
             for obj in (*numbers, values):
                 code.call("Py_DecRef", None, obj)
-            with code.when(done != objects.of(code, None)):  # or null, for an exception
+            with code.when(done != code.symbol("ns_none")):  # or null, for an exception
                 code.ret(done)
             code.call("Py_DecRef", None, done)
             misses.set(misses.get() + 1)
         link.set(link.get().load(PTR))
         result = code.call(link.get().load(PTR, WORD), PTR, instance, arguments, count, keywords)
-        with code.when(result != objects.of(code, DECLINED)):
+        with code.when(result != code.symbol("ns_declined")):
             code.ret(result)
         tried.set(tried.get() + 1)
 
 
-def _check_error_state(code: Code, objects: Objects, instance: Reg) -> None:
+def _check_error_state(code: Code, instance: Reg) -> None:
     """`np.errstate` and `np.seterr` put a new object in a context variable."""
-    variable = np._core.umath._extobj_contextvar  # type: ignore[attr-defined]
     code.module.reserve("harmless_state", WORD)
     harmless, found, null = code.symbol("harmless_state"), code.stack(WORD), code.constant(0, PTR)
-    code.call("PyContextVar_Get", I32, objects.of(code, variable), null, found)
+    code.call("PyContextVar_Get", I32, code.symbol("ns_errstate"), null, found)
     state = code.variable(found.load(PTR))
     with code.when(state.get() != harmless.load(PTR)):
         found.store(instance)
-        name = objects.of(code, "_check_errstate")
+        name = code.symbol("ns_check_errstate")
         done = code.call("PyObject_VectorcallMethod", PTR, name, found, 1, null)
         with code.when(done == 0):
             code.call("Py_DecRef", None, state.get())

@@ -84,7 +84,10 @@ class Entry:
         self._library = Library(
             module, cpython.library(), *runtime.libraries(module), optimise=False
         )
-        self.address = self._library.addresses["entry"]
+
+    @property
+    def address(self) -> int:
+        return self._library.addresses["entry"]
 
 
 def _raise(variants: Chain, position: int, number: int, *details: int) -> None:

@@ -109,11 +109,15 @@ def _array_api() -> Any:
     return ctypes.cast(table, ctypes.POINTER(ctypes.c_void_p))
 
 
+def numpy_function(name: str) -> int:
+    return int(_array_api()[_API_SLOTS[name]])
+
+
 _FINDERS: dict[str, Callable[..., tuple[int, object]]] = {
     "address": lambda address: (address, None),
     "object": _object,
     "data": _data,
     "loop": _loop,
     "callback": _callback,
-    "numpy": lambda name: (_array_api()[_API_SLOTS[name]], None),
+    "numpy": lambda name: (numpy_function(name), None),
 }

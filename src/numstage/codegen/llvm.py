@@ -11,7 +11,7 @@ vector code of any width. Text is 20 times quicker to build than `llvmlite.ir` o
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -21,6 +21,7 @@ import numpy as np
 DType = np.dtype[Any]
 BOOL, U8, I32, I64, U64, F32, F64 = map(np.dtype, ("?", "u1", "i4", "i8", "u8", "f4", "f8"))
 PTR: DType = np.dtype(object)
+_LEAST_PART = 100  # instructions, which take LLVM a few times as long as starting on a part does
 
 
 @cache
@@ -315,8 +316,13 @@ class Code:
         self.attributes = "nounwind"
         self._registers = 0
 
-    def __str__(self) -> str:
-        linkage = "" if self.public else "internal "
+    @property
+    def instruction_count(self) -> int:
+        return sum(len(block.lines) + 1 for block in self.blocks)
+
+    def text(self, is_alone: bool) -> str:
+        """Unless its module is compiled alone, the other parts have to see it."""
+        linkage = "" if self.public else "internal " if is_alone else "hidden "
         parameters = ", ".join(map(str, self.parameters))
         returned = _convention(self.name) + type_text(self.result)
         head = f"define {linkage}{returned} @{self.name}({parameters}) {self.attributes} {{"
@@ -468,10 +474,27 @@ class Module:
         return [*self.data, *(name for name, code in self.functions.items() if code.public)]
 
     def __str__(self) -> str:
+        return self._text(self.functions, self.data, is_alone=True)
+
+    def texts(self, most: int) -> list[str]:
+        """Parts of even length, longest first, to be compiled side by side and linked as one."""
+        lengths = {name: code.instruction_count for name, code in self.functions.items()}
+        total, longest = sum(lengths.values()), max(lengths.values())
+        count = min(most, len(lengths), 1 + (total - longest) // _LEAST_PART)
+        if count == 1:
+            return [str(self)]
+        parts: list[dict[str, int]] = [{} for _ in range(count)]
+        for name in sorted(lengths, key=lengths.__getitem__, reverse=True):
+            min(parts, key=lambda part: sum(part.values()))[name] = lengths[name]
+        parts.sort(key=lambda part: -sum(part.values()))
+        return [self._text(part, () if k else self.data, False) for k, part in enumerate(parts)]
+
+    def _text(self, functions: Collection[str], data: Collection[str], is_alone: bool) -> str:
         outside = (
             text
             for name, text in self.declarations.items()
-            if name not in self.functions and name not in self.data
+            if name not in functions and name not in data
         )
+        definitions = (self.functions[name].text(is_alone) for name in functions)
         rare = '!0 = !{!"branch_weights", i32 1, i32 100000}'
-        return "\n".join([*outside, *self.data.values(), *map(str, self.functions.values()), rare])
+        return "\n".join([*outside, *(self.data[name] for name in data), *definitions, rare])

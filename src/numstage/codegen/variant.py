@@ -22,15 +22,19 @@ class Variant:
     ) -> None:
         self.image, self.imports, self.failures = image, imports, failures
         self._found = {name: wanted.find() for name, wanted in imports.items()}
-        addresses = image.addresses | {name: address for name, (address, _) in self._found.items()}
+        outside = {name: address for name, (address, _) in self._found.items()}
         self._library = Library(
-            image._replace(addresses=addresses), cpython.library(), *runtime.libraries(image)
+            image, cpython.library(), *runtime.libraries(image), outside=outside
         )
-        self.address = self._library.addresses["kernel"]
+
+    @property
+    def address(self) -> int:
+        return self._library.addresses["kernel"]
 
     @staticmethod
     def of(graph: Graph) -> Variant:
         from .kernel import emit_kernel  # here, because code from disk needs no emitter
 
         program = emit_kernel(graph)
+        assert program.module.addresses.keys() == program.objects.imports.keys()
         return Variant(assemble(program.module), program.objects.imports, program.failures)

@@ -56,11 +56,15 @@ class _Recording(Variants):
         super().__init__(staged, Stats(), mode)
 
     def extend(self, tried: int, example: Mapping[Any, int], overlaps: bool) -> None:
+        start = perf_counter()
+        super().extend(tried, example, overlaps)
+        self.late_seconds += perf_counter() - start
+
+    def next_variant(self, example: Mapping[Any, int], overlaps: bool) -> Variant:
         self.stages = {"staged": self.staging_seconds}
         self.graphs: dict[str, list[Line]] = {"staged": listing(self.graph)}
-        self.clock = start = perf_counter()
-        super().extend(tried, example, overlaps)
-        self.late_seconds += (perf_counter() - start) * (tried > 0)
+        self.clock = perf_counter()
+        return super().next_variant(example, overlaps)
 
     def _note(self, stage: str, graph: Graph | None = None) -> None:
         self.stages[stage] = self.stages.get(stage, 0) + perf_counter() - self.clock
@@ -80,6 +84,7 @@ class _Recording(Variants):
         program = emit_kernel(graph)
         self._note("LLVM text")
         self.module, image = program.module, assemble(program.module)
+        image.objects()
         self._note("machine code, from disk" if image.is_from_disk else "machine code")
         return Variant(image, program.objects.imports, program.failures)
 

@@ -20,11 +20,11 @@ from functools import cache, partial
 
 from ..llvm import F32, F64, DType, Module
 from ..machine import Image, Library, assemble_named
+from ..threads import stack_bytes, thread_count
 from . import arena, context, handler, matmul, parallel, pool
 from .arena import HEADER_BYTES, IDLE_BYTES, Block
 from .context import ERROR_WORDS, OUT_OF_MEMORY, POLL_WORK, PYTHON_ERROR, Context
 from .parallel import SERIAL_WORK
-from .pool import thread_count
 from .ufuncs import ufunc_loop
 
 __all__ = [
@@ -51,19 +51,11 @@ ERROR_OFFSET = Context.offset("error")
 COUNT_OFFSET = Block.offset("count")
 OBJECT_OFFSET = Block.offset("object")
 BYTES_OFFSET = Block.offset("bytes")
-_USUAL_STACK = 8 << 20
 
 _lock = threading.RLock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
 )
-
-
-def stack_bytes() -> int:
-    """How much stack a thread of Python's has."""
-    size = threading.stack_size()
-    threading.stack_size(size)  # Asking has reset it.
-    return size or _USUAL_STACK
 
 
 def libraries(module: Module | Image) -> list[Library]:
@@ -73,30 +65,26 @@ def libraries(module: Module | Image) -> list[Library]:
         return [build() for build in builders]
 
 
-def _load(module: Module | Image, *needs: Library) -> Library:
-    library = Library(module, *needs, optimise=False)
-    # Workers and arrays run this code while the interpreter shuts down, so it must outlive that.
+def _for_ever(library: Library) -> Library:
+    """Workers and arrays run this code while the interpreter shuts down, so it is never freed."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
     return library
 
 
-@cache
-def _base() -> Library:
-    writers = context.define, arena.define, handler.define
-    library = _load(assemble_named("base", *writers, optimise=False))
-    handler.install(library)
-    shelf = library.addresses["ns_shelf"]
-    os.register_at_fork(after_in_child=partial(arena.recover_from_fork, shelf))
-    return library
+class _Core(Library):
+    def _link(self) -> dict[str, int]:
+        addresses = super()._link()
+        handler.install(addresses)
+        os.register_at_fork(after_in_child=partial(arena.recover_from_fork, addresses["ns_shelf"]))
+        if state := addresses.get("ns_pool"):
+            os.register_at_fork(after_in_child=partial(pool.recover_from_fork, state))
+        return addresses
 
 
 @cache
-def _threads() -> Library:
-    image = assemble_named(("threads", thread_count()), parallel.define, optimise=False)
-    library = _load(image, _base())
-    if state := library.addresses.get("ns_pool"):
-        os.register_at_fork(after_in_child=partial(pool.recover_from_fork, state))
-    return library
+def _core() -> Library:
+    writers = context.define, arena.define, handler.define, parallel.define
+    return _for_ever(_Core(assemble_named(("core", thread_count()), *writers, optimise=False)))
 
 
 @cache
@@ -104,13 +92,12 @@ def _products(dtype: DType) -> Library:
     write_tiles = partial(matmul.define_tiles, dtype=dtype)
     tiles, module = assemble_named(("tiles", dtype.name), write_tiles, optimise=True), Module()
     matmul.define(module, dtype)
-    return _load(module, _base(), _threads(), Library(tiles))
+    return _for_ever(Library(module, _core(), Library(tiles), optimise=False))
 
 
 _BUILDERS: dict[str, Callable[[], Library]] = {
-    **dict.fromkeys(("ns_enter", "ns_poll", "ns_hold_gil", "ns_rest_workers"), _base),
-    **dict.fromkeys(("ns_allocate", "ns_retain", "ns_release", "ns_leave", "ns_give"), _base),
-    "ns_clock": _base,
-    "ns_parallel": _threads,
+    **dict.fromkeys(("ns_enter", "ns_poll", "ns_hold_gil", "ns_rest_workers"), _core),
+    **dict.fromkeys(("ns_allocate", "ns_retain", "ns_release", "ns_leave", "ns_give"), _core),
+    **dict.fromkeys(("ns_clock", "ns_parallel"), _core),
     **{f"ns_matmul_{dtype.name}": partial(_products, dtype) for dtype in (F32, F64)},
 }

@@ -7,11 +7,11 @@ result that the caller drops goes back on the shelf, in time to be the next call
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..llvm import I32, I64, PTR, Module, intrinsic
-from ..machine import Library
 from .arena import Block, unlist
 from .records import Field, Record
 
@@ -39,16 +39,16 @@ def define(module: Module) -> None:
     _allocator(module)
 
 
-def install(library: Library) -> None:
+def install(addresses: Mapping[str, int]) -> None:
     """Fill in the handler of a loaded library, and wrap it in the capsule that arrays point to."""
     _check_array_layout()
-    handler = library.addresses["ns_handler"]
+    handler = addresses["ns_handler"]
 
     def write(field: str, content: bytes) -> int:
         return ctypes.memmove(handler + Handler.offset(field), content, len(content))
 
     write("name_and_version", b"numstage".ljust(127, b"\0") + b"\1")
-    write("allocator", np.array([library.addresses[name] for name in _ALLOCATOR]).tobytes())
+    write("allocator", np.array([addresses[name] for name in _ALLOCATOR]).tobytes())
     new_capsule = ctypes.PYFUNCTYPE(*[ctypes.c_void_p] * 4)(("PyCapsule_New", ctypes.pythonapi))
     capsule = new_capsule(handler, write("capsule_name", _CAPSULE_NAME), None)
     write("capsule", bytes(ctypes.c_void_p(capsule)))

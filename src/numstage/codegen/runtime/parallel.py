@@ -10,6 +10,7 @@ their time as demand, and threads are used for as long as the demand would have 
 from __future__ import annotations
 
 from ..llvm import BOOL, F64, I64, PTR, Code, Module, Reg, intrinsic, where
+from ..threads import thread_count
 from . import pool
 from .context import Context, now, resting
 from .records import Field, Record
@@ -47,7 +48,7 @@ class History(Record):
 def define(module: Module) -> None:
     code = module.function("ns_parallel", BOOL, PTR, PTR, PTR, I64, I64)
     address, task, env, count, work = code.parameters
-    if pool.thread_count() > 1:
+    if thread_count() > 1:
         pool.define(module)
         _schedule(module)
         with code.when((work >= SERIAL_WORK) & (count > 1)):
@@ -66,7 +67,7 @@ def _schedule(module: Module) -> None:
     timing = Timing(history.timings.address.offset(slot * Timing.end))
 
     expected = _expected_ns(timing, work)
-    threads = intrinsic("smin", intrinsic("smin", expected / _SHARE_NS, pool.thread_count()), count)
+    threads = intrinsic("smin", intrinsic("smin", expected / _SHARE_NS, thread_count()), count)
     with code.when(threads < 2):
         runs = timing.runs.get()
         timing.runs.set(runs + 1)

@@ -13,11 +13,10 @@ Workers start when first needed, never touch Python, and sleep when no job has c
 from __future__ import annotations
 
 import ctypes
-import os
-from functools import cache
 
 from ..llvm import BOOL, I32, I64, PTR, Code, Module, Operand, Reg, where
 from ..machine import features
+from ..threads import THREAD_BITS, thread_count
 from .context import CLOCK_WORK, ERROR_WORDS, PYTHON_ERROR, Context, now, resting
 from .records import LINE_BYTES, WORD_BYTES, Field, Record
 
@@ -31,9 +30,8 @@ _NAP_US = 50
 _STACK_BYTES = 8 << 20  # what the main thread has, on which the same tasks run
 
 # A chunk's rank is its number and then its thread's, so the lowest failure says where its error is.
-_THREAD_BITS = 16
 _NO_FAILURE = (1 << 63) - 1
-_BEFORE_ALL_CHUNKS = -1 << _THREAD_BITS
+_BEFORE_ALL_CHUNKS = -1 << THREAD_BITS
 
 _ABSENT, _AWAKE, _ASLEEP = range(3)
 
@@ -56,19 +54,6 @@ class Thread(Record):
     alarm = Field(PTR)  # a lock that a sleeping worker waits for
     error = Field(words=1 + ERROR_WORDS)
     next_follows = Field(words=0, new_line=True)
-
-
-@cache
-def thread_count() -> int:
-    """How many threads may work on one job, counting the caller."""
-    for name in ("NUMSTAGE_NUM_THREADS", "OMP_NUM_THREADS"):
-        # OpenMP allows a list, with a count for each level of nesting.
-        setting = os.environ.get(name, "").partition(",")[0].strip()
-        if setting.isdecimal() and int(setting) > 0:
-            return min(int(setting), 1 << _THREAD_BITS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def define(module: Module) -> None:
@@ -157,7 +142,7 @@ def finish(code: Code, context: Context, since: Reg) -> Reg:
 
     rank = job.first_failure.get()
     with code.when(rank != _NO_FAILURE):
-        failed = _thread(job, rank & ((1 << _THREAD_BITS) - 1))
+        failed = _thread(job, rank & ((1 << THREAD_BITS) - 1))
         _copy_error(code, context.error.address, failed.error.address)
     job.busy.set(0)
     return rank != _NO_FAILURE
@@ -193,7 +178,7 @@ def _run_chunks(module: Module) -> None:
 
 
 def _run_chunk(code: Code, context: Context, job: Job, number: Reg, chunk: Reg) -> None:
-    rank = chunk << _THREAD_BITS | number
+    rank = chunk << THREAD_BITS | number
     with code.when(rank < job.first_failure.get()):
         count, chunks = job.count.get(), job.chunks.get()
         # count * i // chunks, in parts that cannot overflow.

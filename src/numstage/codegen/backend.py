@@ -1,0 +1,146 @@
+"""Have LLVM turn text into object code, on a thread of its own while Python goes on.
+
+A thread waits 5 ms for the GIL after each call into LLVM, so it begins with the one long call,
+which is code generation. The short ones that lead up to that are left to its maker.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import threading
+import weakref
+from contextlib import ExitStack, suppress
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from .threads import stack_bytes, thread_count
+
+# Loop strength reduction is 40% of code generation, and our addresses are in the form it seeks.
+_SKIPPED_PASSES = ("-disable-lsr",)
+_LEAST_STACK = 1 << 20
+
+_changes = threading.Condition()  # guards the jobs' outcomes, the options and the cached passes
+
+
+def _is_idle() -> bool:
+    return all(job.outcome for job in threading.enumerate() if isinstance(job, Job))
+
+
+def _wait_for_jobs() -> None:
+    """A child of a fork would lack their threads, and inherit the locks that they hold."""
+    _changes.acquire()
+    _changes.wait_for(_is_idle)
+
+
+os.register_at_fork(
+    before=_wait_for_jobs, after_in_parent=_changes.release, after_in_child=_changes.release
+)
+
+
+@cache
+def _processor() -> tuple[Any, str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def target_machine(level: int) -> Any:
+    target, cpu, features = _processor()
+    return target.create_target_machine(cpu, features, level, reloc="pic", codemodel="small")
+
+
+@cache
+def _heading() -> str:
+    with target_machine(0) as machine:
+        return f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+
+
+@cache
+def _passes() -> tuple[Any, Any]:
+    builder = llvm.create_pass_builder(target_machine(2), llvm.create_pipeline_tuning_options())
+    manager = llvm.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    manager.add_instruction_combine_pass()
+    manager.add_jump_threading_pass()  # `and`, `while` and `break` all pass a flag through a join
+    manager.add_simplify_cfg_pass()
+    return manager, builder
+
+
+def _skip_passes(skip: bool) -> None:
+    """Numba shares these options, so they are set only while a job runs."""
+    for option in _SKIPPED_PASSES:
+        llvm.set_option("numstage", f"{option}={skip}")
+
+
+def _generate(machine: Any, module: Any, as_object: bool) -> bytes:
+    """As `machine.emit_object`, but outside llvmlite's one lock, which would put jobs in a queue.
+
+    LLVM needs no lock between threads that share neither a context nor a target machine.
+    """
+    library = llvm.ffi.lib
+    locked = library.LLVMPY_TargetMachineEmitToMemory
+    message = ctypes.c_char_p()
+    buffer = getattr(locked, "_cfn", locked)(machine, module, as_object, ctypes.byref(message))
+    if not buffer:
+        raise RuntimeError(message.value)
+    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
+    try:
+        return ctypes.string_at(start, size)
+    finally:
+        library.LLVMPY_DisposeMemoryBuffer(buffer)
+
+
+def _may_start_thread() -> bool:
+    return thread_count() > 1 and stack_bytes() >= _LEAST_STACK and not sys.is_finalizing()
+
+
+class Job(threading.Thread):
+    """The making of one object file, or of its assembly. It starts at once."""
+
+    def __init__(self, text: str, optimise: bool, as_object: bool = True) -> None:
+        super().__init__(name="numstage-llvm", daemon=False)  # Exit must not tear LLVM down first.
+        self.outcome: bytes | Exception | None = None
+        # A module must go before its context, and the garbage collector keeps to no order.
+        resources = ExitStack()
+        self._release = weakref.finalize(self, resources.close)
+        with _changes:
+            machine = resources.enter_context(target_machine(2 if optimise else 0))
+            context = resources.enter_context(llvm.create_context())
+            module = resources.enter_context(llvm.parse_assembly(_heading() + text, context))
+            module.verify()
+            if optimise:
+                manager, builder = _passes()
+                manager.run(module, builder)
+            self._task = machine, module, as_object
+            _skip_passes(True)
+            if _may_start_thread():
+                with suppress(RuntimeError):  # The system has no thread to give.
+                    self.start()
+                    return
+            self.run()
+
+    def run(self) -> None:
+        try:
+            outcome: bytes | Exception = _generate(*self._task)
+        except Exception as error:
+            outcome = error
+        self._release()
+        with _changes:
+            self.outcome = outcome
+            _changes.notify_all()
+            if _is_idle():
+                _skip_passes(False)
+
+    def result(self) -> bytes:
+        # Not `join`, which takes a thread for ended if Ctrl-C comes while it waits.
+        with _changes:
+            outcome = _changes.wait_for(lambda: self.outcome)
+        if isinstance(outcome, Exception):
+            raise outcome
+        assert outcome
+        return outcome
