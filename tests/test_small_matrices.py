@@ -73,3 +73,10 @@ def test_doubtful_matrices_get_lapacks_answer(name):
             cases[-1][i, j] = cases[-1][j, i] = value
     for a in cases:
         np.testing.assert_equal(outcome(compiled, a), outcome(function, a))
+
+
+@pytest.mark.parametrize(("k", "m", "n"), [(513, 1, 4), (1025, 7, 9), (300_000, 2, 5), (600, 0, 8)])
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_product_with_a_small_result(k, m, n, order):
+    a, b = (np.asarray(rng.integers(-9, 9, (k, side)), float, order) for side in (m, n))
+    np.testing.assert_array_equal(ns.jit(lambda a, b: a.T @ b)(a, b), a.T @ b)

@@ -2,6 +2,7 @@
 
 C is cut into bands of rows and panels of columns. One band of one panel is a piece of work for a
 thread, which packs that panel of B if it pays, and then runs a column of tiles down the band.
+Where C is too small to share out and k is long, threads take slices of k instead.
 Which way a product goes depends on its sizes and strides alone, so its bits never depend on timing.
 """
 
@@ -30,6 +31,8 @@ _VECTOR_BLAS_ABOVE = 128
 _BLAS_THREADS_FROM = 1 << 18
 # BLAS adds in blocks of a few hundred, so one longer chain would be less accurate.
 _LONGEST_CHAIN = 512
+# A longer product with a result this small, as in `X.T @ y`, is cut into such chains along k.
+_DEEP_COLUMNS, _DEEP_ELEMENTS = 64, 1024
 
 # Packing a row-major B pays when it spans much memory and many rows reread it: rows times bytes.
 _PACK_ABOVE = 8 << 20
@@ -69,6 +72,8 @@ def define(module: Module, dtype: DType) -> None:
     define_pack(module, dtype)
     _panels_task(module, dtype, tiles)
     _row_task(module, tiles.single_row)
+    _slices_task(module, dtype)
+    _by_slices(module, dtype)
     _entry(module, dtype, tiles)
 
 
@@ -102,6 +107,10 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
 
     # One row cannot pay for packing, and a matrix narrower than a vector cannot be packed.
     must_gather = (n < lanes) | ((b_col != 1) & ((m == 1) | (multiply_adds <= _GATHER_UP_TO)))
+    is_deep = (k > _LONGEST_CHAIN) & (n <= _DEEP_COLUMNS) & (m * n <= _DEEP_ELEMENTS)
+    with code.when(is_deep & ~must_gather & (m > 0)):
+        code.ret(code.call("by_slices", BOOL, context, product.address, work))
+
     gather_limit = where((m == 1) | (n == 1), _VECTOR_BLAS_ABOVE, _NARROW_BLAS_ABOVE)
     limit = where(must_gather, gather_limit, _BLAS_ABOVE)
     # A variant that knows B to be short has this product inline, and must get the same bits.
@@ -144,6 +153,54 @@ def _call_numpy(code: Code, product: Product, dtype: DType) -> None:
         array(0, 0, 0, *(stride.get() for stride in strides), dtype.itemsize),
         code.symbol("numpy_matmul_data", data) if data else code.constant(0, PTR),
     )
+
+
+def _multiply(code: Code, dtype: DType, *arguments: Operand) -> Reg:
+    return code.call(f"ns_matmul_{dtype.name}", BOOL, code.parameters[0], *arguments)
+
+
+def _slices_task(module: Module, dtype: DType) -> None:
+    """Each slice of k gives one matrix in the stack of them at C."""
+    code = module.function("slices_task", BOOL, PTR, PTR, I64, I64, public=False)
+    _, address, start, stop = code.parameters
+    product = Product(address)
+    m, n = product.m.get(), product.n.get()
+    strides = [x.get() for x in (product.a_row, product.a_col, product.b_row, product.b_col)]
+    a_row, a_col, b_row, b_col = (stride / dtype.itemsize for stride in strides)
+    with code.count(start, stop) as piece:
+        first = piece * _LONGEST_CHAIN
+        k = intrinsic("smin", product.k.get() - first, _LONGEST_CHAIN)
+        a = product.a.get().offset(first * a_col, dtype), a_row, a_col
+        b = product.b.get().offset(first * b_row, dtype), b_row, b_col
+        c = product.c.get().offset(piece * m * n, dtype), n
+        with code.when(_multiply(code, dtype, m, n, k, *a, *b, *c)):
+            code.ret(True)
+    code.ret(False)
+
+
+def _by_slices(module: Module, dtype: DType) -> None:
+    code = module.function("by_slices", BOOL, PTR, PTR, I64, public=False)
+    context, address, work = code.parameters
+    product = Product(address)
+    m, n, c = product.m.get(), product.n.get(), product.c.get()
+    count = _pieces(product.k.get(), _LONGEST_CHAIN)
+    parts = code.call("ns_allocate", PTR, context, count * m * n * dtype.itemsize)
+    with code.when(parts == 0):
+        code.ret(True)
+    product.c.set(parts)
+    task = code.symbol("slices_task")
+    with code.when(code.call("ns_parallel", BOOL, context, task, address, count, work)):
+        code.ret(True)
+    # Their sum is a product too, with a row of ones.
+    one = code.stack(dtype.itemsize)
+    one.store(code.constant(1, dtype))
+    with code.count(0, m) as row:
+        terms = parts.offset(row * n, dtype), m * n, 1
+        total = c.offset(row * product.c_row.get()), n
+        with code.when(_multiply(code, dtype, 1, n, count, one, 0, 0, *terms, *total)):
+            code.ret(True)
+    code.call("ns_release", None, context, parts)
+    code.ret(False)
 
 
 def _row_task(module: Module, tile: Tile) -> None:
