@@ -313,7 +313,6 @@ class Code:
         self.parameters = [Reg(self, f"%p{i}", dtype) for i, dtype in enumerate(parameters)]
         self.blocks: list[Block] = []
         self.block = self.new_block()
-        self.attributes = "nounwind"
         self._registers = 0
 
     @property
@@ -325,7 +324,7 @@ class Code:
         linkage = "" if self.public else "internal " if is_alone else "hidden "
         parameters = ", ".join(map(str, self.parameters))
         returned = _convention(self.name) + type_text(self.result)
-        head = f"define {linkage}{returned} @{self.name}({parameters}) {self.attributes} {{"
+        head = f"define {linkage}{returned} @{self.name}({parameters}) nounwind {{"
         return "\n".join([head, *map(str, self.blocks), "}"])
 
     def emit(self, instruction: str, dtype: DType, lanes: int = 1) -> Reg:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import time
 
 from ..llvm import BOOL, I32, I64, PTR, Code, Module, Reg, intrinsic
-from ..machine import features
 from .records import LINE_BYTES, Cell, Field, Record
 
 ERROR_WORDS = 4
@@ -72,10 +71,6 @@ def _hold_gil(module: Module) -> None:
 def _poll(module: Module) -> None:
     code = module.function("ns_poll", BOOL, PTR, I64)
     context, work = Context(code.parameters[0]), code.parameters[1]
-    if "avx" in features():
-        # LLVM would restore the caller's vectors, and then clear their upper halves.
-        widest = "avx512f" if "avx512f" in features() else "avx"
-        code.attributes += f' "target-cpu"="x86-64" "target-features"="+{widest},-vzeroupper"'
 
     first_failure = context.first_failure.get()
     with code.when(first_failure != 0):
