@@ -16,6 +16,8 @@ class _Fielded:
 
     FIELDS: ClassVar[dict[str, Field[Any]]] = {}
     __match_args__: ClassVar[tuple[str, ...]]
+    _DEFAULTS: ClassVar[dict[str, Any]]
+    _WITHOUT_DEFAULT: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls) -> None:
         inherited = (vars(base).get("FIELDS", {}) for base in reversed(cls.__mro__))
@@ -28,14 +30,18 @@ class _Fielded:
                 field.name, field.type, cls.FIELDS[name] = name, annotation, field
         positional = (name for name, field in cls.FIELDS.items() if field.kw_only is not True)
         cls.__match_args__ = tuple(positional)  # type: ignore[misc]
+        cls._DEFAULTS = {name: field.default for name, field in cls.FIELDS.items()}
+        cls._WITHOUT_DEFAULT = tuple(name for name, x in cls._DEFAULTS.items() if x is MISSING)
 
     def __init__(self, /, *args: Any, **given: Any) -> None:
-        given.update(zip(self.__match_args__[: len(args)], args, strict=True))
-        for name, field in self.FIELDS.items():
-            value = given.pop(name, field.default)
-            setattr(self, name, _made(field) if value is MISSING else value)
-        if given:
-            raise TypeError(f"{type(self).__name__} has no field {next(iter(given))!r}")
+        values = self.__dict__
+        values |= self._DEFAULTS
+        values.update(zip(self.__match_args__, args), **given)
+        if len(args) > len(self.__match_args__) or (given and given.keys() - self.FIELDS.keys()):
+            raise TypeError(f"{type(self).__name__} has only the fields {', '.join(self.FIELDS)}")
+        for name in self._WITHOUT_DEFAULT:
+            if values[name] is MISSING:
+                values[name] = _made(self.FIELDS[name])
 
     def __repr__(self) -> str:
         fields = (f"{name}={getattr(self, name)!r}" for name in self.FIELDS)

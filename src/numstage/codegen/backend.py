@@ -19,8 +19,10 @@ import llvmlite.binding as llvm
 
 from .threads import stack_bytes, thread_count
 
-# Loop strength reduction is 40% of code generation, and our addresses are in the form it seeks.
-_SKIPPED_PASSES = ("-disable-lsr",)
+_SKIPPED_PASSES = (
+    "-disable-lsr",  # 40% of code generation, and our addresses are already in the form it seeks
+    "-disable-post-ra",  # a second scheduling, which a processor that runs out of order undoes
+)
 _LEAST_STACK = 1 << 20
 
 _changes = threading.Condition()  # guards the jobs' outcomes, the options and the cached passes

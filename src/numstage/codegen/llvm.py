@@ -50,23 +50,28 @@ def part_dtype(dtype: DType) -> DType:
 
 
 def _literal(value: Any, dtype: DType, lanes: int) -> str:
-    if dtype.kind == "c":
-        part = part_dtype(dtype)
-        parts = (_literal(x, part, lanes) for x in (value.real, value.imag))
-        return "{" + ", ".join(f"{type_text(part, lanes)} {x}" for x in parts) + "}"
-    if dtype.kind == "f":
-        text = "0x" + struct.pack(">d", dtype.type(value)).hex()
-    elif dtype == BOOL:
-        text = "true" if value else "false"
-    else:
-        text = "null" if dtype == PTR else str(int(value))
+    match dtype.kind:
+        case "i" | "u":
+            text = str(int(value))
+        case "f":
+            text = "0x" + struct.pack(">d", dtype.type(value)).hex()
+        case "b":
+            text = "true" if value else "false"
+        case "c":
+            part = part_dtype(dtype)
+            parts = (_literal(x, part, lanes) for x in (value.real, value.imag))
+            return "{" + ", ".join(f"{type_text(part, lanes)} {x}" for x in parts) + "}"
+        case _:
+            text = "null"
     return text if lanes == 1 else f"splat ({type_text(dtype)} {text})"
 
 
 def _arithmetic(floating: str, signed: str, unsigned: str = "", swap: bool = False) -> Any:
+    names = {"f": floating, "i": signed}
+
     def operator(self: Reg, other: Operand) -> Reg:
         a, b = unify(other, self) if swap else unify(self, other)
-        name = {"f": floating, "i": signed}.get(a.dtype.kind, unsigned or signed)
+        name = names.get(a.dtype.kind, unsigned or signed)
         assert name, f"no such instruction for {a.dtype}"
         return a.code.emit(f"{name} {a}, {b.text}", a.dtype, a.lanes)
 
@@ -210,14 +215,14 @@ class Reg:
 
     def load(self, dtype: DType, offset: int = 0, lanes: int = 1) -> Reg:
         """What lies `offset` bytes after this pointer. A boolean in memory is a byte."""
-        if dtype == BOOL:
+        if dtype.kind == "b":
             return self.load(U8, offset, lanes) != 0
         at = self.offset(offset) if offset else self
         return self.code.emit(f"load {type_text(dtype, lanes)}, {at}, align 1", dtype, lanes)
 
     def store(self, value: Operand, offset: int = 0) -> None:
         value = self.code.lift(value)
-        value = value.to(U8) if value.dtype == BOOL else value
+        value = value.to(U8) if value.dtype.kind == "b" else value
         self.code.do(f"store {value}, {self.offset(offset) if offset else self}, align 1")
 
 
@@ -226,8 +231,10 @@ Operand = Reg | int | float
 
 def unify(*operands: Operand) -> list[Reg]:
     """Registers of one width, where Python numbers take the dtype of the first register."""
-    first = next(x for x in operands if isinstance(x, Reg))
-    lanes = max(x.lanes for x in operands if isinstance(x, Reg))
+    lanes = 1
+    for x in reversed(operands):
+        if isinstance(x, Reg):
+            first, lanes = x, max(lanes, x.lanes)
     return [
         x.spread(lanes) if isinstance(x, Reg) else first.code.constant(x, first.dtype, lanes)
         for x in operands
@@ -365,8 +372,9 @@ class Code:
         returned = type_text(result, lanes)
         if isinstance(callee, str):
             returned = _convention(callee) + returned
-            types = ", ".join(type_text(reg.dtype, reg.lanes) for reg in regs)
-            self.module.declare(callee, f"declare {returned} @{callee}({types})")
+            if callee not in self.module.declarations:
+                types = ", ".join(type_text(reg.dtype, reg.lanes) for reg in regs)
+                self.module.declare(callee, f"declare {returned} @{callee}({types})")
         target = f"@{callee}" if isinstance(callee, str) else callee.text
         instruction = f"call {returned} {target}({', '.join(map(str, regs))})"
         if result is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -90,14 +89,14 @@ class Node(Value, Struct):
     def uses(self) -> frozenset[Value]:
         """The nodes and parameters among the operands, those inside sizes included."""
         if self._uses is None:
-            self._uses = values_in([getattr(self, name) for name in self._operand_fields])
+            self._uses = values_in(map(vars(self).__getitem__, self._operand_fields))
         return self._uses
 
     def named_fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__match_args__}
 
     def fields(self) -> tuple[Any, ...]:
-        return tuple(getattr(self, name) for name in self.__match_args__)
+        return tuple(map(vars(self).__getitem__, self.__match_args__))
 
     def update(self, **fields: Any) -> None:
         vars(self).update(fields, _uses=None)
@@ -112,8 +111,7 @@ class Node(Value, Struct):
                 change.retyped(self)
 
     def copy(self, change: Substitution) -> Node:
-        twin = copy.copy(self)
-        Value.__init__(twin)
+        twin = self.duplicate()
         vars(twin).pop("interval", None)
         twin.substitute(change)
         change[self] = twin
@@ -165,7 +163,7 @@ class Substitution:
 
     def size(self, size: Polynomial) -> Size:
         known = {v: as_size(self.values[v]) for v in size.symbols if v in self.values}
-        return sizes.substitute(size, known)
+        return sizes.substitute(size, known) if known else size
 
     def retype(self, param: Param) -> None:
         changed = self(param.type)
@@ -189,7 +187,7 @@ class Substitution:
         if kind is Computed:
             return from_size(self.size(operand.size), operand.dtype)
         if kind is Type:
-            return operand._replace(shape=self(operand.shape))
+            return operand._replace(shape=self(operand.shape)) if operand.shape else operand
         return self.values.get(operand, operand) if isinstance(operand, Value) else operand
 
 
@@ -197,10 +195,12 @@ def values_in(operands: Iterable[Any]) -> frozenset[Value]:
     found: set[Value] = set()
     pending = list(operands)
     for operand in pending:
-        if isinstance(operand, (Value, Polynomial)):
-            found |= operand.symbols
-        elif isinstance(operand, (tuple, list)):
+        if isinstance(operand, (tuple, list)):
             pending += operand
+        elif isinstance(operand, (Node, Param)):
+            found.add(operand)
+        elif isinstance(operand, (Value, Polynomial)):
+            found |= operand.symbols
     return frozenset(found)
 
 
@@ -215,8 +215,9 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        for region in reversed(node.regions):
-            pending += reversed(region.nodes)
+        if regions := node.regions:
+            for region in reversed(regions):
+                pending += reversed(region.nodes)
 
 
 def free_values(node: Node) -> frozenset[Value]:

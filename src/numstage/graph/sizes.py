@@ -77,11 +77,17 @@ class Polynomial:
         return type(other) is Polynomial and self.terms == other.terms
 
     def __add__(self, other: Size) -> Size:
-        if other == 0:
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Size) -> Size:
+        return self._plus(other, -1)
+
+    def _plus(self, other: Size, sign: int) -> Size:
+        if not other:
             return self
         terms = self.terms.copy()
         for monomial, factor in _terms(other).items():
-            terms[monomial] = terms.get(monomial, 0) + factor
+            terms[monomial] = terms.get(monomial, 0) + sign * factor
         return _from_terms(terms)
 
     def __mul__(self, other: Size) -> Size:
@@ -99,9 +105,6 @@ class Polynomial:
 
     def __neg__(self) -> Size:
         return self * -1
-
-    def __sub__(self, other: Size) -> Size:
-        return self + -other
 
     def __rsub__(self, other: Size) -> Size:
         return -self + other
@@ -142,10 +145,10 @@ def symbols(size: Size) -> frozenset[Any]:
 
 
 def lone_atom(size: Size) -> Atom | None:
-    match list(_terms(size).items()):
-        case [((atom,), 1)]:
-            return atom
-    return None
+    if isinstance(size, int) or len(size.terms) > 1:
+        return None
+    ((monomial, factor),) = size.terms.items()
+    return monomial[0] if factor == len(monomial) == 1 else None
 
 
 def split(size: Size, atom: Atom) -> tuple[Size, Size]:
@@ -302,7 +305,7 @@ class Derived(Atom):
     @classmethod
     def _of(cls, *args: Size) -> Size:
         key = (cls, frozenset(args) if cls.is_symmetric else args)
-        return cls._interned.setdefault(key, cls(args)).as_polynomial
+        return (cls._interned.get(key) or cls._interned.setdefault(key, cls(args))).as_polynomial
 
     @cached_property
     def symbols(self) -> frozenset[Any]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -53,11 +52,18 @@ class Value(sizes.Symbol):
     def ndim(self) -> int:
         return len(self.type.shape)
 
+    def duplicate(self) -> Self:
+        """A new value with the same attributes."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        Value.__init__(twin)
+        return twin
+
     def bounds(self) -> tuple[Sequence[Size], Sequence[Size]]:
-        if self.dtype == BOOL:
+        kind, bits = self.dtype.kind, 8 * self.dtype.itemsize
+        if kind == "b":
             return [0], [1]
-        bits = 8 * self.dtype.itemsize
-        if self.dtype.kind == "u":
+        if kind == "u":
             return [0], [2**bits - 1]
         return [-(2 ** (bits - 1))], [2 ** (bits - 1) - 1]
 
@@ -78,16 +84,14 @@ class Param(Value):
 
     def twin(self, type: Type) -> Param:
         """Another parameter like this one."""
-        twin = copy.copy(self)
-        Value.__init__(twin)
+        twin = self.duplicate()
         twin.type = type
         return twin
 
     def bounds(self) -> tuple[Sequence[Size], Sequence[Size]]:
         lower, upper = super().bounds()
-        return lower if self.low is None else [self.low], upper if self.high is None else [
-            self.high
-        ]
+        lower = lower if self.low is None else [self.low]
+        return lower, upper if self.high is None else [self.high]
 
 
 class Argument(Param):

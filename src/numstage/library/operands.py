@@ -87,7 +87,7 @@ def checked_dtype(dtype: Any) -> DType:
             f"dtype {found} is not supported",
             hint="use bool, an integer type, float32, float64, complex64 or complex128",
         )
-    return np.dtype(found.name)
+    return np.dtype(found.str)
 
 
 def trace(x: Any) -> Traced:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import field
@@ -48,8 +47,7 @@ class Control(Node):
             change.retype(param)
 
     def copy(self, change: Substitution) -> Node:
-        twin = copy.copy(self)
-        Value.__init__(twin)
+        twin = self.duplicate()
         fields: dict[str, Any] = {
             name: clone(x, change) if isinstance(x, Region) else change(x)
             for name, x in self.named_fields().items()

@@ -89,9 +89,9 @@ class Map(ArrayOp):
     result: DType
 
     def result_type(self) -> Type:
-        shape = next((x.shape for x in self.inputs if x.shape), ())
-        assert all(x.ndim in (0, len(shape)) for x in self.inputs), "operands differ in rank"
-        return Type(self.result, shape)
+        shapes = [x.type.shape for x in self.inputs if x.type.shape] or [()]
+        assert len(set(map(len, shapes))) == 1, "operands differ in rank"
+        return Type(self.result, shapes[0])
 
     def evaluate(self, run: Evaluator) -> Any:
         function = _OTHER_FUNCTIONS.get(self.function) or getattr(np, self.function)

@@ -79,6 +79,8 @@ class Aliases:
     def _survey(self, region: Region) -> None:
         self._define(region.params)
         for node in region.nodes:
+            if isinstance(node, (ops.Map, ops.Load, ops.Store)) and node.type.is_scalar:
+                continue  # most of a lowered graph
             self.flows.update(flows(node))
             if isinstance(node, ops.Control):
                 for inner in node.regions:
