@@ -343,10 +343,21 @@ def _is_light(region: Region) -> bool:
     return sum(costs) <= _LIGHT
 
 
+def _is_small(node: Node, trips: int = 1) -> bool:
+    """Whether a nest has few trips in all, as one over a small matrix does, and makes no call."""
+    if not isinstance(node, ops.Loop):
+        return isinstance(node, ops.Map | ops.Load | ops.Store | ops.New)
+    if not isinstance(node.trips, int) or trips * node.trips > ops.SHORT_SIDE**2:
+        return False
+    return all(_is_small(inner, trips * node.trips) for inner in node.body.nodes)
+
+
 def _is_brief(loop: ops.Loop) -> bool:
-    """Whether a loop is over in a moment: it is innermost, and no longer than some array."""
+    """Whether a loop is over in a moment: small, or innermost and no longer than some array."""
     if loop.stop is None:
         return False
+    if _is_small(loop):
+        return True
     nodes = list(walk(loop.body.nodes))
     if any(
         isinstance(

@@ -441,13 +441,16 @@ class Code:
         """`for index in range(start, stop, step)`, for a positive step."""
         counter = self.variable(start)
         body, after = self.new_block(), self.new_block()
-        self.branch(self.lift(start) < stop, body, after)
+        first, limit = self.lift(start), self.lift(stop)
+        # None of the passes that we run would see that a loop has one trip.
+        is_once = first.text == "0" and limit.text == self.lift(step).text
+        self.branch(first < limit, body, after)
         self.block = body
         index = counter.get()
         yield index
         following = index + step
         counter.set(following)
-        self.branch(following < stop, body, after)
+        self.jump(after) if is_once else self.branch(following < stop, body, after)
         self.block = after
 
 

@@ -70,7 +70,8 @@ class Registers:
     def spread(self, x: Value, lanes: int) -> Reg:
         """A value in every lane, put there outside the loops in which it does not change."""
         reg = self.value(x)
-        if reg.lanes == lanes or not x.symbols:
+        # Between blocks, LLVM takes a vector apart unless its length is a power of two.
+        if reg.lanes == lanes or not x.symbols or lanes.bit_count() > 1:
             return reg.spread(lanes)
         return self._once((reg.text, lanes), self._depth_of(x.symbols), lambda: reg.spread(lanes))
 

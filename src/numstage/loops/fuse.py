@@ -26,6 +26,7 @@ from ..graph import (
 from . import sums
 from .dependence import Access, Dependence, Footprint, walked_axis
 from .lanes import can_use_lanes
+from .unroll import few_trips
 
 _FARTHEST = 40  # nodes between two loops that are tried
 _LARGEST_BODY = 400
@@ -95,6 +96,10 @@ class _Fuser:
         # Loops with no array in common gain little, and apart they may have twins to share with.
         is_short = isinstance(a.trips, int) and not (first.has_inner_loop or second.has_inner_loop)
         if first.accesses.keys().isdisjoint(second.accesses) and not (is_short and is_nested):
+            return False
+        # A short fold is unrolled, and would take with it a map that fills a vector.
+        is_mixed = is_short and bool(a.state) != bool(b.state) and not all(map(few_trips, (a, b)))
+        if is_mixed and first.written.isdisjoint(second.accesses):
             return False
         renaming, defined = Substitution([(b.index, a.index)]), first.defined | second.defined
 

@@ -100,6 +100,8 @@ class _Scheduler(Editor):
             return []
         lanes, trips = Lanes(loop), _trips(loop)
         is_exact = trips <= _EXACT_LANES and not loop.state
+        if is_exact and any(self._plans[x][1] > 1 for x in lanes.nodes if x in self._plans):
+            return []  # Rows fill a vector as well as columns would, and need no gathers.
         width = required or (trips if is_exact else lanes.width())
         registers = -(-2 * width // lanes.width())
         cost = self._lane_cost(loop.body.nodes, lanes, width, registers, masked=False)

@@ -16,10 +16,10 @@ _LARGEST_RESULT = 200  # nodes
 
 def unroll_short_loops(graph: Graph) -> bool:
     loops = (node for node in walk(graph.body.nodes) if isinstance(node, ops.Loop))
-    return any(_few_trips(loop) is not None for loop in loops) and _Unroller(graph).run()
+    return any(few_trips(loop) is not None for loop in loops) and _Unroller(graph).run()
 
 
-def _few_trips(loop: ops.Loop) -> int | None:
+def few_trips(loop: ops.Loop) -> int | None:
     if not isinstance(loop.trips, int) or loop.trips > _LONGEST_FOLD:
         return None
     is_plain = all(isinstance(node, ops.Map | ops.Load) for node in loop.body.nodes)
@@ -33,7 +33,7 @@ class _Unroller(Editor):
             self.region(region)
         if (
             isinstance(node, ops.Loop)
-            and (trips := _few_trips(node)) is not None
+            and (trips := few_trips(node)) is not None
             and trips * len(list(walk(node.body.nodes))) <= _LARGEST_RESULT
         ):
             self.replace(node, _unrolled(node, trips))
