@@ -73,7 +73,7 @@ def load(places: Places, dtype: DType, mask: Reg | None) -> Reg:
     return vector.shuffle(list(range(places.lanes))[::-1]) if places.is_backwards else vector
 
 
-def store(places: Places, value: Reg, mask: Reg | None) -> None:
+def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None:
     if isinstance(places, list):
         for k, pointer in enumerate(places):
             pointer.store(value.lane(k))
@@ -87,7 +87,8 @@ def store(places: Places, value: Reg, mask: Reg | None) -> None:
             [k + part for k in range(lanes) for part in (0, lanes)], value.imag
         )
     if mask is None or flat_mask is None:
-        start.store(value)
+        # Volatile, or LLVM turns `x[i] = where(c, y, x[i])` into a masked store, which is slow.
+        start.store(value, volatile=is_choice)
         return
     # A masked store is slow on some processors, and nearly always every lane is in use.
     partial, whole, after = code.new_block(), code.new_block(), code.new_block()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,10 +15,11 @@ from .. import ops
 from ..errors import Failure, Source
 from ..graph import Constant, Graph, Node, Region, Size, Value, sizes, values_in, walk
 from ..loops.kernels import shared_structures
-from ..loops.lanes import Lanes
+from ..loops.lanes import Lanes, may_pass_checks
 from ..rewrite import Aliases
 from ..rewrite.aliasing import c_strides, view_strides
 from . import access, lists, math, runtime
+from .alarms import alarm
 from .imports import Objects
 from .llvm import BOOL, I64, PTR, U64, Block, Code, Module, Reg, intrinsic, where
 from .ownership import Ownership
@@ -154,16 +157,38 @@ class Emitter:
     def nodes(self, region: Region) -> None:
         ownership = self.program.ownership
         self.release(ownership.unused.get(region, ()))
+        waiting: list[ops.Check] = []
         for node in region.nodes:
+            # In lanes, checks wait for as long as they can, and then share one branch.
+            if self.vector and isinstance(node, ops.Check):
+                waiting.append(node)
+                continue
+            if waiting and not may_pass_checks(node, self.program.graph.facts):
+                self._check_lanes(waiting)
             dying = ownership.dying.get(node, [])
             if isinstance(node, ops.Control | ops.Gemm | ops.CallLoop):
                 dying = self.compound(node, dying)
             else:
                 self.simple(node)
             self.release(dying)
+        if waiting:
+            self._check_lanes(waiting)
         if count := ownership.objects[region]:
             self.code.call("ns_hold_gil", None, self.context)
             self.code.call("ns_forget", None, self.context.load(PTR, KEPT_OBJECTS), count)
+
+    def _check_lanes(self, checks: list[ops.Check]) -> None:
+        """Raise what the first lane to fail would."""
+        assert self.vector
+        width, mask = self.vector.width, self.vector.mask
+        with self.rarely(alarm(self.registers, checks, mask)):
+            failures = [~self.registers.condition(x.condition).spread(width) for x in checks]
+            failed = functools.reduce(operator.or_, failures)
+            first = _first_set(failed if mask is None else failed & mask)
+            is_first = self.code.lane_numbers(width) == first
+            for check, fails in zip(checks, failures):
+                self.raise_if(fails & is_first, check.failure, check.source, check.details)
+        checks.clear()
 
     def compound(self, node: Node, dying: list[Value]) -> list[Value]:
         """Emit a node that needs more than a few instructions. Returns what is left to release."""
@@ -191,9 +216,11 @@ class Emitter:
             case ops.Store(target, index, element):
                 places, mask = self._places(target, index)
                 value = registers.value(element)
-                places.store(value) if isinstance(places, Reg) else access.store(
-                    places, value, mask
-                )
+                if isinstance(places, Reg):
+                    places.store(value)
+                else:
+                    is_choice = isinstance(element, ops.Map) and element.function == "where"
+                    access.store(places, value, mask, is_choice)
             case ops.Check(condition, failure, details):
                 self.raise_if(~registers.condition(condition), failure, node.source, details)
             case ops.Wrap():

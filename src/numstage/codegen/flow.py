@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .. import ops
-from ..graph import Node, Region, Size, Value, free_values, sizes, values_in, walk
+from ..graph import Node, Region, Size, Value, as_size, free_values, sizes, values_in, walk
 from ..loops import sums
 from ..loops.lanes import Lanes
 from . import math, routines, runtime
@@ -140,7 +140,7 @@ class FlowEmitter(Emitter):
             for side, holds in zip(node.regions, (test, ~test)):
                 mask, before = self._among_active(holds), code.block
                 with ExitStack() as stack:
-                    if not _is_light(side):
+                    if not _is_light(side) or side not in node.usual_regions:
                         stack.enter_context(code.when(mask.any()))
                         stack.enter_context(self.registers.scope(before))
                     with self._masked(mask):
@@ -150,7 +150,7 @@ class FlowEmitter(Emitter):
         else:
             before, blocks = code.block, (code.new_block(), code.new_block())
             after = code.new_block()
-            code.branch(test, *blocks)
+            code.branch(~test, *blocks[::-1], rare=node.is_likely)
             for side, code.block in zip(node.regions, blocks):
                 with self.registers.scope(before):
                     self.nodes(side)
@@ -267,11 +267,11 @@ class FlowEmitter(Emitter):
         code.block = body
         mask, index = active.get() < 0, counter.get()
         with self.registers.scope(before), self._masked(mask):
-            going = mask & self._trip(loop, index, passages, mask)
+            going = self._trip(loop, index, passages, None if _stays_stopped(loop) else mask)
             counter.set(following := index + 1)
             going = going if stop is None else going & (following < stop)
-            active.set(-going.to(wide))
-            code.branch(going.any(), body, after)
+            active.set(left := active.get() & -going.to(wide))
+            code.branch((left < 0).any(), body, after)
         code.block = after
 
     def _in_lanes(self, loop: ops.Loop, start: Reg, stop: Reg, totals: Sequence[Passage]) -> None:
@@ -337,9 +337,26 @@ class FlowEmitter(Emitter):
         raise NotImplementedError
 
 
+def _stays_stopped(loop: ops.Loop) -> bool:
+    """Whether a `while` leaves its state alone once its test fails, and so fails it ever after."""
+    *tests, branch = loop.body.nodes or [loop]
+    return (
+        isinstance(branch, ops.Cond)
+        and loop.stop is None
+        and branch.test == as_size(loop.body.results[0])
+        and (branch.given, branch.otherwise.results) == (loop.following, loop.state)
+        and all(isinstance(x, ops.Map) for x in tests)
+        and not any(loop.index in x.uses for x in loop.body.nodes)
+    )
+
+
 def _is_light(region: Region) -> bool:
     """Whether running it with no lane active costs less than a test and a branch would."""
-    costs = (x.cost if isinstance(x, ops.Map) else _LIGHT + 1 for x in region.nodes)
+    costs = (
+        x.cost if isinstance(x, ops.Map) else _LIGHT + 1
+        for x in region.nodes
+        if not isinstance(x, ops.Check)
+    )
     return sum(costs) <= _LIGHT
 
 

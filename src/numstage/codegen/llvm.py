@@ -220,10 +220,11 @@ class Reg:
         at = self.offset(offset) if offset else self
         return self.code.emit(f"load {type_text(dtype, lanes)}, {at}, align 1", dtype, lanes)
 
-    def store(self, value: Operand, offset: int = 0) -> None:
+    def store(self, value: Operand, offset: int = 0, volatile: bool = False) -> None:
         value = self.code.lift(value)
         value = value.to(U8) if value.dtype.kind == "b" else value
-        self.code.do(f"store {value}, {self.offset(offset) if offset else self}, align 1")
+        at = self.offset(offset) if offset else self
+        self.code.do(f"store {'volatile ' * volatile}{value}, {at}, align 1")
 
 
 Operand = Reg | int | float

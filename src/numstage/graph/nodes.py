@@ -82,6 +82,11 @@ class Node(Value, Struct):
         return ()
 
     @property
+    def usual_regions(self) -> Sequence[Region]:
+        """Without those that seldom run."""
+        return self.regions
+
+    @property
     def outputs(self) -> Sequence[Value]:
         return (self,)
 

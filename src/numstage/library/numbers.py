@@ -5,6 +5,7 @@ An int is a size for as long as that stays small, so that `i + 1` can index with
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from typing import Any
 
@@ -14,6 +15,7 @@ from .. import ops
 from ..graph import BOOL, INT, Size, Value, as_size, constant, current, from_size, sizes
 from .operands import (
     FLOAT,
+    Unreachable,
     as_dtype,
     condition,
     is_python,
@@ -306,9 +308,14 @@ def whole(x: Value) -> Traced:
     """`int(x)` for a real scalar."""
     if x.dtype.kind == "f":
         x = ops.cast(x, FLOAT)
-        require(1 - test("isnan", x), ValueError, "cannot convert float NaN to integer")
-        require(1 - test("isinf", x), OverflowError, "cannot convert float infinity to integer")
-        refuse_overflow(test("less", ops.apply("absolute", x), 2.0**63))
+
+        def fail() -> None:
+            require(1 - test("isnan", x), ValueError, "cannot convert float NaN to integer")
+            require(1 - test("isinf", x), OverflowError, "cannot convert float infinity to integer")
+            with contextlib.suppress(Unreachable):
+                refuse_overflow(0)
+
+        ops.cond(test("less", ops.apply("absolute", x), 2.0**63), tuple, fail, is_likely=True)
     elif x.dtype == np.uint64:
         refuse_overflow(test("less_equal", x, sizes.INT_MAX))
     else:

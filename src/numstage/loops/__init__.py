@@ -7,6 +7,7 @@ each loop says how many lanes it runs in and whether it may use threads.
 from ..graph import Graph
 from ..rewrite import MergeOptimizer, Rewrite, canonicalize, hoist_invariants, remove_dead_code
 from .collapse import collapse_nests
+from .folds import find_folds
 from .fuse import fuse_loops
 from .kernels import Kernel, kernels
 from .last_uses import spare_last_uses
@@ -15,6 +16,7 @@ from .products import expand_products
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .unroll import unroll_short_loops
+from .versions import version_checked_loops
 from .wavefront import interleave_rows
 
 __all__ = ["PASSES", "Kernel", "kernels"]
@@ -51,6 +53,8 @@ PASSES: list[Rewrite] = [
     collapse_nests,  # after fusion, which needs the rows that this merges
     unroll_and_fuse,
     interleave_and_merge,
+    version_checked_loops,
     carry_recurrences,
+    find_folds,
     schedule_loops,
 ]

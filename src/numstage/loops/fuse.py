@@ -112,7 +112,7 @@ class _Fuser:
     def _suits_lanes(self, loop: ops.Loop) -> bool:
         """A sum of floats must run in lanes, and so must all that joins it."""
         return sums.needs_lanes(loop) or (
-            can_use_lanes(loop)
+            can_use_lanes(loop, self.graph.facts)
             and self.dependence.has_independent_trips(loop, self.summary(loop)[0])
         )
 

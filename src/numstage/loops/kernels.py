@@ -12,6 +12,7 @@ from ..errors import Source
 from ..graph import Computed, Constant, Graph, Node, Region, Value, sizes, walk
 from ..rewrite import Aliases
 from ..structs import Struct
+from .obstacles import Obstacles
 
 _SHORT = 16  # trips
 
@@ -122,6 +123,7 @@ class Kernel(Struct):
     """A nest that is compiled once, under the name of its first use."""
 
     nodes: list[ops.Loop]
+    obstacles: Obstacles
 
     @property
     def node(self) -> ops.Loop:
@@ -154,22 +156,23 @@ class Kernel(Struct):
     def notes(self) -> list[str]:
         """Why it does not use threads or lanes."""
         loops = [x for x in walk([self.node]) if isinstance(x, ops.Loop)]
-        threads = f"not threaded: {self.node.obstacle or 'there is too little work'}"
-        lanes = f"not vectorised: {loops[-1].obstacle or 'it would not be faster'}"
+        threads = f"not threaded: {self.obstacles.of(self.node) or 'there is too little work'}"
+        lanes = f"not vectorised: {self.obstacles.of(loops[-1]) or 'it would not be faster'}"
         return [threads] * (not self.is_threaded) + [lanes] * (self.lanes == 1)
 
 
 def kernels(graph: Graph) -> list[Kernel]:
-    shared = shared_structures(graph, Aliases(graph))
+    obstacles = Obstacles(graph)
+    shared = shared_structures(graph, obstacles.aliases)
     found: dict[Hashable, Kernel] = {}
 
     def survey(nodes: list[Node], within: Hashable) -> None:
         for position, node in enumerate(nodes):
             key = shared[node].key if node in shared else (within, position)
             if isinstance(node, ops.Loop) and _is_nest(node):
-                found.setdefault(key, Kernel([])).nodes.append(node)
+                found.setdefault(key, Kernel([], obstacles)).nodes.append(node)
             else:
-                for side, region in enumerate(node.regions):
+                for side, region in enumerate(node.usual_regions):
                     survey(region.nodes, (key, side))
 
     survey(graph.body.nodes, None)

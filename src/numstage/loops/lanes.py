@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .. import ops
-from ..graph import Node, Size, Value, sizes, values_in, walk
+from ..graph import Facts, Node, Size, Value, sizes, values_in, walk
 from ..rewrite.aliasing import flows
 from . import sums
 
@@ -62,7 +62,7 @@ class Lanes:
         return sums.VECTOR_BYTES // max(widest, 2)
 
 
-def can_use_lanes(loop: ops.Loop) -> bool:
+def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
     """Whether all that the body does can be done in lanes, given that trips are independent."""
     failures = set()
     for node in walk(loop.body.nodes):
@@ -75,7 +75,22 @@ def can_use_lanes(loop: ops.Loop) -> bool:
         if node.regions and not all(x.type.is_scalar for x in node.outputs):
             return False
     # Lanes meet their checks out of order, which shows only if they raise different things.
-    return len(failures) <= 1 and not (failures and _may_wait_to_fail(loop.body.nodes))
+    if len(failures) > 1:
+        return _checks_all_at_once(loop.body.nodes, facts)
+    return not (failures and _may_wait_to_fail(loop.body.nodes))
+
+
+def may_pass_checks(node: Node, facts: Facts) -> bool:
+    """Whether a node can do no harm by running ahead of the checks before it."""
+    return isinstance(node, ops.Map) or (isinstance(node, ops.Load) and node.is_harmless(facts))
+
+
+def _checks_all_at_once(nodes: list[Node], facts: Facts) -> bool:
+    """Whether every lane's checks are known together, so that the first failure can be picked."""
+    at = [k for k, node in enumerate(nodes) if any(x.is_ordered for x in walk([node]))]
+    span = nodes[at[0] : at[-1] + 1]
+    is_bounded = not any(isinstance(x, ops.Loop) and x.stop is None for x in walk(nodes))
+    return is_bounded and all(isinstance(x, ops.Check) or may_pass_checks(x, facts) for x in span)
 
 
 def _may_wait_to_fail(nodes: list[Node]) -> bool:

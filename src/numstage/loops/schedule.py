@@ -8,16 +8,20 @@ with neighbouring pixels or points side by side.
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from .. import ops
-from ..graph import Argument, Editor, Graph, Node, Size, Value, emit, sizes, walk
-from ..rewrite.aliasing import ARGUMENTS
+from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
 from . import sums
-from .dependence import Dependence, Footprint
 from .lanes import Lanes, can_use_lanes
+from .obstacles import Obstacles
+from .splitting import Parts, parts_of
 
 _GUESSED_TRIPS = 32
 _LEAST_THREADED_WORK = 8000  # operations; waking another core costs about as much
+_LEAST_SPLIT_GAIN = 6  # operations on each trip
 _EXACT_LANES = 16  # A loop of known length up to this gets a vector of just that length.
 
 
@@ -37,7 +41,7 @@ def work_of(nodes: list[Node], varying: set[Value]) -> Size:
         elif isinstance(node, ops.Gemm) and varying.isdisjoint(node.uses):
             total += sizes.product([*node.a.shape, node.b.shape[1]])
         else:
-            total += sum(work_of(side.nodes, varying) for side in node.regions) + _cost(node)
+            total += sum(work_of(side.nodes, varying) for side in node.usual_regions) + _cost(node)
         varying.update(node.outputs)
     return total
 
@@ -46,38 +50,31 @@ def _cost(node: Node) -> int:
     return node.cost if isinstance(node, ops.Map) else 1 if node.type.is_scalar else 20
 
 
+def _has_loop(nodes: list[Node]) -> bool:
+    return any(isinstance(node, ops.Loop) for node in walk(nodes))
+
+
 def _trips(loop: ops.Loop) -> int:
     return max(loop.trips, 1) if isinstance(loop.trips, int) else _GUESSED_TRIPS
+
+
+class _Around(NamedTuple):
+    """What encloses the node that is being scheduled."""
+
+    is_loop: bool = False
+    is_serial: bool = False  # threads are taken already, or not worth having
+    has_lanes: bool = False
+    is_rare: bool = False
 
 
 class _Scheduler(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.dependence = Dependence(graph)
-        self.aliases = self.dependence.aliases
-        shared = map(self.aliases.origins, self.aliases.shared)
-        arguments = (x for x in graph.body.params if isinstance(x, Argument))
-        self.visible = frozenset([ARGUMENTS, *arguments]).union(*shared)
-        self.in_threads = self.in_lanes = False
-        self.obstacle = functools.cache(self._obstacle)
-        self._plans: dict[ops.Loop, tuple[float, int]] = {}
+        obstacles = Obstacles(graph)
+        self.aliases, self.obstacle = obstacles.aliases, functools.cache(obstacles.of)
+        self.around = _Around()
+        self._plans: dict[Node, tuple[float, int]] = {}
         self._plan(graph.body.nodes)
-
-    def _obstacle(self, loop: ops.Loop) -> str:
-        """Why the trips must run in order, or nothing if they need not."""
-        if loop.trips is None:
-            return "it may stop early"
-        if None in loop.folds:
-            return "each trip needs a value from the one before"
-        calls = ops.Callback | ops.Routine | ops.Recurse
-        if any(isinstance(node, calls) and node.is_ordered for node in walk([loop])):
-            return "it makes calls that must stay in order"
-        footprint = Footprint([loop])
-        if footprint.is_ordered and not self.visible.isdisjoint(self.aliases.written([loop])):
-            return "a trip may raise, and the caller would see what later trips had written"
-        if not self.dependence.has_independent_trips(loop, footprint):
-            return "one trip may write what another uses"
-        return ""
 
     # Lanes
 
@@ -85,7 +82,10 @@ class _Scheduler(Editor):
         """The cost of these nodes under the best choice for each loop in them."""
         total = 0.0
         for node in nodes:
-            inside = sum(self._plan(region.nodes) for region in node.regions)
+            if node in self._plans:
+                total += self._plans[node][0]
+                continue
+            inside = sum(self._plan(region.nodes) for region in node.usual_regions)
             if isinstance(node, ops.Loop):
                 plans = [(_trips(node) * (inside + 1), 1), *self._in_lanes(node)]
                 self._plans[node] = plans[-1] if sums.required_lanes(node) else min(plans)
@@ -96,7 +96,13 @@ class _Scheduler(Editor):
 
     def _in_lanes(self, loop: ops.Loop) -> list[tuple[float, int]]:
         required = sums.required_lanes(loop)
-        if required == 1 or not (can_use_lanes(loop) and (required or not self.obstacle(loop))):
+        if (
+            required == 1
+            or (None in loop.folds and not required)
+            or not can_use_lanes(loop, self.facts)
+        ):
+            return []
+        if not (required or loop.reads_ahead) and self.obstacle(loop):
             return []
         lanes, trips = Lanes(loop), _trips(loop)
         is_exact = trips <= _EXACT_LANES and not loop.state
@@ -116,7 +122,7 @@ class _Scheduler(Editor):
                 diverges = lanes.diverges(node)
                 inside = sum(
                     self._lane_cost(r.nodes, lanes, width, registers, masked or diverges)
-                    for r in node.regions
+                    for r in node.usual_regions
                 )
                 inside += 1 + diverges * registers * (2 + len(node.outputs))
                 total += inside * (
@@ -146,19 +152,61 @@ class _Scheduler(Editor):
     # Threads and blocks
 
     def visit(self, node: Node) -> None:
-        if not isinstance(node, ops.Loop):
+        if isinstance(node, ops.Loop):
+            if parts := self._worth_splitting(node):
+                self._split(parts)
+            else:
+                self._schedule(node)
+        elif isinstance(node, ops.Cond) and node.is_likely:
+            self.region(node.then)
+            with self._within(is_rare=True, is_serial=True):
+                self.region(node.otherwise)
+            emit(node)
+        else:
             self.keep(node)
-            return
-        work = None if self.in_threads or self.in_lanes else self._threaded_work(node)
-        lanes = 1 if self.in_lanes else self._plans[node][1]
-        node.update(lanes=lanes, obstacle=self.obstacle(node))
-        outer = self.in_threads, self.in_lanes
-        self.in_threads, self.in_lanes = (
-            self.in_threads or work is not None,
-            self.in_lanes or node.lanes > 1,
-        )
-        self.region(node.body)
-        self.in_threads, self.in_lanes = outer
+
+    @contextmanager
+    def _within(self, **more: bool) -> Iterator[None]:
+        outer = self.around
+        self.around = outer._replace(**{name: True for name in more if more[name]})
+        yield
+        self.around = outer
+
+    def _worth_splitting(self, loop: ops.Loop) -> Parts | None:
+        if loop.is_library or self.around.has_lanes or self.around.is_rare:
+            return None
+        cost, lanes = self._plans[loop]
+        if lanes > 1 or _trips(loop) < _GUESSED_TRIPS or cost < _trips(loop) * _LEAST_SPLIT_GAIN:
+            return None
+        if not self.obstacle(loop) or not (parts := parts_of(loop, self.aliases)):
+            return None
+        free = parts.free_loop
+        before, after = self._plan(parts.free), self._plan([free]) / _trips(loop)
+        if _has_loop(parts.free) and not self.around.is_serial:
+            after /= 2
+        # While the tied part waits for its own results, the processor overlaps the rest with it.
+        hidden = max(self._plan(parts.tied), _LEAST_SPLIT_GAIN)
+        return parts if before - after - 2 * len(parts.terms) >= hidden else None
+
+    def _split(self, parts: Parts) -> None:
+        def schedule(part: ops.Loop) -> None:
+            self._plan([part])
+            self._schedule(part)
+
+        around = self.around
+        for_threads = not around.is_serial and (_has_loop(parts.free) or not around.is_loop)
+        with self._within(is_serial=not for_threads):
+            self.replace(parts.loop, parts.emit(schedule, for_threads))
+
+    def _schedule(self, node: ops.Loop) -> None:
+        around = self.around
+        work = None if around.is_serial else self._threaded_work(node)
+        lanes = (sums.required_lanes(node) or 1) if around.is_rare else self._plans[node][1]
+        node.update(lanes=1 if around.has_lanes else lanes)
+        with self._within(
+            is_loop=True, is_serial=work is not None or lanes > 1, has_lanes=lanes > 1
+        ):
+            self.region(node.body)
         fits_a_block = node.trips is not None and sizes.nonnegative(
             sums.block_length(node) - node.trips
         )
@@ -175,6 +223,9 @@ class _Scheduler(Editor):
             isinstance(node, ops.CallLoop) and node.ufunc.signature for node in walk([loop])
         ):
             return None
+        is_users_fold = loop.state and not loop.is_library
+        if is_users_fold and self.around.is_loop and not _has_loop(loop.body.nodes):
+            return None  # It is likely to be short, and totals for threads need a buffer.
         work = work_of([loop], set())
         is_worthwhile = not isinstance(work, int) or work >= _LEAST_THREADED_WORK
         return work if is_worthwhile and not self.obstacle(loop) else None

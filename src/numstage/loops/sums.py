@@ -11,12 +11,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from .. import ops
-from ..graph import Param, Size, Value, constant, current, emit, sizes
+from ..graph import Param, Size, Value, constant, current, emit, sizes, walk
 
 T = TypeVar("T")
 VECTOR_BYTES = 64  # two AVX2 registers, which hides the latency of an addition
 _TERMS_PER_LANE = 32  # NumPy's pairwise sum starts from runs of 16, and then does not compensate.
 _EXACT_BLOCK = 2048  # for folds whose order does not matter, so that threads can share them
+_MOST_BLOCKS = 4096
 
 
 def is_rounded(fold: str | None, state: Value) -> bool:
@@ -48,28 +49,43 @@ def in_halves(lanes: Sequence[T], combine: Callable[[T, T], T]) -> T:
     return lanes[0]
 
 
-def block_length(loop: ops.Loop) -> int:
+def block_length(loop: ops.Loop) -> Size:
     lanes = required_lanes(loop)
-    if lanes is None:
-        has_inner_loop = any(isinstance(node, ops.Loop) for node in loop.body.nodes)
-        return 16 if has_inner_loop else _EXACT_BLOCK
-    return max(lanes, 2) * _TERMS_PER_LANE
+    if lanes is not None:
+        return max(lanes, 2) * _TERMS_PER_LANE
+    has_inner_loop = any(isinstance(node, ops.Loop) for node in walk(loop.body.nodes))
+    length = 16 if has_inner_loop else _EXACT_BLOCK
+    if loop.is_library or loop.stop is None:
+        return length
+    # No array bounds the user's range, and each block's total takes memory.
+    low, high = (sizes.quotient(x, length * _MOST_BLOCKS) for x in (loop.start, loop.stop))
+    return length * sizes.maximum(high - low, 1)
+
+
+def blocks(loop: ops.Loop, length: Size) -> tuple[Size, Callable[[Size], tuple[Size, Size]]]:
+    """How many blocks a loop's range has, and where each starts and stops."""
+    assert loop.stop is not None
+    start, stop = loop.start, loop.stop
+    # Blocks begin at multiples of their length, so that no bound of the user's can overflow.
+    skipped = sizes.quotient(start, length)
+
+    def bounds(number: Size) -> tuple[Size, Size]:
+        first = (skipped + number) * length
+        return sizes.maximum(first, start), sizes.minimum(first + length - 1, stop - 1) + 1
+
+    return sizes.maximum(sizes.quotient(stop - 1, length) + 1 - skipped, 0), bounds
 
 
 def emit_in_blocks(loop: ops.Loop, work: Size | None) -> Sequence[Value]:
     """Emit a folding loop block by block, on threads if `work` is given."""
-    assert loop.stop is not None
-    start, stop, length = loop.start, loop.stop, block_length(loop)
-    count = sizes.maximum(sizes.quotient(stop - start + length - 1, length), 0)
+    count, bounds = blocks(loop, block_length(loop))
     folds, initial = loop.folds, loop.initial
 
     def block(number: Size) -> Sequence[Value]:
-        first = start + number * length
+        start, stop = bounds(number)
         nothing = tuple(ops.identity(function_of(f), x.dtype) for f, x in zip(folds, initial))
         given = [Param(x.type) for x in initial]
-        loop.update(
-            start=first, stop=sizes.minimum(first + length, stop), initial=nothing, given=given
-        )
+        loop.update(start=start, stop=stop, initial=nothing, given=given)
         return emit(loop).given
 
     if work is None:

@@ -65,6 +65,7 @@ class Cond(Control):
     test: Size
     then: Region
     otherwise: Region
+    is_likely: bool = False  # `otherwise` seldom runs, so it is kept small and out of the way
 
     def result_type(self) -> Type:
         assert all(_alike(self.given, side.results) for side in self.regions), "branches differ"
@@ -73,6 +74,10 @@ class Cond(Control):
     @property
     def regions(self) -> Sequence[Region]:
         return (self.then, self.otherwise)
+
+    @property
+    def usual_regions(self) -> Sequence[Region]:
+        return (self.then,) if self.is_likely else self.regions
 
     def evaluate(self, run: Evaluator) -> Any:
         return run.region(self.then if run(self.test) else self.otherwise)
@@ -94,7 +99,7 @@ class Loop(Control):
     is_library: bool = False  # made from an operation on whole arrays, not by the user
     lanes: int = 1  # how many trips run at once in vector registers
     work: Size | None = None  # for a loop that may run on threads, what it costs in all
-    obstacle: str = ""  # why its trips must run in order, for the report
+    reads_ahead: bool = False  # no trip reads what an earlier one wrote, so lanes are safe
 
     def result_type(self) -> Type:
         states = (self.initial, self.state, self.following)
@@ -177,6 +182,7 @@ def cond(
     test: Size,
     then: Callable[[], Sequence[Value] | None],
     otherwise: Callable[[], Sequence[Value] | None] = tuple,
+    is_likely: bool = False,
 ) -> Sequence[Value]:
     """Emit a branch whose sides give values of the same types."""
     if isinstance(test, int):
@@ -186,7 +192,7 @@ def cond(
         with current().inside(region):
             region.results = list(side() or ())
     given = [Param(x.type) for x in regions[0].results]
-    return emit(Cond(test, *regions, given=given)).given
+    return emit(Cond(test, *regions, is_likely, given=given)).given
 
 
 class Undefined(Node):

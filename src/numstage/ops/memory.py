@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Failure
-from ..graph import DType, Evaluator, Facts, Node, Shape, Type, Value
+from ..graph import Argument, DType, Evaluator, Facts, Node, Shape, Type, Value
 from .arrays import ArrayOp, At, Index
 
 READ_ONLY = Failure(ValueError, "assignment destination is read-only")
@@ -109,6 +109,10 @@ class Load(Node):
             facts.nonnegative(i) and facts.nonnegative(length - 1 - i)
             for i, length in zip(self.index, self.array.shape)
         )
+
+    def is_harmless(self, facts: Facts) -> bool:
+        """Whether it is also plain that the array exists, and lies in memory."""
+        return isinstance(self.array, Argument | New) and self.is_safe_anywhere(facts)
 
 
 class Store(Node):

@@ -135,7 +135,7 @@ def repeated_choice(graph: Graph, node: Map) -> Replacement:
     return None
 
 
-def _has_no_sign(x: Value, depth: int = 8) -> bool:
+def has_no_sign(x: Value, depth: int = 8) -> bool:
     """Whether a real is never negative, nor -0. A NaN may be anything."""
     if isinstance(x, Constant):
         return not np.signbit(x.data).any()
@@ -146,13 +146,13 @@ def _has_no_sign(x: Value, depth: int = 8) -> bool:
     ):
         return True
     keeps_sign = x.function in ("add", "multiply", "divide", "sqrt", "cast")
-    return keeps_sign and all(_has_no_sign(y, depth - 1) for y in x.inputs)
+    return keeps_sign and all(has_no_sign(y, depth - 1) for y in x.inputs)
 
 
 def _signless_beside(node: Map, number: float) -> Value | None:
     """The operand that has no sign, if the other one is this number."""
     found = (x for x, other in either_way(node) if x.dtype.kind == "f" and known(other) == number)
-    return next(filter(_has_no_sign, found), None)
+    return next(filter(has_no_sign, found), None)
 
 
 @rule(np.add)

@@ -7,7 +7,18 @@ r = cond c: yield x + 1       =>      t = x + 1
 from __future__ import annotations
 
 from .. import ops
-from ..graph import BOOL, Editor, Graph, Node, Value, as_size, constant, emit, from_size, sizes
+from ..graph import (
+    BOOL,
+    Editor,
+    Graph,
+    Node,
+    Value,
+    as_size,
+    constant,
+    emit,
+    from_size,
+    sizes,
+)
 from .dead_code import keep_outputs
 
 _CHEAP_BRANCH = 14  # A mispredicted branch costs about this many operations.
@@ -19,6 +30,10 @@ def simplify_control(graph: Graph) -> None:
 
 
 class _Simplifier(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.exits: set[Node] = set()  # As selects, these would lengthen their loop's every trip.
+
     def visit(self, node: Node) -> None:
         if isinstance(node, ops.Cond):
             self._cond(node)
@@ -36,7 +51,7 @@ class _Simplifier(Editor):
         for side in node.regions:
             self.region(side)
         pairs = list(zip(node.then.results, node.otherwise.results))
-        if self._is_short(node.then.nodes + node.otherwise.nodes) and all(
+        if self._is_short(node) and all(
             a == b or (a.type.is_scalar and a.dtype.kind != "O") for a, b in pairs
         ):
             for side, is_taken in ((node.then, node.test), (node.otherwise, 1 - node.test)):
@@ -56,13 +71,27 @@ class _Simplifier(Editor):
         self._drop(node, known)
         emit(node)
 
-    def _is_short(self, nodes: list[Node]) -> bool:
-        return sum(map(_cost, nodes)) <= _CHEAP_BRANCH
+    def _is_short(self, node: ops.Cond) -> bool:
+        cost = sum(map(self._cost, node.then.nodes + node.otherwise.nodes))
+        return cost <= (0 if node in self.exits else _CHEAP_BRANCH)
+
+    def _cost(self, node: Node) -> int:
+        """Of running a node on both paths. A check that always fails is a `raise`, and is left."""
+        if isinstance(node, ops.Map) and not node.shape:
+            return node.cost
+        if isinstance(node, ops.Load) and node.is_harmless(self.facts):
+            return 1
+        return 2 if isinstance(node, ops.Check) and node.condition != 0 else _CHEAP_BRANCH + 1
 
     def _loop(self, node: ops.Loop) -> None:
         if node.stop is not None and sizes.nonnegative(node.start - node.stop):
             self.replace(node, node.initial)
             return
+        again, branches = (
+            node.body.results[0],
+            (x for x in node.body.nodes if isinstance(x, ops.Cond)),
+        )
+        self.exits.update(x for x in branches if again in x.given or as_size(again) == x.test)
         self.region(node.body)
         states = enumerate(zip(node.initial, node.state, node.following))
         fixed = {k: first for k, (first, state, following) in states if following in (state, first)}
@@ -81,13 +110,6 @@ class _Simplifier(Editor):
             node.substitute(self.change)
 
 
-def _cost(node: Node) -> int:
-    """Of running a node on both paths. A check that always fails is a `raise`, and is left."""
-    if isinstance(node, ops.Map) and not node.shape:
-        return node.cost
-    return 2 if isinstance(node, ops.Check) and node.condition != 0 else _CHEAP_BRANCH + 1
-
-
 def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:
     if a == b:
         return a
@@ -97,6 +119,8 @@ def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:
             found = test * x + (1 - test) * y
             if isinstance(found, int) or len(found.terms) <= 4:
                 return from_size(found, BOOL)
+        if test in (x, y):  # from `or` and `and`
+            return ops.apply("logical_or" if test == x else "logical_and", a, b)
     chosen = ops.apply("where", from_size(test, BOOL), a, b)
     chosen.name = given.name
     return chosen
