@@ -16,7 +16,14 @@ class Consecutive(NamedTuple):
     is_backwards: bool
 
 
-Places = Consecutive | list[Reg]
+class Stretched(NamedTuple):
+    """The lanes' elements lie side by side, unless their axis turns out to be broadcast."""
+
+    along: Consecutive
+    moves: Reg
+
+
+Places = Consecutive | Stretched | list[Reg]
 
 
 def is_maskable(dtype: DType) -> bool:
@@ -41,7 +48,20 @@ def _flat(places: Consecutive, dtype: DType, mask: Reg | None) -> tuple[Reg, DTy
     return start, part_dtype(dtype) if dtype.kind == "c" else dtype, mask
 
 
+def _load_stretched(places: Stretched, dtype: DType, mask: Reg | None) -> Reg:
+    first, lanes, _ = places.along
+    code = first.code
+    found = code.variable(code.constant(0, dtype, lanes))
+    with code.when(places.moves):
+        found.set(load(places.along, dtype, mask))
+    with code.when(~places.moves if mask is None else ~places.moves & mask.any()):
+        found.set(first.load(dtype).spread(lanes))
+    return found.get()
+
+
 def load(places: Places, dtype: DType, mask: Reg | None) -> Reg:
+    if isinstance(places, Stretched):
+        return _load_stretched(places, dtype, mask)
     if isinstance(places, list):
         if dtype.kind == "c":
             part = part_dtype(dtype)
@@ -78,6 +98,8 @@ def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None
         for k, pointer in enumerate(places):
             pointer.store(value.lane(k))
         return
+    if isinstance(places, Stretched):  # Lanes that store have an element each.
+        places = places.along
     lanes, code = places.lanes, value.code
     start, real, flat_mask = _flat(places, value.dtype, mask)
     value = value.spread(lanes)

@@ -15,7 +15,7 @@ from .. import ops
 from ..errors import Failure, Source
 from ..graph import Constant, Graph, Node, Region, Size, Value, sizes, values_in, walk
 from ..loops.kernels import shared_structures
-from ..loops.lanes import Lanes, may_pass_checks
+from ..loops.lanes import Lanes, is_side_by_side, may_pass_checks
 from ..rewrite import Aliases
 from ..rewrite.aliasing import c_strides, view_strides
 from . import access, lists, math, runtime
@@ -267,13 +267,15 @@ class Emitter:
         if vector is None or not vector.lanes.vary([offset]):
             return self.registers.address(memory, offset, dtype), None
         step, mask = vector.lanes.step(offset), vector.mask
-        if step is not None and (mask is None or (step in (1, -1) and access.is_maskable(dtype))):
+        is_unit = step is not None and is_side_by_side(step)
+        if step is not None and (mask is None or (is_unit and access.is_maskable(dtype))):
             first = offset + step * (vector.first - vector.lanes.index.as_polynomial)
-            if step in (1, -1):
-                return access.Consecutive(
-                    self.registers.address(memory, first, dtype), vector.width, step == -1
-                ), mask
             start = self.registers.address(memory, first, dtype)
+            if is_unit:
+                along = access.Consecutive(start, vector.width, step == -1)
+                if isinstance(step, int):
+                    return along, mask
+                return access.Stretched(along, self.registers.condition(step)), mask
             return [
                 start.offset(self.registers.size(k * step), dtype) for k in range(vector.width)
             ], None

@@ -27,18 +27,16 @@ from .operands import (
 )
 from .registry import implements, native_only_if
 from .shapes import flatten
-from .sorting import picked, searchsorted, stored
+from .sorting import picked, searchsorted
 from .traced import Traced
 
 
 def _tally(bins: Traced, count: Size, weights: Traced | None) -> Traced:
     """How much falls in each of `count` bins, given each value's bin, which is in range."""
     totals = zeros(number(count), INT if weights is None else FLOAT)
-    # Finding all the bins first lets that part run in vectors, which the additions cannot.
-    places = stored(bins.value)
 
     def add(i: Size) -> None:
-        place = as_size(load(places, i))
+        place = as_size(load(bins.value, i))
         weight: Value = constant(1) if weights is None else load(weights.value, i)
         emit(ops.Store(totals.value, (place,), ops.apply("add", load(totals.value, place), weight)))
 

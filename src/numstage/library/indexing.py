@@ -9,8 +9,6 @@ from __future__ import annotations
 import operator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .. import ops
 from ..errors import Failure
 from ..graph import (
@@ -121,18 +119,15 @@ def checked_indices(indices: Value, extent: Size, count: Size) -> Value:
     """An index array counted from the start. It is checked unless `count` says it goes unused."""
     is_signed = indices.dtype.kind == "i" or indices.dtype.itemsize == 8  # NumPy wraps uint64
     indices = ops.cast(indices, INT)
-    negative = ops.apply("less", indices, constant(0))
-    if is_signed:
-        indices = ops.apply(
-            "where", negative, ops.apply("add", indices, from_size(extent)), indices
-        )
-    unsigned = (ops.cast(x, np.dtype(np.uint64)) for x in (indices, from_size(extent)))
-    valid = emit(
-        ops.Reduce("logical_and", ops.apply("less", *unsigned), tuple(range(indices.ndim)))
-    )
-    message = "an index is out of bounds for an axis of size {}"
-    require(sizes.either(as_size(valid), sizes.equal(count, 0)), IndexError, message, extent)
-    return indices
+    # How far they reach from either end does not depend on the axis, so loops can hoist it.
+    reach = ops.apply("maximum", indices, ops.apply("invert", indices)) if is_signed else indices
+    farthest = as_size(emit(ops.Reduce("maximum", reach, tuple(range(indices.ndim)))))
+    is_valid = sizes.either(sizes.less(farthest, extent), sizes.equal(count, 0))
+    require(is_valid, IndexError, "an index is out of bounds for an axis of size {}", extent)
+    if not is_signed:
+        return indices
+    from_end = ops.apply("add", indices, from_size(extent))
+    return ops.apply("where", ops.apply("less", indices, constant(0)), from_end, indices)
 
 
 class _Picks(NamedTuple):

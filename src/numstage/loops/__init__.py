@@ -10,12 +10,14 @@ from .collapse import collapse_nests
 from .folds import find_folds
 from .fuse import fuse_loops
 from .kernels import Kernel, kernels
-from .last_uses import spare_last_uses
+from .last_uses import drop_overwritten_stores, spare_last_uses
+from .layouts import turn_matrices
 from .lower import lower_arrays
 from .products import expand_products
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .unroll import unroll_short_loops
+from .updates import group_updates
 from .versions import version_checked_loops
 from .wavefront import interleave_rows
 
@@ -26,8 +28,15 @@ _merge = MergeOptimizer()
 
 
 def tidy(graph: Graph) -> None:
-    for step in (_merge, hoist_invariants, remove_dead_code):
+    for step in (_merge, hoist_invariants, drop_overwritten_stores, remove_dead_code):
         step(graph)
+
+
+def group_and_fuse(graph: Graph) -> None:
+    """A loop over rows that has come outside can join the loops before and after it."""
+    if group_updates(graph):
+        fuse_loops(graph)
+        tidy(graph)
 
 
 def unroll_and_fuse(graph: Graph) -> None:
@@ -50,6 +59,8 @@ PASSES: list[Rewrite] = [
     lower_arrays,
     fuse_loops,
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
+    turn_matrices,
+    group_and_fuse,
     collapse_nests,  # after fusion, which needs the rows that this merges
     unroll_and_fuse,
     interleave_and_merge,

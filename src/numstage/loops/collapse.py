@@ -46,7 +46,7 @@ class _Collapser(Editor):
         """Whether a node uses the nest only to visit elements that lie one after another."""
         if not isinstance(node, ops.Load | ops.Store):
             return False
-        array, axis = _array(node), _axis(node, outer, inner)
+        array, axis = node.array, _axis(node, outer, inner)
         if axis is None or array.shape[axis + 1] != inner.stop:
             return False
         others = (node.index[:axis], node.index[axis + 2 :], node.fields()[2:])
@@ -62,7 +62,7 @@ class _Collapser(Editor):
                 isinstance(node, (ops.Load, ops.Store))
                 and (axis := _axis(node, outer, inner)) is not None
             ):
-                array = _array(node)
+                array = node.array
                 if (array, axis) not in flat:
                     shape = array.shape
                     merged = (*shape[:axis], shape[axis] * shape[axis + 1], *shape[axis + 2 :])
@@ -70,7 +70,7 @@ class _Collapser(Editor):
                     flat[array, axis] = emit(ops.Reshape(whole, merged))
                     self.merged[flat[array, axis]] = whole
                 position = (*node.index[:axis], index.as_polynomial, *node.index[axis + 2 :])
-                node.update(**{node.__match_args__[0]: flat[array, axis]}, index=position)
+                node.redirect(flat[array, axis], position)
         inner.body.params[0] = index
         inner.update(stop=stop, initial=outer.initial, given=outer.given)
         return inner
@@ -78,10 +78,6 @@ class _Collapser(Editor):
 
 def _is_whole(loop: ops.Loop) -> bool:
     return loop.is_library and loop.start == 0 and loop.trips is not None
-
-
-def _array(node: ops.Load | ops.Store) -> Value:
-    return node.array if isinstance(node, ops.Load) else node.target
 
 
 def _axis(node: ops.Load | ops.Store, outer: ops.Loop, inner: ops.Loop) -> int | None:

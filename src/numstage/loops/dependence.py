@@ -12,13 +12,15 @@ from itertools import product
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import Graph, Node, Size, Value, sizes, walk
+from ..graph import INT, Graph, Node, Param, Size, Type, Value, sizes, walk
 from ..ops import Index
 from ..rewrite import Aliases
 
+_ANYWHERE = Param(Type(INT), "anywhere")  # the position along an axis that is used as a whole
+
 
 class Access(NamedTuple):
-    at: Index  # empty for the whole array
+    at: Index
     is_write: bool
 
 
@@ -28,7 +30,7 @@ class Footprint:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.accesses: dict[Value, set[Access]] = defaultdict(set)
         self.written: set[Value] = set()
-        self.defined: set[Value] = set()
+        self.defined: set[Value] = {_ANYWHERE}
         self.is_ordered = self.has_inner_loop = False
         self.size = 0
         for node in walk(nodes):
@@ -36,12 +38,18 @@ class Footprint:
             self.is_ordered |= node.is_ordered
             self.has_inner_loop |= self.size > 1 and isinstance(node, ops.Loop)
             self.defined.update(node.outputs, *(region.params for region in node.regions))
-            index = node.index if isinstance(node, (ops.Load, ops.Store)) else ()
-            for x in [node.array] if isinstance(node, ops.Load) else node.reads():
-                self.accesses[x].add(Access(index, False))
-            for x in node.writes():
-                self.accesses[x].add(Access(index, True))
-                self.written.add(x)
+            if isinstance(node, (ops.Load, ops.Store)):
+                self._note(node.array, node.index, isinstance(node, ops.Store))
+            elif not isinstance(node, ops.Map):
+                for x in node.reads():
+                    self._note(*span(x), False)
+                for x in node.writes():
+                    self._note(*span(x), True)
+
+    def _note(self, x: Value, at: Index, is_write: bool) -> None:
+        self.accesses[x].add(Access(at, is_write))
+        if is_write:
+            self.written.add(x)
 
     def absorb(self, other: Footprint) -> None:
         for x, accesses in other.accesses.items():
@@ -51,6 +59,15 @@ class Footprint:
         self.is_ordered |= other.is_ordered
         self.has_inner_loop |= other.has_inner_loop
         self.size += other.size - 1
+
+
+def span(x: Value) -> tuple[Value, Index]:
+    """The array that `x` is a part of, and an index that stands for all of that part."""
+    anywhere = _ANYWHERE.as_polynomial
+    if not isinstance(x, ops.View):
+        return x, (anywhere,) * x.ndim
+    spread = [any(step[axis] != 0 for step in x.steps) for axis in range(x.base.ndim)]
+    return x.base, tuple(anywhere if moves else start for moves, start in zip(spread, x.start))
 
 
 def moves_with(position: Size, index: Value, defined: set[Value]) -> bool:
@@ -83,6 +100,14 @@ class Dependence:
             if may_meet:
                 yield x, y
 
+    def are_apart(self, a: Index, b: Index, varying: set[Value]) -> bool:
+        """Whether two indices differ, even if each has its own values for those that vary."""
+        return any(
+            any(varying.isdisjoint(sizes.symbols(position)) for position in (p, q))
+            and any(map(self.facts.nonnegative, (p - q - 1, q - p - 1)))
+            for p, q in zip(a, b)
+        )
+
     def within_a_trip(
         self, x: Value, ours: set[Access], theirs: set[Access], index: Value, defined: set[Value]
     ) -> bool:
@@ -90,18 +115,14 @@ class Dependence:
         if x in defined or not self.aliases.has_distinct_elements(x):
             return False
 
-        def are_apart(a: Index, b: Index) -> bool:
-            return walked_axis([a, b], index, defined) is not None or any(
-                any(defined.isdisjoint(sizes.symbols(position)) for position in (p, q))
-                and any(map(self.facts.nonnegative, (p - q - 1, q - p - 1)))
-                for p, q in zip(a, b)
-            )
+        def keep_to_a_trip(a: Index, b: Index) -> bool:
+            return walked_axis([a, b], index, defined) is not None or self.are_apart(a, b, defined)
 
         # The usual case takes no look at each pair, of which a long body has too many.
         if walked_axis((access.at for access in ours | theirs), index, defined) is not None:
             return True
         pairs = product(ours, theirs)
-        return all(are_apart(a.at, b.at) for a, b in pairs if a.is_write or b.is_write)
+        return all(keep_to_a_trip(a.at, b.at) for a, b in pairs if a.is_write or b.is_write)
 
     def has_independent_trips(self, loop: ops.Loop, footprint: Footprint) -> bool:
         """Whether memory lets the trips run in any order. The loop's state is another matter."""

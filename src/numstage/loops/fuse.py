@@ -9,6 +9,7 @@ for i: for j: y[i, j] = e[i, j] / s[i]     for j: y[i, j] = e[j] / s
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import TypeGuard
 
 from .. import ops
@@ -23,8 +24,9 @@ from ..graph import (
     values_in,
     walk,
 )
+from ..rewrite.aliasing import root
 from . import sums
-from .dependence import Access, Dependence, Footprint, walked_axis
+from .dependence import Access, Dependence, Footprint, span, walked_axis
 from .lanes import can_use_lanes
 from .unroll import few_trips
 
@@ -139,27 +141,42 @@ class _Fuser:
         for x in values_in(region.results):
             users[x].append(None)
         for buffer in buffers:
-            match users[buffer]:
+            idle = [x for x in users[buffer] if isinstance(x, ops.View) and x not in users]
+            match [x for x in users[buffer] if x not in idle]:
                 case [ops.Loop() as loop] if self._shrink(buffer, loop):
-                    region.nodes.remove(buffer)
+                    for node in (buffer, *idle):
+                        region.nodes.remove(node)
                     loop.body.nodes.insert(0, buffer)
 
     def _shrink(self, buffer: ops.New, loop: ops.Loop) -> bool:
         users = [node for node in walk([loop]) if buffer in node.uses]
-        touching = [node for node in users if isinstance(node, ops.Load | ops.Store)]
-        yields = (region.results for node in walk([loop]) for region in node.regions)
-        if len(touching) < len(users) or any(buffer in results for results in yields):
+        touching = [node for node in users if isinstance(node, ops.Load | ops.Store | ops.View)]
+        if len(touching) < len(users) or any(root(x) is buffer for x in _passed_on(loop)):
             return False
-        indices = [access.index for access in touching]
+        indices = [span(x)[1] if isinstance(x, ops.View) else x.index for x in touching]
         axis = walked_axis(indices, loop.index, self.summary(loop)[0].defined)
         if axis is None:
             return False
-        buffer.update(extents=buffer.extents[:axis] + buffer.extents[axis + 1 :])
-        for access in touching:
-            access.update(index=access.index[:axis] + access.index[axis + 1 :])
+
+        def cut(index: ops.Index) -> ops.Index:
+            return index[:axis] + index[axis + 1 :]
+
+        buffer.update(extents=cut(buffer.extents))
+        for x in touching:
+            if isinstance(x, ops.View):
+                x.update(start=cut(x.start), steps=tuple(map(cut, x.steps)))
+            else:
+                x.update(index=cut(x.index))
         for node in walk(loop.body.nodes):
             self._summaries.pop(node, None)
         return True
+
+
+def _passed_on(loop: ops.Loop) -> Iterator[Value]:
+    """What may outlast the trip that made it, or be taken to have strides that it has now."""
+    for node in walk([loop]):
+        yield from (x for region in node.regions for x in region.results)
+        yield from node.uses if isinstance(node, ops.Control | ops.Put | ops.Reshape) else ()
 
 
 def _is_library_loop(node: Node) -> TypeGuard[ops.Loop]:

@@ -62,6 +62,11 @@ class Lanes:
         return sums.VECTOR_BYTES // max(widest, 2)
 
 
+def is_side_by_side(step: Size) -> bool:
+    """Whether a step is to the next element, or else none because an axis is broadcast."""
+    return step in (1, -1) if isinstance(step, int) else sizes.is_condition(step)
+
+
 def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
     """Whether all that the body does can be done in lanes, given that trips are independent."""
     failures = set()

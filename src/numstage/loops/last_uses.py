@@ -8,6 +8,8 @@ the text. That is where gradients are handed over.
 
 from __future__ import annotations
 
+import functools
+
 from .. import ops
 from ..graph import Editor, Graph, Node, Value, walk
 from ..rewrite import Aliases
@@ -46,3 +48,25 @@ def spare_last_uses(graph: Graph) -> None:
         for target, buffer in reversed(moves.items()):
             editor.change[target] = editor.change(buffer)
         editor.run()
+
+
+def drop_overwritten_stores(graph: Graph) -> None:
+    """Fused loops store to one place again and again, and only the last time may matter."""
+    aliases = functools.cache(lambda: Aliases(graph))
+    for region in (region for node in walk(graph.body.nodes) for region in node.regions):
+        # For each place, the arrays that are loaded from before it is stored to again.
+        loaded: dict[tuple[Value, ops.Index], set[Value]] = {}
+        dropped: set[Node] = set()
+        for node in reversed(region.nodes):
+            if isinstance(node, ops.Store):
+                since = loaded.get((node.target, node.index))
+                if since is None or any(aliases().may_overlap(node.target, x) for x in since):
+                    loaded[node.target, node.index] = set()
+                else:
+                    dropped.add(node)
+            elif isinstance(node, ops.Load):
+                for since in loaded.values():
+                    since.add(node.array)
+            elif not isinstance(node, ops.Map):
+                loaded.clear()
+        region.nodes = [node for node in region.nodes if node not in dropped]

@@ -15,13 +15,14 @@ import re
 from collections import Counter
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Region, Value, emit, values_in
+from ..graph import Editor, Graph, Node, Region, Value, as_size, emit, values_in
 from ..ops import Index
 from ..rewrite import Aliases
 from ..rewrite.columns import BY_COLUMNS, BY_ROWS, Grains
 from ..structs import Struct
 
 _CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
+_CHEAP_ALONE = 12  # One that takes no more gains too little from vectors to get a loop of its own.
 _LARGEST_KERNEL = 300  # operations; compile time and register pressure grow past it
 _LONGEST_CHAIN = 64  # Each link of a chain takes a few Python frames to lower.
 
@@ -38,33 +39,47 @@ class _Uses:
         self.last: dict[Value, int] = {}
         self.count: Counter[Value] = Counter()
         self.every_trip: set[Value] = set()  # those used in one of the user's loops, from outside
+        self.scanned: set[Value] = set()  # those that a library loop takes one by one, in order
         self._loops: dict[Value, tuple[Node, ...]] = {}
         self._clock = 0
         self._survey(graph.body, ())
         for node in reversed(self.position):
             if isinstance(node, ops.View):
                 self.count[node.base] += self.count[node] - 1
+                self.scanned |= {node.base} if node in self.scanned else set()
                 self.every_trip |= {node.base} if node in self.every_trip else set()
 
     def _survey(self, region: Region, loops: tuple[Node, ...]) -> None:
         for node in region.nodes:
             self._clock += 1
             self.position[node], self._loops[node] = self._clock, loops
-            repeats = isinstance(node, ops.ArrayOp) and node.repeats_operands
-            self._use(node.uses, loops, 1 + repeats)
+            self._use(node.uses, loops)
+            self._count_repeats(node, loops)
             for inner in node.regions:
                 self._survey(inner, loops if isinstance(node, ops.Cond) else (*loops, node))
         self._clock += 1
-        self._use(values_in(region.results), loops, 1)
+        self._use(values_in(region.results), loops)
 
-    def _use(self, values: frozenset[Value], loops: tuple[Node, ...], times: int) -> None:
+    def _use(self, values: frozenset[Value], loops: tuple[Node, ...]) -> None:
         for x in values:
             if x.shape and x in self._loops:
                 entered = loops[len(self._loops[x]) :]
                 self.last[x] = self._clock
-                self.count[x] += times + bool(entered)
+                self.count[x] += 1 + bool(entered)
                 if not all(isinstance(loop, ops.Loop) and loop.is_library for loop in entered):
                     self.every_trip.add(x)
+
+    def _count_repeats(self, node: Node, loops: tuple[Node, ...]) -> None:
+        if isinstance(node, ops.Gather) and node.ndim == node.indices[0].ndim:
+            self.count[node.base] += 1
+        elif isinstance(node, ops.ArrayOp) and node.repeats_operands:
+            self.count.update(node.uses)
+        elif isinstance(node, ops.Load) and node.index and node.array in self._loops:
+            entered = loops[len(self._loops[node.array]) :]
+            scans = [x for x in entered if isinstance(x, ops.Loop) and x.is_library]
+            if len(scans) == len(entered) and node.index == tuple(as_size(x.index) for x in scans):
+                self.count[node.array] -= 1
+                self.scanned.add(node.array)
 
 
 class _Unstored(Struct):
@@ -170,6 +185,13 @@ class _Lowering(Editor):
                 return False
         return True
 
+    def _can_adopt(self, target: Value, x: Value) -> bool:
+        """Whether a buffer that has only just been made can be the one that holds `x` instead."""
+        buffer = self.stored.get(x)
+        is_new = isinstance(target, ops.New) and self.builder.region.nodes[-1:] == [target]
+        is_spare = isinstance(buffer, ops.New) and self.uses.count[x] == 1
+        return is_new and is_spare and x.shape == target.shape
+
     # Nodes
 
     def region(self, region: Region) -> None:
@@ -194,6 +216,8 @@ class _Lowering(Editor):
         if node.regions or node.writes():
             self._protect(node)
         match node:
+            case ops.Write(target, contents) if self._can_adopt(target, contents):
+                self.change[self.builder.region.nodes.pop()] = self.stored[contents]
             case ops.Write(target, contents):
                 is_safe = self._can_overwrite(target, contents)
                 self._assign(target, contents if is_safe else self.store(contents))
@@ -237,7 +261,9 @@ class _Lowering(Editor):
         depth = 1 + max((x.depth for x in inner), default=0)
         self.unstored[node] = _Unstored(cost, depth, reads, is_free)
         is_reused = self.uses.count[node] > 1 and (cost > _CHEAP or node in self.uses.every_trip)
-        is_large = cost > _LARGEST_KERNEL or depth > _LONGEST_CHAIN
+        # A scan, such as a running sum or a scatter, may keep all that joins it out of vectors.
+        largest = _CHEAP_ALONE if node in self.uses.scanned else _LARGEST_KERNEL
+        is_large = cost > largest or depth > _LONGEST_CHAIN
         if not isinstance(node, ops.View) and (is_large or (is_reused and not is_free)):
             self.store(node)
         elif reads:
@@ -279,4 +305,7 @@ def _part(x: Value, index: Index) -> Value:
     if not index:
         return x
     rest = [(n, axis, 1) for axis, n in enumerate(x.shape) if axis >= len(index)]
-    return ops.view(x, rest, (*index, *[0] * len(rest)))
+    start = (*index, *[0] * len(rest))
+    if not isinstance(x, ops.View):
+        return ops.view(x, rest, start)
+    return emit(ops.View(x.base, x.shape[len(index) :], x.base_index(start), x.steps[len(index) :]))

@@ -41,7 +41,9 @@ class _Expander(Editor):
             return _sum_of_products(a, b, inner_last=True)
         if a.dtype.kind == "c":
             return emit(ops.Foreign(np.matmul, (a, b), given=[Param(node.type)])).given[0]
-        return self._of_reals(a, b) if a.dtype.kind == "f" else _sum_of_products(a, b, False)
+        if a.dtype.kind != "f" or (rows == 1 and _is_gathered(b)):
+            return _sum_of_products(a, b, inner_last=False)
+        return self._of_reals(a, b)
 
     def _of_reals(self, a: Value, b: Value) -> Value:
         if not all(isinstance(n, int) and 0 < n <= ops.SHORT_SIDE for n in b.shape[-2:]):
@@ -56,6 +58,11 @@ class _Expander(Editor):
             return self.grains[x] == BY_COLUMNS
         x = x.reference if isinstance(x, ops.Read) else x
         return isinstance(x, ops.View) and x.steps[-2][-1:] == (1,) and x.shape[-1] != 1
+
+
+def _is_gathered(x: Value) -> bool:
+    """Whether a call would need a copy of these rows, which it is to read only once."""
+    return isinstance(x.base if isinstance(x, ops.View) else x, ops.Gather)
 
 
 def _flipped(x: Value) -> Value:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from .. import ops
 from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
 from . import sums
-from .lanes import Lanes, can_use_lanes
+from .lanes import Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .splitting import Parts, parts_of
 
@@ -147,7 +147,8 @@ class _Scheduler(Editor):
         strides = self.aliases.strides(node.fields()[0])
         if strides is None:
             return False
-        return lanes.step(sum(i * stride for i, stride in zip(node.index, strides))) in (1, -1)
+        step = lanes.step(sum(i * stride for i, stride in zip(node.index, strides)))
+        return step is not None and is_side_by_side(step)
 
     # Threads and blocks
 
@@ -212,7 +213,9 @@ class _Scheduler(Editor):
         )
         if node.state and not fits_a_block and (work is not None or sums.required_lanes(node)):
             given = node.given
-            for old, new in zip(given, sums.emit_in_blocks(node, work)):
+            is_often_short = around.is_loop and node.is_library and work is not None
+            emit_fold = sums.emit_whole_or_in_blocks if is_often_short else sums.emit_in_blocks
+            for old, new in zip(given, emit_fold(node, work)):
                 self.change[old] = new
         else:
             node.update(work=None if node.state else work)

@@ -7,17 +7,34 @@ than the last there is one lane.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from .. import ops
-from ..graph import Param, Size, Value, constant, current, emit, sizes, walk
+from ..graph import (
+    BOOL,
+    Node,
+    Param,
+    Size,
+    Substitution,
+    Value,
+    as_size,
+    constant,
+    current,
+    emit,
+    from_size,
+    sizes,
+    walk,
+)
 
 T = TypeVar("T")
 VECTOR_BYTES = 64  # two AVX2 registers, which hides the latency of an addition
 _TERMS_PER_LANE = 32  # NumPy's pairwise sum starts from runs of 16, and then does not compensate.
 _EXACT_BLOCK = 2048  # for folds whose order does not matter, so that threads can share them
 _MOST_BLOCKS = 4096
+_LARGEST_TWICE = 24  # nodes
+_SEARCH_GROWTH = 8
 
 
 def is_rounded(fold: str | None, state: Value) -> bool:
@@ -76,6 +93,22 @@ def blocks(loop: ops.Loop, length: Size) -> tuple[Size, Callable[[Size], tuple[S
     return sizes.maximum(sizes.quotient(stop - 1, length) + 1 - skipped, 0), bounds
 
 
+def emit_whole_or_in_blocks(loop: ops.Loop, work: Size | None) -> Sequence[Value]:
+    """Spare a fold that has only one block the buffer, the call and the compensation."""
+    assert loop.trips is not None
+    if len(list(walk([loop]))) > _LARGEST_TWICE:
+        return emit_in_blocks(loop, work)
+    return ops.cond(
+        sizes.less(block_length(loop), loop.trips),
+        functools.partial(emit_in_blocks, loop, work),
+        functools.partial(_emitted, loop.copy(Substitution())),
+    )
+
+
+def _emitted(node: Node) -> Sequence[Value]:
+    return emit(node).outputs
+
+
 def emit_in_blocks(loop: ops.Loop, work: Size | None) -> Sequence[Value]:
     """Emit a folding loop block by block, on threads if `work` is given."""
     count, bounds = blocks(loop, block_length(loop))
@@ -90,15 +123,41 @@ def emit_in_blocks(loop: ops.Loop, work: Size | None) -> Sequence[Value]:
 
     if work is None:
         return _combine(folds, initial, count, block)
-    totals = [emit(ops.New(x.dtype, (count,))) for x in initial]
 
-    def keep(number: Size) -> None:
-        for buffer, total in zip(totals, block(number)):
-            emit(ops.Store(buffer, (number,), total))
+    def on_threads(first: Size, many: Size, work: Size, before: Sequence[Value]) -> list[Value]:
+        totals = [emit(ops.New(x.dtype, (many,))) for x in before]
 
-    ops.loop(0, count, keep)
-    current().region.nodes[-1].update(work=work)
-    return _combine(folds, initial, count, lambda k: [emit(ops.Load(x, (k,))) for x in totals])
+        def keep(number: Size) -> None:
+            for buffer, total in zip(totals, block(first + number)):
+                emit(ops.Store(buffer, (number,), total))
+
+        ops.loop(0, many, keep)
+        current().region.nodes[-1].update(work=work)
+        return _combine(folds, before, many, lambda k: [emit(ops.Load(x, (k,))) for x in totals])
+
+    if not _is_search(loop):
+        return on_threads(0, count, work, initial)
+
+    # Each round takes more blocks than all before it, and the one that settles the answer is last.
+    def search(_: Size, searched: Value, answer: Value) -> list[Value]:
+        first = as_size(searched)
+        many = sizes.minimum(first * _SEARCH_GROWTH + 1, count - first)
+        found = on_threads(first, many, sizes.quotient(work, count) * many, [answer])
+        return [from_size(first + many), *found]
+
+    _, answer = ops.loop(0, 64, search, [from_size(0), *initial])
+    rounds = current().region.nodes[-1].regions[0]
+    searched, found = map(as_size, rounds.results[1:])
+    is_open = found if folds == ("logical_and",) else 1 - found
+    rounds.results[0] = from_size(is_open * sizes.less(searched, count), BOOL)
+    return [answer]
+
+
+def _is_search(loop: ops.Loop) -> bool:
+    """Whether a loop is `any` or `all` and nothing else, so that it may stop when it knows."""
+    if loop.folds not in (("logical_or",), ("logical_and",)) or loop.state[0].dtype != BOOL:
+        return False
+    return not any(node.writes() or node.is_ordered for node in walk([loop]))
 
 
 def _combine(

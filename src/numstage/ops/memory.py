@@ -104,6 +104,9 @@ class Load(Node):
     def reads(self) -> Sequence[Value]:
         return (self.array,) if self.array.type.is_reference else ()
 
+    def redirect(self, array: Value, index: Index) -> None:
+        self.update(array=array, index=index)
+
     def is_safe_anywhere(self, facts: Facts) -> bool:
         return all(
             facts.nonnegative(i) and facts.nonnegative(length - 1 - i)
@@ -129,6 +132,13 @@ class Store(Node):
 
     def evaluate(self, run: Evaluator) -> None:
         run(self.target)[_forwards(run(self.index))] = run(self.element)
+
+    @property
+    def array(self) -> Value:
+        return self.target
+
+    def redirect(self, array: Value, index: Index) -> None:
+        self.update(target=array, index=index)
 
     def writes(self) -> Sequence[Value]:
         return (self.target,)

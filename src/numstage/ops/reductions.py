@@ -80,10 +80,14 @@ class Reduce(ArrayOp):
             is_rounded = self.function == "add" and self.dtype.kind in "fc"
             how = "add in order" if is_rounded and not is_last else self.function
             start = identity(self.function, self.dtype)
-            ordered = self.function in _ORDERED and self.dtype.kind in "fc"
-            return loop(0, sizes.product(lengths), trip, [start], (None if ordered else how,))[0]
+            folds = (None if self.is_in_order else how,)
+            return loop(0, sizes.product(lengths), trip, [start], folds)[0]
 
         return fold(self.axes, ())
+
+    @property
+    def is_in_order(self) -> bool:
+        return self.function in _ORDERED and self.dtype.kind in "fc"
 
     @property
     def cost(self) -> int:

@@ -1,9 +1,10 @@
-"""Turn a masked read and write into a select.
+"""Turn what is computed from the elements under a mask into a select.
 
     x[m] = np.exp(x[m]) + y[m]      =>      x[...] = np.where(m, np.exp(x) + y, x)
+    x[m].sum()                      =>      np.where(m, x, 0).sum()
 
-As written, that finds the mask's positions three times, gathers twice and scatters. The select
-is one vector loop. A map cannot fail, so it may as well run on the elements that are left out.
+As written, the first finds the mask's positions three times, gathers twice and scatters. The
+select is one vector loop. A map cannot fail, so it may as well run on what is left out.
 """
 
 from __future__ import annotations
@@ -11,8 +12,21 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Region, Value, as_size, constant, emit, from_size, walk
+from ..graph import (
+    INT,
+    Editor,
+    Graph,
+    Node,
+    Region,
+    Value,
+    as_size,
+    constant,
+    emit,
+    from_size,
+    walk,
+)
 from .aliasing import root
+from .dead_code import remove_dead_code
 from .merge import MergeOptimizer
 from .rules import canonicalize
 from .structure import is_whole
@@ -21,16 +35,18 @@ _tidy = canonicalize.query("+useless")
 
 
 def select_under_masks(graph: Graph) -> bool:
-    # Where elements may share memory, writing back one that is left out could undo another.
-    if graph.may_overlap or sum(map(bool, map(_search_of, walk(graph.body.nodes)))) < 2:
+    searches = {node: found for node in walk(graph.body.nodes) if (found := _search_of(node))}
+    if not searches:
         return False
-    if not _SharedSearches(graph).run():
-        return False
-    # The selections now have one length, so the checks and broadcasts between them go.
-    MergeOptimizer()(graph)
-    _tidy(graph)
-    _Selects(graph).run()
-    return True
+    if is_shared := len(searches) > 1 and _SharedSearches(graph).run():
+        # The selections now have one length, so the checks and broadcasts between them go.
+        MergeOptimizer()(graph)
+        _tidy(graph)
+    selects = _Selects(graph)
+    if selects.run():
+        remove_dead_code(graph)
+        _Counts(graph, selects.searched).run()
+    return is_shared or selects.has_changed
 
 
 class _Search(NamedTuple):
@@ -58,7 +74,8 @@ def _search_of(node: Node) -> _Search | None:
             if (
                 (at, position, index) == (count, last.index, indices)
                 and last.following == [from_size(count + as_size(is_true))]
-                and tuple(loop.trips for loop in loops) == mask.shape
+                and tuple(ops.loop_bound(loop.stop or 0) for loop in loops)
+                == tuple(map(ops.loop_bound, mask.shape))
                 and len(buffers) == len(loops) - 1
                 and not mask.type.is_reference
             ):
@@ -96,11 +113,14 @@ class _Selects(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.masks: dict[tuple[Value | None, ...], Value] = {}  # by the buffers of their positions
+        self.searched: dict[Node, Value] = {}  # the mask of each search
         # `x[m] += y` puts its selection in memory, and reads it back.
         self.written: dict[Value, Value] = {}  # by the last write, if nothing has happened since
         self.read: dict[Value, Value] = {}
 
     def visit(self, node: Node) -> None:
+        if isinstance(node, ops.Reduce) and self._reduce(node):
+            return
         if isinstance(node, ops.Read) and _memory(node.reference) in self.written:
             self.read[node] = self.written[_memory(node.reference)]
         elif node.regions or node.writes():
@@ -110,8 +130,10 @@ class _Selects(Editor):
             self.written = {_memory(node.target): node.contents}
         elif isinstance(node, ops.Loop):
             if search := _search_of(node):
-                self.masks[search.buffers] = search.mask
-            self._select(node)
+                self.masks[search.buffers] = self.searched[node] = search.mask
+            # Where elements may share memory, writing back one that is left out could undo another.
+            elif not self.graph.may_overlap:
+                self._select(node)
         if node.regions:
             self.written = {}
 
@@ -142,6 +164,20 @@ class _Selects(Editor):
                 emit(ops.Write(target, ops.apply("where", mask, dense, emit(ops.Read(target)))))
         if dense:
             self.builder.region.nodes[-1:] = select.nodes
+            self.has_changed = True
+
+    def _reduce(self, node: ops.Reduce) -> bool:
+        selection = node.x
+        while isinstance(selection, ops.Map) and selection.shape:
+            selection = next(x for x in selection.inputs if x.shape)
+        if node.x.ndim != 1 or node.is_in_order or not isinstance(selection, ops.Gather):
+            return False
+        mask = self._mask_of(selection.indices, selection.base)
+        dense = self._dense(node.x, mask, {}) if mask else None
+        if mask and dense:
+            terms = ops.apply("where", mask, dense, ops.identity(node.function, node.dtype))
+            self.replace(node, [_folded(node.function, terms)])
+        return bool(dense)
 
     def _dense(self, x: Value, mask: Value, made: dict[Value, Value | None]) -> Value | None:
         """An array of which `x` is the part that a mask selects."""
@@ -155,3 +191,21 @@ class _Selects(Editor):
             is_dense = len(inputs) == len(x.inputs)
             made[x] = ops.apply(x.function, *inputs, result=x.dtype) if is_dense else None
         return made.get(x)
+
+
+class _Counts(Editor):
+    """A search whose positions have all gone unused only counts, which vectors can do."""
+
+    def __init__(self, graph: Graph, searched: dict[Node, Value]) -> None:
+        super().__init__(graph)
+        self.searched = searched
+
+    def visit(self, node: Node) -> None:
+        if node in self.searched and not any(x.writes() for x in walk([node])):
+            self.replace(node, [_folded("add", ops.cast(self.searched[node], INT))])
+        else:
+            self.keep(node)
+
+
+def _folded(function: str, x: Value) -> Value:
+    return emit(ops.Reduce(function, x, tuple(range(x.ndim))))

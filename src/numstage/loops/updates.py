@@ -1,0 +1,150 @@
+"""Make fewer passes over an array that a loop updates on every trip.
+
+    for t in range(taps):                 for i in range(n):
+        for i in range(n):       =>           for t in range(0, taps, 2):
+            out[i] += w[t] * x[i + t]             out[i] = out[i] + w[t] * x[i + t] + w[t + 1] * ...
+
+Here `out[i]` is a row. It stays in the cache for all the trips, and each of its elements stays in
+a register for a few. An element still gets its updates in their order.
+"""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+from .. import ops
+from ..graph import (
+    Editor,
+    Graph,
+    Node,
+    Size,
+    Substitution,
+    Value,
+    emit,
+    from_size,
+    sizes,
+    values_in,
+    walk,
+)
+from .dependence import Dependence, Footprint
+
+_GROUP = 4  # trips that share a pass; each is one more stream through memory
+_LARGEST_GROUP = 8  # if that is the whole loop
+_LARGEST_UPDATE = 16  # operations; beyond it, loads and stores are not what takes the time
+
+
+def group_updates(graph: Graph) -> bool:
+    return any(map(_repeated_update, walk(graph.body.nodes))) and _Grouper(graph).run()
+
+
+def _repeated_update(node: Node) -> ops.Loop | None:
+    """The loop that ends a user's loop, if it stores to the same places on every trip."""
+    if not (_is_plain(node) and not node.is_library and node.body.nodes):
+        return None
+    *before, inner = node.body.nodes
+    if not (_is_plain(inner) and all(isinstance(x, ops.Map | ops.Load | ops.Wrap) for x in before)):
+        return None
+    varying = {node.index, *before}
+    for x in walk([inner]):
+        if not isinstance(x, ops.Map | ops.Load | ops.Store | ops.Loop):
+            return None
+        if isinstance(x, ops.Store) and not varying.isdisjoint(values_in(x.index)):
+            return None
+    return inner if varying.isdisjoint(inner.uses) else None
+
+
+def _is_plain(node: Node) -> TypeGuard[ops.Loop]:
+    return isinstance(node, ops.Loop) and node.trips is not None and not node.state
+
+
+class _Grouper(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.dependence = Dependence(graph)
+
+    def visit(self, node: Node) -> None:
+        for region in node.regions:
+            self.region(region)
+        self._place(node)
+
+    def _place(self, node: Node) -> None:
+        inner = _repeated_update(node)
+        if inner and isinstance(node, ops.Loop):
+            footprint = Footprint([node])
+            if self.dependence.has_independent_trips(inner, footprint):
+                if _has_long_rows(inner) and not footprint.is_ordered:
+                    self._interchange(node, inner)
+                    return
+                if _is_light(inner) and self._reads_no_other_update(inner, footprint):
+                    self._group(node, inner)
+                    return
+        emit(node)
+
+    def _interchange(self, loop: ops.Loop, rows: ops.Loop) -> None:
+        self.has_changed = True
+        loop.body.nodes[-1:], rows.body.nodes = rows.body.nodes, []
+        with self.builder.inside(rows.body):
+            self._place(loop)
+        emit(rows)
+
+    def _reads_no_other_update(self, inner: ops.Loop, footprint: Footprint) -> bool:
+        """Whether each load is of just the place that is stored to, or of one that never is."""
+        computed = set[Value](inner.body.nodes)
+        stores = [x for x in inner.body.nodes if isinstance(x, ops.Store)]
+        return computed.isdisjoint(values_in(x.index for x in stores)) and all(
+            at == store.index
+            or self.dependence.are_apart(store.index, at, {inner.index, *computed})
+            for store in stores
+            for at, _ in footprint.accesses[store.target]
+        )
+
+    def _group(self, loop: ops.Loop, inner: ops.Loop) -> None:
+        self.has_changed = True
+        assert loop.trips is not None
+        if isinstance(loop.trips, int) and loop.trips <= _LARGEST_GROUP:
+            _emit_group(loop, inner, loop.start, loop.trips)
+            return
+        groups = sizes.quotient(sizes.maximum(loop.trips, 0), _GROUP)
+        ops.loop(0, groups, lambda k: _emit_group(loop, inner, loop.start + k * _GROUP, _GROUP))
+        self.builder.region.nodes[-1].update(is_library=False)
+        loop.update(start=loop.start + groups * _GROUP)
+        if loop.trips != 0:
+            emit(loop)
+
+
+def _has_long_rows(loop: ops.Loop) -> bool:
+    inside = [x for x in walk(loop.body.nodes) if isinstance(x, ops.Loop) and x.is_library]
+    return loop.is_library and any(not isinstance(x.trips, int) for x in inside)
+
+
+def _is_light(loop: ops.Loop) -> bool:
+    nodes = loop.body.nodes
+    if isinstance(loop.trips, int) or any(node.regions for node in nodes):
+        return False
+    return sum(x.cost if isinstance(x, ops.Map) else 1 for x in nodes) <= _LARGEST_UPDATE
+
+
+def _emit_group(loop: ops.Loop, inner: ops.Loop, first: Size, count: int) -> None:
+    """Emit `count` trips of `loop`, with one pass of `inner` for them all."""
+    trips = [Substitution([(loop.index, from_size(first + k))]) for k in range(count)]
+    for change in trips:
+        for node in loop.body.nodes[:-1]:
+            emit(node.copy(change))
+
+    def update(position: Size) -> None:
+        held: dict[tuple[Value, ops.Index], Value] = {}
+        for change in trips:
+            change[inner.index] = from_size(position)
+            for node in inner.body.nodes:
+                twin = node.copy(change)
+                if isinstance(twin, ops.Store):
+                    held[twin.array, twin.index] = twin.element
+                elif isinstance(twin, ops.Load) and (twin.array, twin.index) in held:
+                    change[node] = held[twin.array, twin.index]
+                else:
+                    emit(twin)
+        for place, element in held.items():
+            emit(ops.Store(*place, element))
+
+    assert inner.stop is not None
+    ops.loop(inner.start, inner.stop, update)

@@ -1,0 +1,306 @@
+"""Transformations of array-style code: each gives NumPy's answer, and fires only where it may."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import numstage as ns
+from numstage import loops, ops
+from numstage.graph import walk
+from numstage.graph.printer import show
+
+rng = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return rng.integers(1, 9, shape).astype(float)  # so that sums are exact in any order
+
+
+def check(function, *calls, tolerance=0.0):
+    fast = ns.jit(function)
+    for call in calls:
+        ours, theirs = copy.deepcopy(call), copy.deepcopy(call)
+        for got, want in zip((fast(*ours), *ours), (function(*theirs), *theirs)):
+            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
+
+
+class Trace:
+    """The passes that changed a graph, and the nodes that the last one left."""
+
+    def __init__(self):
+        self.changed, self.nodes = set(), []
+
+    def watching(self, step):
+        def watched(graph):
+            before = show(graph)
+            step(graph)
+            self.changed |= {step.__name__} if show(graph) != before else set()
+            self.nodes = list(walk(graph.body.nodes))
+
+        watched.__name__ = step.__name__
+        return watched
+
+    def buffers(self, dtype):
+        return [x for x in self.nodes if isinstance(x, ops.New) and x.dtype == dtype]
+
+
+@pytest.fixture
+def trace(monkeypatch):
+    trace = Trace()
+    monkeypatch.setenv("NUMSTAGE_CACHE", "off")
+    monkeypatch.setattr(loops, "PASSES", list(map(trace.watching, loops.PASSES)))
+    return trace
+
+
+# Columns
+
+
+def mixes_columns(a, first):
+    for k in range(first, a.shape[1]):
+        for j in range(k + 1, a.shape[1]):
+            a[first:, j] += a[first:, k] * 0.5
+    return a[0]
+
+
+def reads_a_corner(a, steps):
+    total = np.zeros(18)
+    for _ in range(steps):
+        for j in range(2, 20):
+            total = total * 0.5 + a[3:21, j]
+    return total
+
+
+def reads_columns_once(a, steps):
+    total = np.zeros(len(a))
+    for j in range(a.shape[1]):
+        total += a[:, j] * steps
+    return total
+
+
+def also_multiplies(a, steps):
+    for _ in range(steps):
+        for j in range(a.shape[1]):
+            a[:, j] += 1
+        a[0, 0] = (a.T @ a)[1, 1] % 7
+    return a[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_turned"),
+    [
+        (mixes_columns, True),
+        (reads_a_corner, True),
+        (reads_columns_once, False),
+        (also_multiplies, False),
+    ],
+)
+def test_columns(trace, function, is_turned):
+    check(function, (floats(31, 23), 2))
+    assert ("turn_matrices" in trace.changed) == is_turned
+    check(function, (floats(31, 23), 2), (floats(22, 40), 0), (floats(25, 21), 30))
+
+
+def test_columns_written_before_an_error_are_seen():
+    def function(a, limits):
+        for limit in limits:
+            for j in range(a.shape[1]):
+                a[:, j] += 1
+            if limit < 0:
+                raise ValueError("negative")
+
+    a = np.zeros((20, 20))
+    with pytest.raises(ValueError, match="negative"):
+        ns.jit(function)(a, np.array([1] * 20 + [-1, 1]))
+    assert (a == 21).all()
+
+
+# Updates
+
+
+def filters(out, x, w):
+    for t in range(len(w)):
+        out += w[t] * x[t : t + len(out)]
+    return out[0]
+
+
+def substitutes(out, x, w):
+    for i in range(len(out)):
+        for j in range(i):
+            out[i] -= x[i, j] / 64 * out[j]
+    return out[0]
+
+
+def picks_rows(out, x, w):
+    picks = w.astype(np.int64) - 4
+    for t in range(len(w)):
+        out[0] = out[0] * 0.5 + x[picks[t]]
+    return out[0]
+
+
+def may_read_its_own_row(out, x, w):
+    for j in range(len(out)):
+        out[3] += out[j] * 0.5
+    return out[0]
+
+
+def reads_what_it_updates(out, x, w):
+    for t in range(len(w)):
+        out[0] += out[0, t] / 64 * x[t]
+    return out[0]
+
+
+def scatters(out, x, w):
+    for t in range(len(w)):
+        for i in range(len(out)):
+            out[i, (i + t) % 3] += 1
+    return out[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_grouped"),
+    [
+        (filters, True),
+        (substitutes, True),
+        (picks_rows, True),
+        (may_read_its_own_row, False),
+        (reads_what_it_updates, False),
+        (scatters, False),
+    ],
+)
+def test_updates(trace, function, is_grouped):
+    calls = [(floats(18, 27), floats(50, 27), floats(taps)) for taps in (19, 20, 0, 1, 5, 10)]
+    check(function, calls[0])
+    assert ("group_and_fuse" in trace.changed) == is_grouped
+    check(function, *calls)
+
+
+def test_updates_of_an_overlapping_argument():
+    ours, theirs, w = np.ones(60), np.ones(60), floats(17) / 8
+    ns.jit(filters)(ours[5:35], ours, w)
+    filters(theirs[5:35], theirs, w)
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_store_stays_if_a_load_may_see_it():
+    def function(a, picks):
+        for i in range(len(a)):
+            a[i] = 1.0
+            a[i] = a[abs(picks[i])] + 2
+        return a[0]
+
+    check(function, (floats(20), np.arange(20)), (floats(20), np.arange(20) // 2))
+
+
+# Masks
+
+MASKED = [
+    lambda x, y: x[x > 4].sum(),
+    lambda x, y: x[y > 4].mean(),
+    lambda x, y: (x[x > y] * y[x > y]).max(),
+    lambda x, y: np.log(x - 4)[x > 4].min(),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("function", MASKED)
+@pytest.mark.parametrize("shape", [(300,), (20, 30)])
+def test_reductions_under_a_mask_list_no_positions(trace, function, shape):
+    check(function, (floats(*shape), floats(*shape)))
+    positions = {node.index for node in trace.nodes if isinstance(node, ops.Loop)}
+    assert not any(isinstance(x, ops.Store) and x.element in positions for x in trace.nodes)
+
+
+def test_reductions_that_need_the_selection():
+    x, y = floats(20, 30), floats(20, 30)
+    check(lambda x, y: x[x > 4] - x[x > 4].max(), (x, y))
+    check(lambda x, y: x[y[:, 0] > 4].sum(0), (x, y))
+    check(lambda x, y: (x[x > 4] * np.arange((x > 4).sum())).sum(), (x, y))
+    check(lambda x, y: x[x > 9].sum(), (x, y))
+    with pytest.raises(ValueError, match="zero-size"):
+        ns.jit(lambda x: x[x > 9].max())(x)
+
+
+def test_a_masked_sum_has_the_same_bits_in_every_variant():
+    def function(x, out):
+        out[0] = x[x > 0.2].sum()
+
+    x, sums = rng.random((14, 15)), []
+    for warm_ups in ([], [(n, 20) for n in range(2, 9)]):
+        fast, out = ns.jit(function), np.zeros(1)
+        for shape in warm_ups:
+            fast(np.ones(shape), out)
+        fast(x, out)
+        shared = x.copy()
+        fast(shared, shared[0, :1])
+        sums += [out[0], shared[0, 0]]
+    assert len(set(sums)) == 1
+
+
+# Gathers, products and searches
+
+
+@pytest.mark.parametrize("bad", [20, -21, 2**63 - 1, -(2**63)])
+def test_gathers_check_both_ends(bad):
+    fast, x, picks = ns.jit(lambda x, picks: x[picks]), floats(20), np.arange(-20, 20)
+    np.testing.assert_array_equal(fast(x, picks), x[picks])
+    picks[33] = bad
+    with pytest.raises(IndexError):
+        fast(x, picks)
+
+
+def test_a_scatter_reads_its_operands_first():
+    def function(a, picks):
+        a[picks + 0] = a[::-1] + 1
+        picks[picks - 1] = picks + 1
+        np.add.at(a, picks % 3, a * 2)
+        return a[0]
+
+    check(function, (floats(20), rng.permutation(20)))
+
+
+def test_a_vector_times_gathered_rows(trace):
+    calls = [(floats(n), floats(30, 21), rng.integers(-30, 30, n)) for n in (70, 3, 0)]
+    check(lambda w, x, picks: w @ x[picks], *calls)
+    assert not any(isinstance(x, ops.Gemm) for x in trace.nodes)
+
+
+def test_a_batch_of_products_keeps_one_matrix_at_a_time(trace):
+    def function(q, k):
+        scores = q @ k.swapaxes(1, 2)
+        return (scores - scores.max(-1, keepdims=True)) @ k
+
+    check(function, (floats(17, 19, 18), floats(17, 20, 18)))
+    assert sum(x.ndim == 3 for x in trace.buffers(float)) == 1
+    check(lambda q, k: (q @ k)[::-1] @ k, (floats(17, 19, 18), floats(17, 18, 18)))
+
+
+def test_a_product_that_is_used_again_is_copied():
+    def function(a):
+        product = a @ a
+        changed = product.copy()
+        changed[0] = 0
+        return changed + product
+
+    check(function, (floats(20, 20),))
+
+
+@pytest.mark.parametrize("shape", [(0,), (200_000,), (300, 40)])
+def test_any_and_all_stop_at_no_wrong_place(shape):
+    fast, x = ns.jit(lambda x, y: ((x > 0).any(), (y == 0).all())), np.zeros(shape)
+    assert fast(x, x) == (False, True)
+    for place in {0, 639, 640, 2047, 2048, 20479, 20480, x.size - 1} & set(range(x.size)):
+        x.flat[place] = 1
+        assert fast(x, x) == (True, False)
+        x.flat[place] = 0
+
+
+def test_lengths_that_broadcast_only_at_run_time():
+    def function(x, y):
+        a, b = x[x.real > 4], y[y.real > 4]
+        return np.exp(a / 8) * np.exp(b / 8) + np.sum(a * b)
+
+    many, one = np.arange(5.0, 40), np.append(np.zeros(34), 7)
+    for factor in (1, 1 + 1j):
+        pairs = [(many, many), (one, many), (many, one), (one, one)]
+        check(function, *((x * factor, y * factor) for x, y in pairs), tolerance=1e-13)
