@@ -59,3 +59,13 @@ def test_three_axes_and_a_gradient():
 def test_a_result_and_a_view_of_it_still_share():
     whole, part = ns.jit(lambda a, b: ((c := a + b), c[1:]))(*arguments("FF"))
     assert np.shares_memory(whole, part)
+
+
+@pytest.mark.parametrize("shape", [(1, 17), (70, 131)])
+def test_passes_over_rows_prefetch_without_harm(shape):
+    def softmax(x):
+        e = np.exp(x - x.max(axis=1, keepdims=True))
+        return e / e.sum(axis=1, keepdims=True)
+
+    x = np.random.default_rng(0).normal(size=shape)
+    np.testing.assert_allclose(ns.jit(softmax)(x), softmax(x), 1e-14)

@@ -93,6 +93,11 @@ def load(places: Places, dtype: DType, mask: Reg | None) -> Reg:
     return vector.shuffle(list(range(places.lanes))[::-1]) if places.is_backwards else vector
 
 
+def prefetch(place: Reg) -> None:
+    to_read, outer_caches, data = (place.code.constant(flag, I32) for flag in (0, 2, 1))
+    place.code.call("llvm.prefetch.p0", None, place, to_read, outer_caches, data)
+
+
 def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None:
     if isinstance(places, list):
         for k, pointer in enumerate(places):

@@ -221,6 +221,10 @@ class Emitter:
                 else:
                     is_choice = isinstance(element, ops.Map) and element.function == "where"
                     access.store(places, value, mask, is_choice)
+            case ops.Prefetch(array, index):
+                places, _ = self._places(array, index)
+                if isinstance(places, access.Consecutive):
+                    access.prefetch(places.first)
             case ops.Check(condition, failure, details):
                 self.raise_if(~registers.condition(condition), failure, node.source, details)
             case ops.Wrap():

@@ -13,6 +13,7 @@ from .kernels import Kernel, kernels
 from .last_uses import drop_overwritten_stores, spare_last_uses
 from .layouts import turn_matrices
 from .lower import lower_arrays
+from .prefetch import prefetch_rows
 from .products import expand_products
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
@@ -68,4 +69,5 @@ PASSES: list[Rewrite] = [
     carry_recurrences,
     find_folds,
     schedule_loops,
+    prefetch_rows,
 ]

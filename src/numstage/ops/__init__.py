@@ -29,7 +29,7 @@ from .derivatives import (
 )
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
-from .memory import Load, New, Read, Store, WillWrite, Write
+from .memory import Load, New, Prefetch, Read, Store, WillWrite, Write
 from .products import SHORT_SIDE, CallLoop, Foreign, Gemm, MatMul, Routine, ShortProduct
 from .recursion import Recurse, Recursive
 from .reductions import ArgReduce, Reduce, identity
@@ -73,6 +73,7 @@ __all__ = [
     "MatMul",
     "New",
     "NewList",
+    "Prefetch",
     "Pullback",
     "Put",
     "Read",

@@ -144,6 +144,16 @@ class Store(Node):
         return (self.target,)
 
 
+class Prefetch(Node):
+    """A hint that an element will soon be needed. Its index need not be in range."""
+
+    array: Value
+    index: Shape
+
+    def evaluate(self, run: Evaluator) -> None:
+        pass
+
+
 def _forwards(index: tuple[int, ...]) -> tuple[int, ...]:
     assert min(index, default=0) >= 0, "an index was not wrapped"
     return index
