@@ -319,3 +319,33 @@ def test_lanes_raise_what_the_first_trip_to_fail_would():
     with pytest.raises(ValueError):
         ns.jit(fill)(*args)
     assert not out[20:].any()
+
+
+# Branches and arithmetic
+
+
+def test_a_search_that_breaks_out_of_a_while():
+    def primes(n):
+        count = 0
+        for i in range(2, n):
+            is_prime, d = True, 2
+            while d * d <= i:
+                if i % d == 0:
+                    is_prime = False
+                    break
+                d += 1
+            if is_prime:
+                count += d
+        return count
+
+    agree(primes, (500,), (0,))
+
+
+def test_periodic_indices():
+    def around(x, k):
+        n, out = len(x), np.zeros(len(x))
+        for i in range(n):
+            out[i] = x[(i + 1) % n] - 2 * x[(i - 1) % n] + x[(i + 2) % n] * x[(i - k) % n] + i // 3
+        return out
+
+    agree(around, *((RANDOM.random(n), k) for n in (40, 1, 2) for k in (3, -90)))

@@ -16,7 +16,7 @@ from ..graph import INT, Computed, Constant, DType, Param, Shape, Size, Type, Va
 from ..graph.sizes import Atom, Derived, Polynomial
 from ..structs import Struct
 from . import math
-from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, where
+from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, unify, where
 
 
 class Memory(NamedTuple):
@@ -146,9 +146,7 @@ class Registers:
                 return a == b
             case sizes.Within():
                 return a.to(U64) < b.to(U64)
-        lanes = max(a.lanes, b.lanes)
-        name = "floor_divide" if isinstance(atom, sizes.Quotient) else "remainder"
-        return math.apply(name, *(x.spread(lanes) for x in args))
+        return _divided(atom, *unify(a, b))
 
     def condition(self, size: Size) -> Reg:
         if isinstance(size, int):
@@ -179,6 +177,22 @@ class Registers:
 
     def _advance(self, pointer: Reg, count: Size, dtype: DType) -> Reg:
         return pointer.offset(self.size(count), dtype)
+
+
+def _divided(atom: Derived, a: Reg, b: Reg) -> Reg:
+    """A quotient or a remainder, as cheaply as the bounds of its operands allow."""
+    (x, y), holds = atom.args, sizes.nonnegative
+    name = "floor_divide" if isinstance(atom, sizes.Quotient) else "remainder"
+    if name == "remainder" and holds(x + y) and holds(2 * y - 1 - x):  # as a periodic index is
+        below = a if holds(y - 1 - x) else where(a >= b, a - b, a)
+        return below if holds(x) else where(a < 0, a + b, below)
+    if holds(x) and holds(y):
+        return math.apply(name, *(_unsigned(reg, size) for reg, size in ((a, x), (b, y)))).to(I64)
+    return math.apply(name, a, b)
+
+
+def _unsigned(reg: Reg, size: Size) -> Reg:
+    return reg.code.constant(size, U64, reg.lanes) if isinstance(size, int) else reg.to(U64)
 
 
 def _wrapped(n: int) -> int:

@@ -12,6 +12,7 @@ from ..graph import (
     Editor,
     Graph,
     Node,
+    Region,
     Value,
     as_size,
     constant,
@@ -73,7 +74,9 @@ class _Simplifier(Editor):
 
     def _is_short(self, node: ops.Cond) -> bool:
         cost = sum(map(self._cost, node.then.nodes + node.otherwise.nodes))
-        return cost <= (0 if node in self.exits else _CHEAP_BRANCH)
+        pairs = zip(node.then.results, node.otherwise.results)
+        carries_data = any(a != b and a.dtype != BOOL for a, b in pairs)
+        return cost <= _CHEAP_BRANCH and not (node in self.exits and carries_data)
 
     def _cost(self, node: Node) -> int:
         """Of running a node on both paths. A check that always fails is a `raise`, and is left."""
@@ -87,11 +90,11 @@ class _Simplifier(Editor):
         if node.stop is not None and sizes.nonnegative(node.start - node.stop):
             self.replace(node, node.initial)
             return
-        again, branches = (
-            node.body.results[0],
-            (x for x in node.body.nodes if isinstance(x, ops.Cond)),
-        )
-        self.exits.update(x for x in branches if again in x.given or as_size(again) == x.test)
+        again = node.body.results[0]
+        self._find_exits(node.body, set(sizes.atoms(as_size(again))))
+        for first, state, following in zip(node.initial, node.state, node.following):
+            if following == again and first == constant(True):  # Or no trip would have begun.
+                self.change[state] = first
         self.region(node.body)
         states = enumerate(zip(node.initial, node.state, node.following))
         fixed = {k: first for k, (first, state, following) in states if following in (state, first)}
@@ -101,6 +104,17 @@ class _Simplifier(Editor):
         if fixed:
             self.region(node.body)
         emit(node)
+
+    def _find_exits(self, region: Region, deciding: set[sizes.Atom]) -> None:
+        for node in reversed(region.nodes) if deciding else ():
+            if isinstance(node, ops.Cond):
+                merges = zip(node.given, node.then.results, node.otherwise.results)
+                sources = [x for given, *sides in merges if given in deciding for x in sides]
+                if sources or not deciding.isdisjoint(sizes.atoms(node.test)):
+                    self.exits.add(node)
+                    deciding.update(*(sizes.atoms(as_size(x)) for x in sources))
+                    for side in node.regions:
+                        self._find_exits(side, deciding)
 
     def _drop(self, node: ops.Cond | ops.Loop, fixed: dict[int, Value]) -> None:
         for k, value in fixed.items():
