@@ -24,7 +24,7 @@ def products(a, b, c, v):
 
 @pytest.mark.parametrize(
     ("m", "k", "n", "dtype"),
-    [(2, 2, 2, "f8"), (6, 3, 7, "f4"), (16, 16, 16, "f8"), (2001, 3, 3, "f8")],
+    [(2, 2, 2, "f8"), (6, 3, 7, "f4"), (16, 16, 16, "f8"), (2001, 3, 3, "f8"), (999, 12, 3, "f4")],
 )
 def test_products(m, k, n, dtype, monkeypatch):
     arguments = [rng.normal(size=shape).astype(dtype) for shape in [(m, k), (k, n), (n, k), k]]

@@ -6,7 +6,7 @@ from __future__ import annotations
 import numpy as np
 
 from .. import ops
-from ..graph import BOOL, Editor, Graph, Node, Param, Value, emit, walk
+from ..graph import BOOL, Editor, Graph, Node, Param, Size, Value, emit, walk
 from ..rewrite import hoist_invariants
 from ..rewrite.columns import BY_COLUMNS, Grains
 
@@ -46,9 +46,13 @@ class _Expander(Editor):
         return self._of_reals(a, b)
 
     def _of_reals(self, a: Value, b: Value) -> Value:
-        if not all(isinstance(n, int) and 0 < n <= ops.SHORT_SIDE for n in b.shape[-2:]):
+        (m, k), n, is_turned = a.shape[-2:], b.shape[-1], self._is_transposed(b)
+        is_shallow = _at_most(k, ops.SHORT_CHAIN)
+        is_small = _at_most(m, ops.SHORT_SIDE) and _at_most(k, ops.SHORT_SIDE)
+        must_gather = is_turned and b.ndim > 2
+        if not (_at_most(n, ops.SHORT_SIDE) and (is_shallow or (is_small and not must_gather))):
             return emit(ops.MatMul(a, b))
-        if self._is_transposed(b) and b.ndim == 2:
+        if is_turned and not must_gather:
             b = emit(ops.Reshape(b, b.shape))  # Every row reads all of it, and by whole vectors.
             self.has_copies = True
         return emit(ops.ShortProduct(a, b))
@@ -63,6 +67,10 @@ class _Expander(Editor):
 def _is_gathered(x: Value) -> bool:
     """Whether a call would need a copy of these rows, which it is to read only once."""
     return isinstance(x.base if isinstance(x, ops.View) else x, ops.Gather)
+
+
+def _at_most(length: Size, limit: int) -> bool:
+    return isinstance(length, int) and 0 < length <= limit
 
 
 def _flipped(x: Value) -> Value:

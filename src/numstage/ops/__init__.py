@@ -30,7 +30,16 @@ from .derivatives import (
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
 from .memory import Load, New, Prefetch, Read, Store, WillWrite, Write
-from .products import SHORT_SIDE, CallLoop, Foreign, Gemm, MatMul, Routine, ShortProduct
+from .products import (
+    SHORT_CHAIN,
+    SHORT_SIDE,
+    CallLoop,
+    Foreign,
+    Gemm,
+    MatMul,
+    Routine,
+    ShortProduct,
+)
 from .recursion import Recurse, Recursive
 from .reductions import ArgReduce, Reduce, identity
 from .views import (
@@ -47,6 +56,7 @@ from .views import (
 )
 
 __all__ = [
+    "SHORT_CHAIN",
     "SHORT_SIDE",
     "Arange",
     "ArgReduce",

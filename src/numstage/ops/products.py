@@ -14,7 +14,8 @@ from .arrays import ArrayOp, At, Index
 from .control import Control
 from .elementwise import apply
 
-SHORT_SIDE = 16  # A matrix no longer than this either way is never left to BLAS or LAPACK.
+SHORT_SIDE = 16  # Matrices no longer than this either way are worth code of their own.
+SHORT_CHAIN = 8  # So are products of any height, with sums so short that rows overlap in time.
 
 
 class MatMul(Node):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...ops import SHORT_SIDE
+from ...ops import SHORT_CHAIN, SHORT_SIDE
 from ..llvm import BOOL, I64, PTR, U64, Code, DType, Module, Operand, Reg, intrinsic, where
 from .context import POLL_WORK
 from .parallel import SERIAL_WORK
@@ -113,8 +113,8 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
 
     gather_limit = where((m == 1) | (n == 1), _VECTOR_BLAS_ABOVE, _NARROW_BLAS_ABOVE)
     limit = where(must_gather, gather_limit, _BLAS_ABOVE)
-    # A variant that knows B to be short has this product inline, and must get the same bits.
-    is_short = (k <= SHORT_SIDE) & (n <= SHORT_SIDE)
+    # A variant that knows these sizes has a short product inline, and must get the same bits.
+    is_short = (n <= SHORT_SIDE) & (k <= where(m <= SHORT_SIDE, SHORT_SIDE, SHORT_CHAIN))
     with code.when(~is_short & ((multiply_adds > limit) | (k > _LONGEST_CHAIN))):
         with code.when(multiply_adds >= _BLAS_THREADS_FROM):
             code.call("ns_rest_workers", None)
