@@ -258,6 +258,13 @@ def test_a_process_killed_while_writing_leaves_a_cache_that_works(tmp_path, fold
     assert output(start(tmp_path)) == ["190.0", "0"]
 
 
+@pytest.mark.parametrize("setting", ["", "gc.disable()", "gc.freeze()"])
+def test_importing_leaves_the_collector_as_it_was(setting):
+    state = "gc.isenabled(), gc.get_freeze_count() > 1000"
+    script = f"import gc\n{setting}\nbefore = {state}\nimport numstage\nassert before == ({state})"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_importing_loads_only_what_every_call_needs():
     script = "import sys, numstage; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -3,11 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from .compiled import Compiled, jit
-from .errors import StagingError
-from .modes import Mode
-from .settings import config
-from .staging import compile_time, name_scope
+from .collector import lasting_objects
+
+with lasting_objects():
+    from .compiled import Compiled, jit
+    from .errors import StagingError
+    from .modes import Mode
+    from .settings import config
+    from .staging import compile_time, name_scope
 
 if TYPE_CHECKING:
     from .debugging import BadOptimization, DebugMode, StochasticOrder

@@ -17,7 +17,7 @@ from pathlib import Path
 MOST_BYTES = 256 << 20
 # Each shelf keeps to its own share of the limit, so that a write never lists the whole cache.
 _SHELVES = 64
-_OURS = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]+\.part)?")
+_OURS = r"[0-9a-f]{64}(\.[0-9a-f]+\.part)?"
 
 
 def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
@@ -105,7 +105,7 @@ def _checksum(key: str, contents: bytes) -> bytes:
 
 def _trim(shelf: Path) -> None:
     """Remove what was used longest ago, the drafts of killed writers included."""
-    files = {x.path: x.stat() for x in os.scandir(shelf) if _OURS.fullmatch(x.name)}
+    files = {x.path: x.stat() for x in os.scandir(shelf) if re.fullmatch(_OURS, x.name)}
     room = MOST_BYTES // _SHELVES
     for path in sorted(files, key=lambda path: -files[path].st_mtime_ns):
         room -= files[path].st_size

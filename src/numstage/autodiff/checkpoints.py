@@ -8,17 +8,16 @@ makes memory for later writes.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from .. import ops
 from ..graph import Node, Value, free_in, free_values, values_in, walk
 from ..rewrite import Aliases
 from ..rewrite.aliasing import root
+from ..structs import Struct
 from .activity import is_mutable
 
 
-@dataclass
-class Segment:
+class Segment(Struct):
     start: Node
     nodes: list[Node]  # between the marks
     snapshots: dict[Value, Node]  # a read of each outside root that it touches

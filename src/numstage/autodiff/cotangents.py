@@ -9,18 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from .. import ops
 from ..graph import Node, Region, Value, constant, current, emit, sizes
 from ..rewrite.aliasing import root
 from ..rewrite.rules import inputs_of
+from ..structs import Struct
 from .activity import Activity, is_mutable
 from .shadows import Travelling, reshaped_with_gaps, same_view, zeroed
 
 
-@dataclass
-class _Level:
+class _Level(Struct):
     """A forward region, and the backward region that is being written for it."""
 
     defined: set[Value]

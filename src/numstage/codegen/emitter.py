@@ -6,7 +6,6 @@ import functools
 import operator
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +17,7 @@ from ..loops.kernels import shared_structures
 from ..loops.lanes import Lanes, is_side_by_side, may_pass_checks
 from ..rewrite import Aliases
 from ..rewrite.aliasing import c_strides, view_strides
+from ..structs import Frozen
 from . import access, lists, math, runtime
 from .alarms import alarm
 from .imports import Objects
@@ -47,8 +47,7 @@ class Program:
         return values_in(region.results for region in regions).union(*(x.uses for x in nodes))
 
 
-@dataclass
-class Vector:
+class Vector(Frozen):
     """The loop whose trips are in lanes at this point."""
 
     lanes: Lanes

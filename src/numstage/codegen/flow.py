@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import numpy as np
 
@@ -105,7 +104,7 @@ class FlowEmitter(Emitter):
     def _masked(self, mask: Reg) -> Iterator[None]:
         outer = self.vector
         assert outer
-        self.vector = replace(outer, mask=mask)
+        self.vector = outer.replace(mask=mask)
         yield
         self.vector = outer
 

@@ -15,7 +15,7 @@ from . import callbacks
 from .state import Either, Mutable, StandIn, stager, type_of
 
 # Packages and modules in which no exception is ever the user's.
-_MACHINERY = re.compile(
+_MACHINERY = (
     r"numstage\.(graph|ops|frameworks|staging\.(control|forms|state|storage|recursion|callers))\b"
 )
 
@@ -71,7 +71,7 @@ def _is_ours(error: Exception) -> bool:
     assert entry
     module = entry.tb_frame.f_globals.get("__name__", "")
     is_call = module.endswith((".recursion", ".callers"))  # with arguments that do not fit
-    if _MACHINERY.match(module) and not (is_call and isinstance(error, TypeError)):
+    if re.match(_MACHINERY, module) and not (is_call and isinstance(error, TypeError)):
         return True
     is_deliberate = dis.opname[entry.tb_frame.f_code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
     if is_deliberate and module.startswith("numstage.staging"):

@@ -29,12 +29,10 @@ from .storage import Items
 from .watching import CONVERSIONS, has_hooks
 
 # Functions whose point is an effect that a trial call must not have, or an array's place in memory.
-_EFFECTS = re.compile(
-    r"""(save|load|open_|set_|seterr|show_|use_|register_).* | .*(file|_memory|printoptions|backend)
+_EFFECTS = r"""(?x)
+    (save|load|open_|set_|seterr|show_|use_|register_).* | .*(file|_memory|printoptions|backend)
     | genfromtxt | fromregex | memmap | dump | info | test | seed | spawn | resize | byte_bounds
-    | isfortran | setbufsize | setflags | setfield""",
-    re.VERBOSE,
-)
+    | isfortran | setbufsize | setflags | setfield"""
 _PACKAGES = ("numpy", "scipy")
 _EFFECTFUL_MODULES = (
     "scipy.io",
@@ -55,7 +53,7 @@ def is_interpretable(function: Any) -> bool:
         m.partition(".")[0] in _PACKAGES for m in modules
     )
     name = getattr(function, "__name__", "")
-    is_effect = _EFFECTS.fullmatch(name) or modules[0].startswith(_EFFECTFUL_MODULES)
+    is_effect = re.fullmatch(_EFFECTS, name) or modules[0].startswith(_EFFECTFUL_MODULES)
     return is_theirs and not is_effect and not isinstance(function, type)
 
 

@@ -15,7 +15,7 @@ from typing import TypeVar
 from ..errors import StagingError
 
 T = TypeVar("T")
-_ABOUT_NUMBERS = re.compile(r"float|complex|integer|ufunc|numpy\.(u?int|bool)")
+_ABOUT_NUMBERS = r"float|complex|integer|ufunc|numpy\.(u?int|bool)"
 
 
 class _Policy(enum.Enum):
@@ -42,7 +42,7 @@ class Promotion:
         is_suspect = (
             self._has_happened
             and isinstance(error, (TypeError, IndexError, AttributeError))
-            and _ABOUT_NUMBERS.search(message) is not None
+            and re.search(_ABOUT_NUMBERS, message) is not None
             and "NoneType" not in message
         )
         if is_suspect and self._policy is _Policy.PROMOTE:

@@ -21,7 +21,7 @@ from functools import cache, partial
 from ..llvm import F32, F64, DType, Module
 from ..machine import Image, Library, assemble_named
 from ..threads import stack_bytes, thread_count
-from . import arena, context, handler, matmul, parallel, pool
+from . import arena, context, handler, parallel, pool
 from .arena import HEADER_BYTES, IDLE_BYTES, Block
 from .context import ERROR_WORDS, OUT_OF_MEMORY, POLL_WORK, PYTHON_ERROR, Context
 from .parallel import SERIAL_WORK
@@ -89,6 +89,8 @@ def _core() -> Library:
 
 @cache
 def _products(dtype: DType) -> Library:
+    from . import matmul  # here, because many programs have no product
+
     write_tiles = partial(matmul.define_tiles, dtype=dtype)
     tiles, module = assemble_named(("tiles", dtype.name), write_tiles, optimise=True), Module()
     matmul.define(module, dtype)
