@@ -6,7 +6,6 @@ own and renamed into place, so readers need no lock and never see part of one.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import stat
@@ -14,10 +13,19 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+try:
+    from _blake2 import blake2b  # `hashlib` would load OpenSSL first, and then give this one
+except ImportError:
+    from hashlib import blake2b
+
 MOST_BYTES = 256 << 20
 # Each shelf keeps to its own share of the limit, so that a write never lists the whole cache.
 _SHELVES = 64
 _OURS = r"[0-9a-f]{64}(\.[0-9a-f]+\.part)?"
+
+
+def digest(contents: bytes) -> bytes:
+    return blake2b(contents, digest_size=32).digest()
 
 
 def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
@@ -32,7 +40,7 @@ def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
 
 def _own_source() -> bytes | None:
     stamps = sorted(_stamps(os.path.dirname(__file__)))
-    return hashlib.sha256(repr(stamps).encode()).digest() if stamps else None
+    return digest(repr(stamps).encode()) if stamps else None
 
 
 # Taken on import, because an upgrade may replace the files under a process that is running.
@@ -41,7 +49,7 @@ _SOURCE = _own_source()
 
 def key(*parts: object) -> str:
     """A name for what this version of numstage makes from these parts, known by their `repr`."""
-    return hashlib.sha256(repr((_SOURCE, parts)).encode()).hexdigest()
+    return digest(repr((_SOURCE, parts)).encode()).hex()
 
 
 def folder() -> Path | None:
@@ -100,7 +108,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 
 def _checksum(key: str, contents: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + contents).digest()
+    return digest(key.encode() + contents)
 
 
 def _trim(shelf: Path) -> None:

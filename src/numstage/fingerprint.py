@@ -6,12 +6,12 @@ the graph's *outside* objects. Equal fingerprints mean that those positions corr
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any
 
 import numpy as np
 
 from . import ops
+from .disk import digest
 from .errors import Failure, Source
 from .graph import Constant, Facts, Graph, Region, sizes
 
@@ -30,7 +30,7 @@ class Fingerprint:
         self._numbers: dict[Any, int] = {}
         self._words: list[object] = []
         self._add(graph)
-        self.digest = hashlib.sha256(repr(self._words).encode()).hexdigest()
+        self.digest = digest(repr(self._words).encode())
 
     def _add(self, thing: Any) -> None:
         kind, words = type(thing), self._words
@@ -72,7 +72,7 @@ class Fingerprint:
             case sizes.Polynomial():
                 self._add(thing.terms)
             case Constant(data=data):
-                contents = hashlib.sha256(data.tobytes()).digest()
+                contents = digest(data.tobytes())
                 self._point_at(thing, data.dtype.str, data.shape, contents)
             case ops.Routine(address):
                 self._point_at(address)

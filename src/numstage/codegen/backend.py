@@ -1,7 +1,10 @@
 """Have LLVM turn text into object code, on a thread of its own while Python goes on.
 
 A thread waits 5 ms for the GIL after each call into LLVM, so it begins with the one long call,
-which is code generation. The short ones that lead up to that are left to its maker.
+which is code generation. The short ones before and after are left to the job's owner.
+
+The thread never takes llvmlite's one lock. That would put jobs in a queue, and a Ctrl-C can leave
+it held. LLVM needs no lock between threads that share neither a context nor a target machine.
 """
 
 from __future__ import annotations
@@ -74,27 +77,25 @@ def _passes() -> tuple[Any, Any]:
 
 
 def _skip_passes(skip: bool) -> None:
-    """Numba shares these options, so they are set only while a job runs."""
+    """Numba shares these options, so they are put back once the last job has been collected."""
     for option in _SKIPPED_PASSES:
         llvm.set_option("numstage", f"{option}={skip}")
 
 
-def _generate(machine: Any, module: Any, as_object: bool) -> bytes:
-    """As `machine.emit_object`, but outside llvmlite's one lock, which would put jobs in a queue.
+def _unlocked(name: str, *arguments: Any) -> Any:
+    function = getattr(llvm.ffi.lib, f"LLVMPY_{name}")
+    return getattr(function, "_cfn", function)(*arguments)
 
-    LLVM needs no lock between threads that share neither a context nor a target machine.
-    """
-    library = llvm.ffi.lib
-    locked = library.LLVMPY_TargetMachineEmitToMemory
-    message = ctypes.c_char_p()
-    buffer = getattr(locked, "_cfn", locked)(machine, module, as_object, ctypes.byref(message))
+
+def _generate(machine: Any, module: Any, as_object: bool) -> bytes:
+    """As `machine.emit_object` or `machine.emit_assembly`."""
+    error = ctypes.c_char_p()
+    buffer = _unlocked("TargetMachineEmitToMemory", machine, module, as_object, ctypes.byref(error))
     if not buffer:
-        raise RuntimeError(message.value)
-    start, size = library.LLVMPY_GetBufferStart(buffer), library.LLVMPY_GetBufferSize(buffer)
-    try:
-        return ctypes.string_at(start, size)
-    finally:
-        library.LLVMPY_DisposeMemoryBuffer(buffer)
+        raise RuntimeError(error.value)
+    code = ctypes.string_at(_unlocked("GetBufferStart", buffer), _unlocked("GetBufferSize", buffer))
+    _unlocked("DisposeMemoryBuffer", buffer)
+    return code
 
 
 def _may_start_thread() -> bool:
@@ -131,17 +132,17 @@ class Job(threading.Thread):
             outcome: bytes | Exception = _generate(*self._task)
         except Exception as error:
             outcome = error
-        self._release()
         with _changes:
             self.outcome = outcome
             _changes.notify_all()
-            if _is_idle():
-                _skip_passes(False)
 
     def result(self) -> bytes:
         # Not `join`, which takes a thread for ended if Ctrl-C comes while it waits.
         with _changes:
             outcome = _changes.wait_for(lambda: self.outcome)
+            self._release()
+            if _is_idle():
+                _skip_passes(False)
         if isinstance(outcome, Exception):
             raise outcome
         assert outcome

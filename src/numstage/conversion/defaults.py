@@ -8,7 +8,6 @@ not run, or may run many times, arrives as a closure; everything else is already
 import builtins
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from types import CellType
 from typing import Any
@@ -22,13 +21,13 @@ Names = tuple[str, ...]
 # variables
 
 
-@dataclass(eq=False, slots=True)
 class CellVariable:
     """A variable of this function (`is_local`), or of one that encloses it."""
 
-    name: str
-    cell: CellType
-    is_local: bool
+    __slots__ = ("cell", "is_local", "name")
+
+    def __init__(self, name: str, cell: CellType, is_local: bool) -> None:
+        self.name, self.cell, self.is_local = name, cell, is_local
 
     def read(self) -> Any:
         try:
@@ -45,12 +44,13 @@ class CellVariable:
         del self.cell.cell_contents
 
 
-@dataclass(eq=False, slots=True)
 class GlobalVariable:
     """A name in a module, or else a builtin."""
 
-    name: str
-    namespace: dict[str, Any]
+    __slots__ = ("name", "namespace")
+
+    def __init__(self, name: str, namespace: dict[str, Any]) -> None:
+        self.name, self.namespace = name, namespace
 
     def read(self) -> Any:
         if self.name in self.namespace:
