@@ -304,3 +304,105 @@ def test_lengths_that_broadcast_only_at_run_time():
     for factor in (1, 1 + 1j):
         pairs = [(many, many), (one, many), (many, one), (one, one)]
         check(function, *((x * factor, y * factor) for x, y in pairs), tolerance=1e-13)
+
+
+# Swaps
+
+
+def diffuses(u, v, steps):
+    for _ in range(steps):
+        u[1:-1, 2:-1] += (u[2:, 2:-1] - u[:-2, 2:-1] + u[1:-1, :-3]) / 4
+        u[:1] *= 0.5
+    return u[:1]
+
+
+def converges(u, v, steps):
+    while steps > 0:
+        steps -= 1
+        v[:, 1:] = v[:, :-1] + u[:, 1:]
+        for k in range(steps % 3):
+            if k != 1:
+                u[1:] -= u[:-1] / 2
+            u[:] = u[::-1] + v
+    return u + v
+
+
+def updates_a_corner(u, v, steps):
+    for _ in range(steps):
+        u[1:4] += u[:3][: len(u[1:4])]
+    return u[:1]
+
+
+def keeps_the_new_values(u, v, steps):
+    for _ in range(steps):
+        new = np.sqrt(u[2:] + u[:-2])
+        u[1:-1] = new
+        v[2:] += new
+    return u[:1]
+
+
+@pytest.mark.parametrize(
+    ("function", "is_swapped"),
+    [(diffuses, True), (converges, True), (updates_a_corner, False), (keeps_the_new_values, False)],
+)
+def test_swaps(trace, function, is_swapped):
+    calls = [(floats(20, 23), floats(20, 23), steps) for steps in (3, 0, 1, 6)]
+    check(function, *calls)
+    assert ("swap_buffers" in trace.changed) == is_swapped
+    shapes = [(1, 20), (20, 2), (0, 20), (20, 1), (3, 20), (20, 0)]
+    check(function, *((floats(*shape), floats(*shape), 3) for shape in shapes))
+
+
+def test_no_swap_where_an_error_would_show_it():
+    def function(u, steps):
+        for t in range(steps):
+            u[1:] = u[:-1] + 1
+            assert t < 2
+
+    u = np.zeros(20)
+    with pytest.raises(AssertionError):
+        ns.jit(function)(u, 5)
+    assert u[-1] == 3
+
+
+def test_no_swap_of_memory_with_a_second_name():
+    def function(u, steps):
+        flat = u.reshape(-1)
+        for _ in range(steps):
+            u[1:] = u[:-1] + 1
+            flat[:] += 1
+        return u[0]
+
+    check(function, (floats(20, 21), 3))
+
+
+# Tall sums and spent products
+
+
+@pytest.mark.parametrize("shape", [(2000, 20), (4001, 9), (2000, 2, 18)])
+def test_a_tall_sum_has_the_bits_of_a_short_examples_variant(shape):
+    def function(x):
+        return np.sum(x * x, axis=tuple(range(x.ndim - 1))), x.std(0)
+
+    x, after_short = rng.standard_normal(shape), ns.jit(function)
+    after_short(x[:20])
+    for tall, short, expected in zip(ns.jit(function)(x), after_short(x), function(x)):
+        np.testing.assert_array_equal(tall, short)
+        np.testing.assert_allclose(tall, expected, rtol=1e-12)
+
+
+def test_a_tall_sums_variant_takes_few_rows():
+    check(lambda x: x.sum(0), *((floats(n, 20),) for n in (2000, 0, 17, 64, 65)))
+
+
+@pytest.mark.parametrize(
+    ("function", "buffers"),
+    [
+        (lambda a: np.maximum(a @ a - 400, 0) @ a + 1, 2),
+        (lambda a: (p := a @ a) + p.T, 2),
+        (lambda a: ((p := a @ a) + 1) @ a + p, 3),
+    ],
+)
+def test_a_product_is_overwritten_only_by_its_one_use(trace, function, buffers):
+    check(function, (floats(20, 20),))
+    assert len(trace.buffers(float)) == buffers

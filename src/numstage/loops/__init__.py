@@ -17,6 +17,7 @@ from .prefetch import prefetch_rows
 from .products import expand_products
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
+from .swaps import swap_buffers
 from .unroll import unroll_short_loops
 from .updates import group_updates
 from .versions import version_checked_loops
@@ -58,6 +59,7 @@ PASSES: list[Rewrite] = [
     expand_products,
     spare_last_uses,
     lower_arrays,
+    swap_buffers,  # before fusion hides the copies
     fuse_loops,
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
     turn_matrices,

@@ -132,3 +132,18 @@ class Dependence:
             or (x is y and self.within_a_trip(x, accesses[x], accesses[x], loop.index, defined))
             for x, y in self.conflicts(footprint, footprint)
         )
+
+    def can_work_on_a_copy(self, x: Value, loop: ops.Loop, footprint: Footprint) -> bool:
+        """Whether a loop may use other memory for `x`, which is copied back when it ends."""
+        aliases = self.aliases
+        if x in footprint.defined or aliases.may_be_undefined(x) or not aliases.is_contiguous(x):
+            return False
+        for node in walk([loop]):
+            is_yielded = any(x in region.results for region in node.regions)
+            if is_yielded or (x in node.uses and not isinstance(node, ops.Load | ops.Store)):
+                return False
+        if any(a is x and b is not x for a, b in self.conflicts(footprint, footprint)):
+            return False
+        # After an error, nothing would copy back what had been written.
+        is_private = all(isinstance(y, ops.New) for y in aliases.origins(x)) and not aliases.shared
+        return is_private or not (footprint.is_ordered and x in footprint.written)

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, values_in, walk
+from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, values_in
 from .dependence import Dependence, Footprint
 
 
@@ -72,7 +72,6 @@ class _Turner(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.dependence = Dependence(graph)
-        self.aliases = self.dependence.aliases
 
     def visit(self, node: Node) -> None:
         if not isinstance(node, ops.Loop):
@@ -82,26 +81,13 @@ class _Turner(Editor):
         for visit in _visits([node], ()):
             visits[visit.node.array].append(visit)
         footprint = Footprint([node])
-        chosen = [x for x in visits if _pays(visits[x]) and self._can_copy(x, node, footprint)]
+        paying = (x for x in visits if _pays(visits[x]))
+        chosen = [x for x in paying if self.dependence.can_work_on_a_copy(x, node, footprint)]
         copies = [(x, self._turn(x, visits[x], footprint.defined)) for x in chosen]
         self.keep(node)
         for x, (turned, corner) in copies:
             if x in footprint.written:
                 _copy_back(turned, x, corner)
-
-    def _can_copy(self, x: Value, loop: ops.Loop, footprint: Footprint) -> bool:
-        aliases = self.aliases
-        if x in footprint.defined or aliases.may_be_undefined(x) or not aliases.is_contiguous(x):
-            return False
-        for node in walk([loop]):
-            is_yielded = any(x in region.results for region in node.regions)
-            if is_yielded or (x in node.uses and not isinstance(node, ops.Load | ops.Store)):
-                return False
-        if any(a is x and b is not x for a, b in self.dependence.conflicts(footprint, footprint)):
-            return False
-        # After an error, nothing would copy back what had been written.
-        is_private = all(isinstance(y, ops.New) for y in aliases.origins(x)) and not aliases.shared
-        return is_private or not (footprint.is_ordered and x in footprint.written)
 
     def _turn(self, x: Value, visits: list[_Visit], varying: set[Value]) -> tuple[Value, ops.Index]:
         """Copy the part of `x` that the visits can reach. Gives the copy and its first index."""

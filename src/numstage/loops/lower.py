@@ -20,6 +20,7 @@ from ..ops import Index
 from ..rewrite import Aliases
 from ..rewrite.columns import BY_COLUMNS, BY_ROWS, Grains
 from ..structs import Struct
+from .blocks import emit_tall_sum, is_tall_sum
 
 _CHEAP = 4  # An element that takes no more operations and loads than this is computed twice.
 _CHEAP_ALONE = 12  # One that takes no more gains too little from vectors to get a loop of its own.
@@ -96,6 +97,7 @@ class _Lowering(Editor):
         self.grains = Grains()
         self.unstored: dict[Value, _Unstored] = {}
         self.stored: dict[Value, Value] = {}
+        self.visiting: Node | None = None
         self.at_risk: list[Value] = []  # the unstored arrays that read references
         self.elements: dict[tuple[Region, Value, Index], Value] = {}  # made for the node at hand
 
@@ -130,13 +132,24 @@ class _Lowering(Editor):
 
     def store(self, x: Value, any_layout: bool = True) -> Value:
         is_turned = any_layout and self.grains[x] == BY_COLUMNS
-        buffer: Value = emit(ops.New(x.dtype, x.shape[::-1] if is_turned else x.shape))
+        is_only_time = x is self.visiting or self.uses.count[x] == 1
+        spent = self._spent(x) if is_only_time and not is_turned else None
+        buffer = spent or emit(ops.New(x.dtype, x.shape[::-1] if is_turned else x.shape))
         buffer.name = x.name
         buffer = ops.reverse_axes(buffer) if is_turned else buffer
         self._assign(buffer, x)
         if x.shape:
             self.stored.setdefault(x, buffer)
         return buffer
+
+    def _spent(self, x: Value) -> Value | None:
+        """A product's buffer that `x` can overwrite, because each element goes into `x` alone."""
+        pending = [x]
+        for y in pending:
+            if isinstance(y, ops.Map) and y in self.unstored and y not in self.stored:
+                pending += (z for z in dict.fromkeys(y.inputs) if self.uses.count[z] == 1)
+        products = (y for y in pending[1:] if isinstance(y, ops.MatMul) and y.type == x.type)
+        return next((self.stored[y] for y in products), None)
 
     def own(self, x: Value) -> Value:
         """A value in contiguous memory that nothing will write, or anything else as it is."""
@@ -187,10 +200,10 @@ class _Lowering(Editor):
 
     def _can_adopt(self, target: Value, x: Value) -> bool:
         """Whether a buffer that has only just been made can be the one that holds `x` instead."""
-        buffer = self.stored.get(x)
         is_new = isinstance(target, ops.New) and self.builder.region.nodes[-1:] == [target]
-        is_spare = isinstance(buffer, ops.New) and self.uses.count[x] == 1
-        return is_new and is_spare and x.shape == target.shape
+        if not (is_new and x.shape == target.shape and self.uses.count[x] == 1):
+            return False
+        return isinstance(self.stored[x], ops.New) if x in self.stored else bool(self._spent(x))
 
     # Nodes
 
@@ -206,6 +219,7 @@ class _Lowering(Editor):
 
     def visit(self, node: Node) -> None:
         self.elements.clear()
+        self.visiting = node
         self.grains.note(node)
         if isinstance(node, ops.Loop):
             node.update(initial=tuple(map(self.own, node.initial)))
@@ -217,7 +231,8 @@ class _Lowering(Editor):
             self._protect(node)
         match node:
             case ops.Write(target, contents) if self._can_adopt(target, contents):
-                self.change[self.builder.region.nodes.pop()] = self.stored[contents]
+                self.builder.region.nodes.pop()
+                self.change[target] = self.own(contents)
             case ops.Write(target, contents):
                 is_safe = self._can_overwrite(target, contents)
                 self._assign(target, contents if is_safe else self.store(contents))
@@ -233,6 +248,8 @@ class _Lowering(Editor):
                 self._settle(node, emit(ops.Reshape(base, node.extents)))
             case ops.MatMul():
                 self._settle(node, self._multiply(node))
+            case ops.Reduce() if is_tall_sum(node, self.facts):
+                self._settle(node, emit_tall_sum(node, self.at))
             case ops.Foreign():
                 self._call(node)
             case ops.ArrayOp() if not node.type.is_reference:

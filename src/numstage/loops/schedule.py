@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from .. import ops
 from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
-from . import sums
+from . import blocks, sums
 from .lanes import Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .splitting import Parts, parts_of
@@ -214,7 +214,7 @@ class _Scheduler(Editor):
         if node.state and not fits_a_block and (work is not None or sums.required_lanes(node)):
             given = node.given
             is_often_short = around.is_loop and node.is_library and work is not None
-            emit_fold = sums.emit_whole_or_in_blocks if is_often_short else sums.emit_in_blocks
+            emit_fold = blocks.emit_whole_or_in_blocks if is_often_short else blocks.emit_in_blocks
             for old, new in zip(given, emit_fold(node, work)):
                 self.change[old] = new
         else:

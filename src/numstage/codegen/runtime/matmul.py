@@ -22,6 +22,8 @@ from .ufuncs import ufunc_loop
 
 # Limits, in multiply-adds. BLAS only ties with us up to here, and its threads would fight ours.
 _BLAS_ABOVE = 1 << 25
+# With no more elements than this in B, BLAS gains nothing however many rows there are.
+_SMALL_B = 128 * 128
 # Gathering beats packing for a tiny transposed B. It beats BLAS for a small narrow one, though
 # not for long if either operand is a vector, which fills a fraction of a tile.
 _GATHER_UP_TO = 256
@@ -115,7 +117,8 @@ def _entry(module: Module, dtype: DType, tiles: Tiles) -> None:
     limit = where(must_gather, gather_limit, _BLAS_ABOVE)
     # A variant that knows these sizes has a short product inline, and must get the same bits.
     is_short = (n <= SHORT_SIDE) & (k <= where(m <= SHORT_SIDE, SHORT_SIDE, SHORT_CHAIN))
-    with code.when(~is_short & ((multiply_adds > limit) | (k > _LONGEST_CHAIN))):
+    is_large = (multiply_adds > limit) & (must_gather | (k * n > _SMALL_B))
+    with code.when(~is_short & (is_large | (k > _LONGEST_CHAIN))):
         with code.when(multiply_adds >= _BLAS_THREADS_FROM):
             code.call("ns_rest_workers", None)
         _call_numpy(code, product, dtype)
