@@ -349,3 +349,120 @@ def test_periodic_indices():
         return out
 
     agree(around, *((RANDOM.random(n), k) for n in (40, 1, 2) for k in (3, -90)))
+
+
+def test_counters_that_move_one_way():
+    def insert(x, first):
+        for i in range(1, len(x)):
+            value, j = x[i], i + first
+            while j >= 0 and x[j] > value:
+                x[j + 1] = x[j]
+                j -= 1
+            x[j + 1] = value
+
+    def restarted(x, top):
+        j, total = 3, 0.0
+        for i in range(30):
+            total += x[j]
+            j = j - 1 if i % 3 else top
+        return total
+
+    def either(x):
+        j = len(x) - 1
+        while j >= 0 or x[j] > -1:
+            j -= 1
+        return j
+
+    x = RANDOM.random(30)
+    agree(lambda x: insert(x, -1), (x,))
+    agree(lambda x: insert(x, 0), (x,), (-np.sort(x),))
+    agree(lambda x: insert(x, 1), (x,))
+    agree(lambda x: restarted(x, 25), (x,), (x[:20],))
+    agree(either, (x,))
+
+
+def test_both_sides_store_to_one_place():
+    def merged(a, b, room):
+        out, taken = np.zeros(room), np.zeros(room, bool)
+        i = j = k = 0
+        while i < len(a) and j < len(b):
+            if a[i] < b[j]:
+                out[k], taken[k] = a[i], True
+                i += 1
+            else:
+                out[k], taken[k] = b[j], False
+                j += 1
+            k += 1
+        return out, taken
+
+    a, b = np.sort(RANDOM.random((2, 30)))
+    agree(merged, (a, b, 60), (a, b, 25))
+
+
+def product(a, b):
+    c = np.ones((len(a), b.shape[1]))
+    for i in range(len(a)):
+        for j in range(b.shape[1]):
+            for k in range(len(b)):
+                c[i, j] += a[i, k] * b[k, j]
+    return c
+
+
+def test_an_accumulator_is_stored_once():
+    shapes = (20, 18, 37), (20, 0, 37), (3, 2, 5)
+    assert agree(product, *((RANDOM.random((n, k)), RANDOM.random((k, m))) for n, k, m in shapes))
+
+
+def all_but_the_first(x):
+    y = np.ones(len(x))
+    for i in range(1, len(x)):
+        y[i] = x[i]
+    return y
+
+
+def only_some(x):
+    y = np.ones(len(x))
+    for i in range(len(x)):
+        if x[i] > 0.5:
+            y[i] = x[i]
+    return y
+
+
+def until_large(x):
+    y = np.ones(len(x))
+    for i in range(len(x)):
+        y[i] = x[i]
+        if x[i] > 0.8:
+            break
+    return y
+
+
+def from_the_far_end(x):
+    y = np.ones(len(x))
+    far = y[::-1]
+    for i in range(len(x)):
+        y[i] = far[i] + x[i]
+    return y
+
+
+def with_a_total(x):
+    y = np.ones(len(x))
+    for i in range(len(x)):
+        y[i] = y.max() + x[i]
+    return y
+
+
+def swapped(x):
+    y, other = np.ones(len(x)), np.zeros(len(x))
+    for _ in range(len(x) % 4):
+        y, other = other, y
+    for i in range(len(x)):
+        y[i] = other[-i] + x[i]
+    return y
+
+
+@pytest.mark.parametrize(
+    "function", [all_but_the_first, only_some, until_large, from_the_far_end, with_a_total, swapped]
+)
+def test_a_fill_that_is_still_needed(function):
+    agree(function, (RANDOM.random(41),))

@@ -36,8 +36,12 @@ _STAGES: list[tuple[Any, ...]] = [
     ("control", rewrite.simplify_control, *PRESETS),
     ("counters", rewrite.bound_counters, *PRESETS),
     ("canonicalize", rules.canonicalize),
-    ("selects", rewrite.simplify_control, "fast_run"),  # for branches that have lost their checks
     ("merge", rewrite.MergeOptimizer(), *PRESETS),
+    (
+        "selects",
+        rewrite.simplify_control,
+        "fast_run",
+    ),  # for branches that have lost checks and loads
     ("masks", rewrite.select_under_masks, "fast_run"),
     ("stabilize", rules.stabilize),  # after merging, which shows that two terms are the same
     ("differentiate", _differentiation),  # of the simplest and most stable forms

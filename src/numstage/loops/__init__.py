@@ -7,6 +7,7 @@ each loop says how many lanes it runs in and whether it may use threads.
 from ..graph import Graph
 from ..rewrite import MergeOptimizer, Rewrite, canonicalize, hoist_invariants, remove_dead_code
 from .collapse import collapse_nests
+from .fills import drop_dead_fills
 from .folds import find_folds
 from .fuse import fuse_loops
 from .kernels import Kernel, kernels
@@ -69,6 +70,7 @@ PASSES: list[Rewrite] = [
     interleave_and_merge,
     version_checked_loops,
     carry_recurrences,
+    drop_dead_fills,  # after an accumulator's load and store have left its loop
     find_folds,
     schedule_loops,
     prefetch_rows,

@@ -40,12 +40,25 @@ class _Carrier(Editor):
     def visit(self, node: Node) -> None:
         for region in node.regions:
             self.region(region)
+        postponed = []
         if isinstance(node, ops.Loop) and not self.graph.may_overlap:
             writers = [x for x in walk(node.body.nodes) if x.writes()]
             for store in node.body.nodes[:]:
                 if isinstance(store, ops.Store) and self._is_only_writer(node, store, writers):
-                    self._carry(node, store)
-        emit(node)
+                    first = self._carry(node, store)
+                    if isinstance(first, ops.Load) and self._only_last_counts(node, store):
+                        node.body.nodes.remove(store)
+                        store.update(element=node.given[-1])
+                        postponed.append(store)
+        for x in (node, *postponed):
+            emit(x)
+
+    def _only_last_counts(self, loop: ops.Loop, store: ops.Store) -> bool:
+        """Whether every trip stores to one place, which nothing looks at before the loop ends."""
+        return loop.index not in values_in(store.index) and not any(
+            node.is_ordered or any(self.aliases.may_overlap(store.target, x) for x in node.reads())
+            for node in walk(loop.body.nodes)
+        )
 
     def _is_only_writer(self, loop: ops.Loop, store: ops.Store, writers: list[Node]) -> bool:
         def is_in_another_row(node: Node) -> bool:
@@ -61,12 +74,13 @@ class _Carrier(Editor):
         others = (x for node in rivals for x in node.writes())
         return not any(self.aliases.may_overlap(store.target, x) for x in others)
 
-    def _carry(self, loop: ops.Loop, store: ops.Store) -> None:
+    def _carry(self, loop: ops.Loop, store: ops.Store) -> Value | None:
+        """Gives the first value of the new state, if there is any."""
         body = loop.body
         inside = {*loop.state, *(x for node in body.nodes for x in node.outputs)}
         is_steady = inside.isdisjoint(values_in([store.target, store.index]))
         if not is_steady or self.aliases.may_be_undefined(store.target):
-            return
+            return None
 
         def at(trip: sizes.Size) -> ops.Index:
             return Substitution([(loop.index, from_size(trip))])(store.index)
@@ -76,7 +90,8 @@ class _Carrier(Editor):
             if isinstance(load, ops.Load) and (load.array, load.index) == (store.target, previous):
                 first = self._fetch(store.target, at(loop.start - 1))
                 self._replace(loop, load, first, store.element)
-                return
+                return first
+        return None
 
     def _fetch(self, array: Value, index: ops.Index) -> Value:
         """An element that need not exist, if the loop is not going to reach the load of it."""

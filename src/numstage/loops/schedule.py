@@ -22,6 +22,7 @@ from .splitting import Parts, parts_of
 _GUESSED_TRIPS = 32
 _LEAST_THREADED_WORK = 8000  # operations; waking another core costs about as much
 _LEAST_SPLIT_GAIN = 6  # operations on each trip
+_LIGHT_NEST = 16  # nodes
 _EXACT_LANES = 16  # A loop of known length up to this gets a vector of just that length.
 
 
@@ -56,6 +57,17 @@ def _has_loop(nodes: list[Node]) -> bool:
 
 def _trips(loop: ops.Loop) -> int:
     return max(loop.trips, 1) if isinstance(loop.trips, int) else _GUESSED_TRIPS
+
+
+def _waits(lanes: Lanes, loop: ops.Loop) -> bool:
+    """Whether a user's loop is all latency, as around a dot product, so more lanes are free."""
+    inner = [x for x in lanes.nodes if isinstance(x, ops.Loop)]
+    return (
+        not (loop.is_library or loop.state)
+        and bool(inner)
+        and len(lanes.nodes) <= _LIGHT_NEST
+        and all(len(x.state) == 1 and not lanes.diverges(x) for x in inner)
+    )
 
 
 class _Around(NamedTuple):
@@ -108,7 +120,7 @@ class _Scheduler(Editor):
         is_exact = trips <= _EXACT_LANES and not loop.state
         if is_exact and any(self._plans[x][1] > 1 for x in lanes.nodes if x in self._plans):
             return []  # Rows fill a vector as well as columns would, and need no gathers.
-        width = required or (trips if is_exact else lanes.width())
+        width = required or (trips if is_exact else lanes.width() * (1 + _waits(lanes, loop)))
         registers = -(-2 * width // lanes.width())
         cost = self._lane_cost(loop.body.nodes, lanes, width, registers, masked=False)
         return [(-(-trips // width) * (cost + 1) + 6 * len(loop.state), width)]

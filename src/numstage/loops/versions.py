@@ -234,9 +234,10 @@ def _all_within(indices: Value, length: Size, at: ops.Index = ()) -> Value:
         return from_size(sizes.within(as_size(emit(ops.Load(indices, at))), length), BOOL)
 
     def trip(i: Size, so_far: Value) -> list[Value]:
-        return [ops.apply("logical_and", so_far, _all_within(indices, length, (*at, i)))]
+        return [ops.apply("bitwise_and", so_far, _all_within(indices, length, (*at, i)))]
 
-    return ops.loop(0, indices.shape[len(at)], trip, [constant(True)], ("logical_and",))[0]
+    # Not a logical fold, which would be arranged to stop early.
+    return ops.loop(0, indices.shape[len(at)], trip, [constant(True)], ("bitwise_and",))[0]
 
 
 def _all(tests: Sequence[Size]) -> Size:

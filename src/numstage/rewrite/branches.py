@@ -12,6 +12,7 @@ from ..graph import (
     Editor,
     Graph,
     Node,
+    Param,
     Region,
     Value,
     as_size,
@@ -51,6 +52,11 @@ class _Simplifier(Editor):
             return
         for side in node.regions:
             self.region(side)
+        stores = _take_common_stores(node)
+        self._choose(node)
+        self.nodes(stores)
+
+    def _choose(self, node: ops.Cond) -> None:
         pairs = list(zip(node.then.results, node.otherwise.results))
         if self._is_short(node) and all(
             a == b or (a.type.is_scalar and a.dtype.kind != "O") for a, b in pairs
@@ -122,6 +128,23 @@ class _Simplifier(Editor):
         keep_outputs(node, (k for k in range(len(node.given)) if k not in fixed))
         if fixed:
             node.substitute(self.change)
+
+
+def _take_common_stores(node: ops.Cond) -> list[ops.Store]:
+    """Where both sides end by storing to one place, have them give the element instead."""
+    stores: list[ops.Store] = []
+    while node.then.nodes and node.otherwise.nodes:
+        match node.then.nodes[-1], node.otherwise.nodes[-1]:
+            case ops.Store() as a, ops.Store() as b if (a.target, a.index) == (b.target, b.index):
+                for side, store in ((node.then, a), (node.otherwise, b)):
+                    side.nodes.pop()
+                    side.results.append(store.element)
+                node.given.append(Param(a.element.type))
+                a.update(element=node.given[-1])
+                stores.insert(0, a)
+            case _:
+                break
+    return stores
 
 
 def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:

@@ -9,8 +9,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import INT, Graph, Param, Size, Value, as_size, sizes
+from ..graph import INT, Graph, Param, Size, Value, as_size, sizes, walk
 from .aliasing import Aliases
+from .aliasing import flows as flows_of
+from .checks import CheckProver, Drift
 
 _LARGEST_STEP = 16
 _LARGEST_START = 2**60
@@ -63,9 +65,36 @@ def bound_counters(graph: Graph) -> None:
                 reached.update(moving)
         return course
 
+    def is_never_reset(x: Value) -> bool:
+        """Whether each trip of a loop takes the counter on from where the last one left it."""
+        loop, following = flows[x].owner, flows[x].sources[-1]
+        if not isinstance(loop, ops.Loop):
+            return False
+        state = x if x in loop.state else loop.state[loop.given.index(x)]
+        inside = {
+            state,
+            *(y for node in walk(loop.body.nodes) for y in (*node.outputs, *dict(flows_of(node)))),
+        }
+        reached, pending = {state}, [as_size(following)]
+        for size in pending:
+            moving = [y for y in sizes.symbols(size) if sources(y) is not None]
+            if len(moving) != 1 or moving[0] not in inside:
+                return False
+            if moving[0] not in reached:
+                reached.add(moving[0])
+                pending += sources(moving[0]) or ()
+        return True
+
     for x in flows:
         if x.type.is_scalar and sources(x) is not None:
             courses[x] = course_of(x)
+    drifts = {
+        x: Drift(flows[x].sources[0], 1 if course.rises else -1)
+        for x, course in courses.items()
+        if course and course.rises != course.falls and is_never_reset(x)
+    }
     for x, course in courses.items():
         if course and isinstance(x, Param):
             x.narrow(course.low - _REACH * course.falls, course.high + _REACH * course.rises)
+    if drifts:
+        CheckProver(graph, drifts).run()

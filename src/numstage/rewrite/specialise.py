@@ -9,21 +9,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .. import ops
 from ..graph import (
-    Editor,
     Facts,
     Graph,
-    Node,
     Param,
     Size,
     Substitution,
     Value,
-    emit,
     from_size,
-    sizes,
 )
 from ..graph.sizes import Polynomial
+from .checks import CheckProver
 from .orders import deciding_extents, join_rows
 
 
@@ -76,34 +72,10 @@ class _Simplification(Substitution):
         return super().__call__(operand)
 
 
-class _Specialiser(Editor):
+class _Specialiser(CheckProver):
     def __init__(self, graph: Graph, change: _Simplification) -> None:
-        super().__init__(graph)
-        self.change, self.guess = change, change.guess
-        self.in_loop = False
+        super().__init__(graph, {}, change.guess)
+        self.change = change
         for k, param in enumerate(graph.body.params):
             if param.shape:
                 graph.body.params[k] = self.change[param] = param.twin(self.change(param.type))
-
-    def visit(self, node: Node) -> None:
-        facts, guess = self.facts, self.guess and self.in_loop
-        holds = facts.guess_nonnegative if guess else facts.nonnegative
-        match node:
-            case ops.Check() if facts.simplify(node.condition, guess, eagerly=True) == 1:
-                return
-            case ops.Wrap(index, length) if holds(index):
-                if not holds(length - 1 - index):
-                    emit(ops.Check(sizes.within(index, length), node.failure, node.details))
-                self.replace(node, [from_size(index)])
-            case ops.Cond():
-                node.update(test=facts.simplify(node.test))
-                for side, condition in ((node.then, node.test), (node.otherwise, 1 - node.test)):
-                    with facts.given(condition):
-                        self.region(side)
-                emit(node)
-            case ops.Loop():
-                outer, self.in_loop = self.in_loop, True
-                self.keep(node)
-                self.in_loop = outer
-            case _:
-                self.keep(node)
