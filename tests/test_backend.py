@@ -61,3 +61,14 @@ def test_an_interrupted_wait_leaves_no_thread_and_can_be_repeated(monkeypatch):
         if isinstance(thread, backend.Job):
             thread.join(60)
             assert not thread.is_alive()
+
+
+def test_a_job_that_has_lost_its_owner_is_tidied_up_by_the_next():
+    text = str(chain_of_functions(1))
+    abandoned = backend.Job(text, optimise=True)
+    if abandoned.is_alive():
+        abandoned.join(60)
+    # Its own thread must not do it: a fork could then find llvmlite's lock held.
+    assert abandoned in backend._resources
+    backend.Job(text, optimise=False).result()
+    assert abandoned not in backend._resources

@@ -13,7 +13,6 @@ import ctypes
 import os
 import sys
 import threading
-import weakref
 from contextlib import ExitStack, suppress
 from functools import cache
 from typing import Any
@@ -28,17 +27,20 @@ _SKIPPED_PASSES = (
 )
 _LEAST_STACK = 1 << 20
 
-_changes = threading.Condition()  # guards the jobs' outcomes, the options and the cached passes
+_changes = threading.Condition()  # guards the jobs, the options and the cached passes
+# Each job's objects in LLVM. Left to the garbage collector, they would be freed in any thread and
+# in any order, but a module must go before its context.
+_resources: dict[Job, ExitStack] = {}
 
 
-def _is_idle() -> bool:
-    return all(job.outcome for job in threading.enumerate() if isinstance(job, Job))
+def _running() -> list[Job]:
+    return [job for job in threading.enumerate() if isinstance(job, Job) and not job.outcome]
 
 
 def _wait_for_jobs() -> None:
     """A child of a fork would lack their threads, and inherit the locks that they hold."""
     _changes.acquire()
-    _changes.wait_for(_is_idle)
+    _changes.wait_for(lambda: not _running())
 
 
 os.register_at_fork(
@@ -82,6 +84,14 @@ def _skip_passes(skip: bool) -> None:
         llvm.set_option("numstage", f"{option}={skip}")
 
 
+def _tidy_up() -> None:
+    """After every job that has ended, those that an error has left with no owner included."""
+    for job in _resources.keys() - _running():
+        _resources.pop(job).close()
+    if not _resources:
+        _skip_passes(False)
+
+
 def _unlocked(name: str, *arguments: Any) -> Any:
     function = getattr(llvm.ffi.lib, f"LLVMPY_{name}")
     return getattr(function, "_cfn", function)(*arguments)
@@ -108,10 +118,8 @@ class Job(threading.Thread):
     def __init__(self, text: str, optimise: bool, as_object: bool = True) -> None:
         super().__init__(name="numstage-llvm", daemon=False)  # Exit must not tear LLVM down first.
         self.outcome: bytes | Exception | None = None
-        # A module must go before its context, and the garbage collector keeps to no order.
-        resources = ExitStack()
-        self._release = weakref.finalize(self, resources.close)
         with _changes:
+            resources = _resources[self] = ExitStack()
             machine = resources.enter_context(target_machine(2 if optimise else 0))
             context = resources.enter_context(llvm.create_context())
             module = resources.enter_context(llvm.parse_assembly(_heading() + text, context))
@@ -140,9 +148,7 @@ class Job(threading.Thread):
         # Not `join`, which takes a thread for ended if Ctrl-C comes while it waits.
         with _changes:
             outcome = _changes.wait_for(lambda: self.outcome)
-            self._release()
-            if _is_idle():
-                _skip_passes(False)
+            _tidy_up()
         if isinstance(outcome, Exception):
             raise outcome
         assert outcome
