@@ -103,8 +103,8 @@ class Control:
         if all(side.returns for side in sides.values()):
             return self._merge(test, scope, list(sides.values()))
         # Past the side that raises there is only one path, so the other needs no region.
-        raising = [Region() if side.returns else side.region for side in sides.values()]
-        emit(ops.Cond(test, *raising, given=[]))
+        first, second = (Region() if side.returns else side.region for side in sides.values())
+        emit(ops.Cond(test, first, second, given=[]))
         for side in sides.values():
             if side.returns:
                 return adopt(side)
