@@ -466,3 +466,71 @@ def swapped(x):
 )
 def test_a_fill_that_is_still_needed(function):
     agree(function, (RANDOM.random(41),))
+
+
+# Searches
+
+
+def first_above(x, limit):
+    for i in range(len(x)):
+        if x[i] > limit:
+            return i, x[i]
+    return -1, limit
+
+
+def last_index_seen(x, limit):
+    i = -1
+    for i in range(3, len(x)):
+        if x[i] > limit:
+            break
+    return i
+
+
+def lowest(x, limit):
+    best, at = limit, -1
+    for i in range(len(x)):
+        if x[i] <= best:
+            best, at = x[i], i
+    return best, at
+
+
+def lowest_by_index(x, limit):
+    at = int(limit * 400)
+    for i in range(len(x)):
+        if x[i] < x[at]:
+            at = i
+    return at
+
+
+def third_above(x, limit):
+    seen, at = 0, 0
+    for i in range(len(x)):
+        if x[i] > limit:
+            seen, at = seen + 1, i
+        if seen == 3:
+            break
+    return seen, at
+
+
+@pytest.mark.parametrize(
+    "function", [first_above, last_index_seen, lowest, lowest_by_index, third_above]
+)
+def test_a_search_skips_only_idle_trips(function):
+    x = RANDOM.random(333)
+    zeros = x.copy()
+    zeros[[40, 100, 150, 200]] = 0.0, np.nan, -0.0, 0.0
+    arrays = x, zeros, zeros[:180], np.sort(x), x[:64], x[:96], x[:20]
+    limits = map(np.float64, (0.5, 0.01, 0.98, 2))
+    assert agree(function, *((y, limit) for limit in limits for y in arrays)) > 1
+
+
+def test_a_search_raises_nothing_past_its_end():
+    def first_root(x):
+        for i in range(len(x)):
+            if math.sqrt(x[i]) > 2:
+                return i
+        return -1
+
+    x = RANDOM.random(200)
+    x[[70, 71]] = 9, -1
+    agree(first_root, (x,), (x[::-1].copy(),))

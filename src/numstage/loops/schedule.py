@@ -17,6 +17,7 @@ from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
 from . import blocks, sums
 from .lanes import Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
+from .searches import Search
 from .splitting import Parts, parts_of
 
 _GUESSED_TRIPS = 32
@@ -166,7 +167,10 @@ class _Scheduler(Editor):
 
     def visit(self, node: Node) -> None:
         if isinstance(node, ops.Loop):
-            if parts := self._worth_splitting(node):
+            if search := self._worth_skipping(node):
+                with self._within(is_serial=True):
+                    self.replace(node, search.emit(self._plan_and_schedule))
+            elif parts := self._worth_splitting(node):
                 self._split(parts)
             else:
                 self._schedule(node)
@@ -185,13 +189,25 @@ class _Scheduler(Editor):
         yield
         self.around = outer
 
-    def _worth_splitting(self, loop: ops.Loop) -> Parts | None:
+    def _is_stuck(self, loop: ops.Loop) -> bool:
+        """Whether a loop of the user's may be long, and would run one trip at a time."""
         if loop.is_library or self.around.has_lanes or self.around.is_rare:
+            return False
+        is_long = _trips(loop) >= _GUESSED_TRIPS
+        return is_long and self._plans[loop][1] == 1 and bool(self.obstacle(loop))
+
+    def _worth_skipping(self, loop: ops.Loop) -> Search | None:
+        if not (self._is_stuck(loop) and (search := Search(loop)).is_one()):
             return None
-        cost, lanes = self._plans[loop]
-        if lanes > 1 or _trips(loop) < _GUESSED_TRIPS or cost < _trips(loop) * _LEAST_SPLIT_GAIN:
-            return None
-        if not self.obstacle(loop) or not (parts := parts_of(loop, self.aliases)):
+        probe = search.probe(0, loop.initial)
+        return (
+            search
+            if 2 * self._plan([probe]) < _trips(probe) * (self._plan(loop.body.nodes) + 4)
+            else None
+        )
+
+    def _worth_splitting(self, loop: ops.Loop) -> Parts | None:
+        if not (self._is_stuck(loop) and (parts := parts_of(loop, self.aliases))):
             return None
         free = parts.free_loop
         before, after = self._plan(parts.free), self._plan([free]) / _trips(loop)
@@ -202,14 +218,14 @@ class _Scheduler(Editor):
         return parts if before - after - 2 * len(parts.terms) >= hidden else None
 
     def _split(self, parts: Parts) -> None:
-        def schedule(part: ops.Loop) -> None:
-            self._plan([part])
-            self._schedule(part)
-
         around = self.around
         for_threads = not around.is_serial and (_has_loop(parts.free) or not around.is_loop)
         with self._within(is_serial=not for_threads):
-            self.replace(parts.loop, parts.emit(schedule, for_threads))
+            self.replace(parts.loop, parts.emit(self._plan_and_schedule, for_threads))
+
+    def _plan_and_schedule(self, loop: ops.Loop) -> None:
+        self._plan([loop])
+        self._schedule(loop)
 
     def _schedule(self, node: ops.Loop) -> None:
         around = self.around

@@ -113,8 +113,8 @@ class _Versioner(Editor):
             else:
                 fast.nodes.append(node.copy(change))
         fast.results = change(loop.body.results)
-        given, fields = loop.given, loop.named_fields() | {"body": fast}
-        twin = ops.Loop(**fields, given=[change.fresh(x) for x in given])
+        given, twins = loop.given, [change.fresh(x) for x in loop.given]
+        twin = ops.Loop(loop.start, loop.stop, loop.initial, fast, loop.folds, given=twins)
         if (leads := _leads(twin, self.aliases)) is not None:
             twin.update(reads_ahead=True)
             tests += (1 - sizes.less(lead, 0) for lead in leads)
@@ -124,8 +124,8 @@ class _Versioner(Editor):
             self.replace(loop, emit(twin).given)
         else:
             twin.source, loop.given = loop.source, [change.fresh(x) for x in given]
-            sides = (Region([], [x], list(x.given)) for x in (twin, loop))
-            emit(ops.Cond(test, *sides, is_likely=True, given=given))
+            unchecked, checked = (Region([], [x], list(x.given)) for x in (twin, loop))
+            emit(ops.Cond(test, unchecked, checked, is_likely=True, given=given))
 
 
 class _Unchecked(NamedTuple):

@@ -70,7 +70,7 @@ def bound_counters(graph: Graph) -> None:
         loop, following = flows[x].owner, flows[x].sources[-1]
         if not isinstance(loop, ops.Loop):
             return False
-        state = x if x in loop.state else loop.state[loop.given.index(x)]
+        state = dict[Value, Value](zip(loop.given, loop.state)).get(x, x)
         inside = {
             state,
             *(y for node in walk(loop.body.nodes) for y in (*node.outputs, *dict(flows_of(node)))),
