@@ -406,3 +406,51 @@ def test_a_tall_sums_variant_takes_few_rows():
 def test_a_product_is_overwritten_only_by_its_one_use(trace, function, buffers):
     check(function, (floats(20, 20),))
     assert len(trace.buffers(float)) == buffers
+
+
+def multiplies(c, a, b):
+    for i in range(len(c)):
+        for j in range(c.shape[1]):
+            for k in range(len(b)):
+                c[i, j] += a[i, k] * b[k, j]
+    return c[0]
+
+
+def multiplies_by_itself(c, a, b):
+    for i in range(len(c)):
+        for j in range(1, c.shape[1]):
+            for k in range(len(b)):
+                c[i, j] += (c[i, j - 1] % 5) * b[k, j]
+    return c[0]
+
+
+@pytest.mark.parametrize(("function", "is_turned"), [(multiplies, 1), (multiplies_by_itself, 0)])
+def test_an_explicit_product_goes_along_rows(trace, function, is_turned):
+    check(function, *((floats(18, 21), floats(18, k), floats(k, 21)) for k in (19, 22)))
+    assert ("group_and_fuse" in trace.changed) == is_turned
+
+
+def test_scatters_join_each_other_and_leave_their_terms_in_vectors(trace):
+    def function(picks, x):
+        totals = np.zeros(30)
+        np.add.at(totals, picks, np.exp(x))
+        peaks = np.full(30, 2.0)
+        np.maximum.at(peaks, picks, x)
+        return totals + peaks
+
+    check(function, (rng.integers(-30, 30, 100), floats(100)), tolerance=1e-13)
+    bodies = [(x.lanes, x.body.nodes) for x in trace.nodes if isinstance(x, ops.Loop)]
+    for lanes, nodes in bodies:
+        assert lanes > 1 or not any(getattr(x, "function", "") == "exp" for x in nodes)
+    assert sum(sum(isinstance(x, ops.Store) for x in nodes) == 2 for n, nodes in bodies if n == 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("ends", [(0.1, 0.8), (-3e5, 7.0), None])
+def test_values_on_a_histograms_edges(dtype, ends):
+    fast = ns.jit(lambda x, bins: np.histogram(x, bins, ends)[0])
+    for bins in (1, 7, 1000):
+        edges = np.linspace(*(ends or (1, 2)), bins + 1).astype(dtype)
+        x = np.concatenate([edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+        x = np.append(x, dtype([np.nan, np.inf])) if ends else x
+        np.testing.assert_array_equal(fast(x, bins), np.histogram(x, bins, ends)[0])

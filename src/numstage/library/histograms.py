@@ -27,7 +27,7 @@ from .operands import (
 )
 from .registry import implements, native_only_if
 from .shapes import flatten
-from .sorting import picked, searchsorted
+from .sorting import searchsorted
 from .traced import Traced
 
 
@@ -103,22 +103,24 @@ def _outer_edges(a: Traced, range: Any) -> tuple[Any, Any]:
     return first - margin, last + margin
 
 
-def _equal_edges(a: Traced, bins: Any, range: Any) -> Traced:
+def _equal_bins(a: Traced, bins: Any, range: Any) -> tuple[Traced, Any]:
+    """The edges, and each value's bin as a float, which is nonsense for those outside."""
     require(sizes.less(0, integer(bins)), ValueError, "`bins` must be positive, when an integer")
     first, last = _outer_edges(a, range)
     dtype = promoted(a, *map(operand, (first, last) if range is None else range), 0.0)
-    edges: Any = np.linspace(trace(first), last, bins + 1).astype(dtype)
+    spaced: Any = np.linspace(trace(first), last, bins + 1, retstep=True)
+    edges, step = spaced[0].astype(dtype), spaced[1]
     require(condition((edges[:-1] < edges[1:]).all()), ValueError, "Too many bins for data range.")
-    return edges
 
+    def edge(k: Any) -> Any:
+        """`edges[k]`. Vectors can compute it faster than they can look it up."""
+        return (k.astype(step.dtype) * step + Traced(as_dtype(first, step.dtype))).astype(dtype)
 
-def _equal_bin(x: Traced, edges: Traced) -> Any:
-    """The bin by arithmetic, which rounding may leave off by one until the edges correct it."""
-    count = edges.size - 1
-    estimate = (x - edges[0]) / (edges[-1] - edges[0]) * count
-    place = np.minimum(np.fmin(np.fmax(estimate, 0), count).astype(INT), count - 1)
-    below, above = (Traced(picked(edges.value, k.value)) for k in (place, place + 1))
-    return place - (x < below) + (x >= above)
+    # Rounding may leave the estimate off by one, until the edges correct it.
+    x, count = a.astype(dtype), edges.size - 1
+    estimate = np.floor((x - edges[0]) / (edges[-1] - edges[0]) * count).astype(FLOAT)
+    place = np.where(estimate < count, estimate, count - 1)
+    return edges, place - (x < edge(place)) + (x >= edge(place + 1))
 
 
 @implements(np.histogram)
@@ -131,8 +133,7 @@ def histogram(
         raise Unsupported("such a histogram is not supported", hint="use floats and equal bins")
     weights, a = _weights(weights, a), flatten(a)
     if is_count:
-        edges = _equal_edges(a, bins, range)
-        place = _equal_bin(a.astype(edges.dtype), edges)
+        edges, place = _equal_bins(a, bins, range)
     else:
         edges = asarray(bins)
         native_only_if(sizes.less(1, edges.sizes[0]), "there are no bins", "give two edges or more")
@@ -142,6 +143,7 @@ def histogram(
     # The last bin includes its right edge, and one more takes whatever lies outside them all.
     count = edges.sizes[0] - 1
     is_inside = (a >= edges[0]) & (a <= edges[-1])
-    place = np.where(is_inside, np.minimum(place, number(count - 1)), number(count))
+    place = np.where(place < number(count), place, number(count - 1))
+    place = np.where(is_inside, place, number(count)).astype(INT)
     totals = _tally(place, count + 1, weights)[:-1].copy()
     return totals / np.diff(edges).astype(FLOAT) / totals.sum() if density else totals, edges

@@ -12,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import INT, Graph, Node, Param, Size, Type, Value, sizes, walk
+from ..graph import INT, Graph, Node, Param, Size, Type, Value, sizes, values_in, walk
 from ..ops import Index
 from ..rewrite import Aliases
 
@@ -50,6 +50,16 @@ class Footprint:
         self.accesses[x].add(Access(at, is_write))
         if is_write:
             self.written.add(x)
+
+    @property
+    def scatters(self) -> bool:
+        """Whether it stores to places that it works out as it goes, one after another."""
+        places = (at for x in self.written for at, is_write in self.accesses[x] if is_write)
+        return any(isinstance(x, Node) for x in self.defined.intersection(values_in(places)))
+
+    @property
+    def only_fills(self) -> bool:
+        return not self.is_ordered and all(x.is_write for xs in self.accesses.values() for x in xs)
 
     def absorb(self, other: Footprint) -> None:
         for x, accesses in other.accesses.items():

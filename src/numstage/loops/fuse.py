@@ -72,7 +72,8 @@ class _Fuser:
                 nodes[position:] = [*reversed(moving), self._fuse(node, loop), *passed]
                 return True
             if any(self._must_follow(x, node) for x in (loop, *moving)):
-                if isinstance(node, ops.Control) or node.writes():
+                is_fill = _is_library_loop(node) and self.summary(node)[0].only_fills
+                if not is_fill and (isinstance(node, ops.Control) or node.writes()):
                     return False
                 moving.append(node)
         return False
@@ -93,6 +94,11 @@ class _Fuser:
             return False
         if not needs.isdisjoint(a.given) or not _are_compatible((a, first), (b, second), is_nested):
             return False
+        if (
+            not (first.has_inner_loop and second.has_inner_loop)
+            and first.scatters != second.scatters
+        ):
+            return False  # The other would lose its lanes.
         if any(map(sums.needs_lanes, (a, b))) and not all(map(self._suits_lanes, (a, b))):
             return False
         # Loops with no array in common gain little, and apart they may have twins to share with.

@@ -5,7 +5,8 @@
             out[i] += w[t] * x[i + t]             out[i] = out[i] + w[t] * x[i + t] + w[t + 1] * ...
 
 Here `out[i]` is a row. It stays in the cache for all the trips, and each of its elements stays in
-a register for a few. An element still gets its updates in their order.
+a register for a few. An element still gets its updates in their order. A product in
+explicit loops takes this form once its two inner loops have changed places.
 """
 
 from __future__ import annotations
@@ -34,7 +35,8 @@ _LARGEST_UPDATE = 16  # operations; beyond it, loads and stores are not what tak
 
 
 def group_updates(graph: Graph) -> bool:
-    return any(map(_repeated_update, walk(graph.body.nodes))) and _Grouper(graph).run()
+    loops = (node for node in walk(graph.body.nodes) if isinstance(node, ops.Loop))
+    return any(_repeated_update(x) or _sum_down_columns(x) for x in loops) and _Grouper(graph).run()
 
 
 def _repeated_update(node: Node) -> ops.Loop | None:
@@ -53,6 +55,26 @@ def _repeated_update(node: Node) -> ops.Loop | None:
     return inner if varying.isdisjoint(inner.uses) else None
 
 
+def _sum_down_columns(node: Node) -> ops.Loop | None:
+    """The inner loop of `for j: for k: c[j] += f(b[k, j])`, which is better off outside."""
+    if not (_is_plain(node) and not node.is_library and len(node.body.nodes) == 1):
+        return None
+    (inner,) = node.body.nodes
+    if not (_is_plain(inner) and _is_light(inner) and node.index not in inner.uses):
+        return None
+    if not all(isinstance(x, ops.Map | ops.Load | ops.Store) for x in inner.body.nodes):
+        return None
+    accesses = [x for x in inner.body.nodes if isinstance(x, ops.Load | ops.Store)]
+    stores = [x.index for x in accesses if isinstance(x, ops.Store)]
+    across = [x.index for x in accesses if node.index in values_in(x.index)]
+    is_along_rows = all(
+        sizes.slope(at[-1], node.index) == 1 and node.index not in values_in(at[:-1])
+        for at in across
+    )
+    is_update = bool(stores) and inner.index not in values_in(stores)
+    return inner if is_update and is_along_rows and not isinstance(node.trips, int) else None
+
+
 def _is_plain(node: Node) -> TypeGuard[ops.Loop]:
     return isinstance(node, ops.Loop) and node.trips is not None and not node.state
 
@@ -63,9 +85,30 @@ class _Grouper(Editor):
         self.dependence = Dependence(graph)
 
     def visit(self, node: Node) -> None:
+        inner = _sum_down_columns(node)
+        if inner and isinstance(node, ops.Loop):
+            footprint = Footprint([node])
+            if self.dependence.has_independent_trips(node, footprint):
+                node = self._turned_inside_out(node, inner)
         for region in node.regions:
             self.region(region)
         self._place(node)
+
+    def _turned_inside_out(self, loop: ops.Loop, inner: ops.Loop) -> ops.Loop:
+        self.has_changed = True
+        body, varying = inner.body.nodes, set[Value]([loop.index])
+        written = self.dependence.aliases.written([inner])
+        loop.body.nodes, inner.body.nodes = [], []
+        for node in body:
+            origins = map(self.dependence.aliases.origins, node.reads())
+            is_steady = varying.isdisjoint(node.uses) and all(map(written.isdisjoint, origins))
+            if is_steady and node.is_safe_anywhere(self.facts):
+                inner.body.nodes.append(node)
+            else:
+                loop.body.nodes.append(node)
+                varying.add(node)
+        inner.body.nodes.append(loop)
+        return inner
 
     def _place(self, node: Node) -> None:
         inner = _repeated_update(node)
