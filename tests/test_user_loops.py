@@ -534,3 +534,84 @@ def test_a_search_raises_nothing_past_its_end():
     x = RANDOM.random(200)
     x[[70, 71]] = 9, -1
     agree(first_root, (x,), (x[::-1].copy(),))
+
+
+# Tallies
+
+
+def pair_counts(x):
+    counts, signs = np.zeros((4, 5), np.int32), np.ones(2, int)
+    for i in range(len(x) // 100):
+        for j in range(i):
+            if x[i] < 0.9:
+                counts[int(x[i] * 4), int(x[j] * 5)] += 1
+        signs[int(x[i] > 0.5)] -= i
+    return counts, signs
+
+
+def histogram(x):
+    counts = np.zeros(20, int)
+    for value in x:
+        counts[int(value * 20)] += 1
+    return counts
+
+
+def saturating(x):
+    counts = np.zeros(20, int)
+    for value in x:
+        if counts[int(value * 20)] < 300:
+            counts[int(value * 20)] += 1
+    return counts
+
+
+def read_before_both(x):
+    counts = np.zeros(20, int)
+    for value in x:
+        a, b = int(value * 20), int(value * value * 20)
+        counts[a], counts[b] = counts[a] + 1, counts[b] + 2
+    return counts
+
+
+def from_a_neighbour(x):
+    counts = np.ones(20, int)
+    others = counts[::-1]
+    for value in x:
+        counts[int(value * 20)] += others[3] % 3
+    return counts
+
+
+@pytest.mark.parametrize(
+    "function", [pair_counts, histogram, saturating, read_before_both, from_a_neighbour]
+)
+def test_counting_into_tables(function):
+    x = RANDOM.random(20_000)
+    spoilt = x.copy()
+    spoilt[[150, 19_000]] = -9, np.nan
+    agree(function, (x,), (x[:300],), (spoilt,), (spoilt[::-1].copy(),))
+    is_threaded = any(kernel.is_threaded for kernel in ns.jit(function).report(x).kernels)
+    assert is_threaded == (function in (pair_counts, histogram))
+
+
+def test_each_remedy_sees_what_an_earlier_one_gave():
+    def chained(x):
+        count = 0
+        for value in x:
+            if value > 0.99:
+                count += 1
+        total = 0.0
+        for value in x:
+            total += math.exp(value * count)
+        at, best = 0, total
+        for i in range(len(x)):
+            if x[i] * count + total / 1e9 < best:
+                at, best = i, x[i] * count
+        bins, sums = np.zeros(9, int), np.zeros(len(x))
+        for i in range(len(x)):
+            for j in range(count):
+                bins[(i + j + at) % 9] += 1
+        for i in range(len(x)):
+            for j in range(count):
+                sums[i] += x[j]
+        return count, at, bins, sums
+
+    agree(chained, (RANDOM.random(500),))

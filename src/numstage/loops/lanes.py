@@ -13,6 +13,9 @@ from ..graph import Facts, Node, Size, Value, sizes, values_in, walk
 from ..rewrite.aliasing import flows
 from . import sums
 
+# Those that neither write, make arrays nor call out.
+SCALAR_NODES = ops.Map | ops.Load | ops.Check | ops.Wrap | ops.Cond | ops.Loop
+
 
 class Lanes:
     """Which values in a loop differ from lane to lane."""

@@ -18,11 +18,13 @@ from . import blocks, sums
 from .lanes import Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .searches import Search
-from .splitting import Parts, parts_of
+from .splitting import parts_of
+from .tallies import emit_tally, tables_of
 
 _GUESSED_TRIPS = 32
 _LEAST_THREADED_WORK = 8000  # operations; waking another core costs about as much
 _LEAST_SPLIT_GAIN = 6  # operations on each trip
+_TRIP_COST = 4  # operations, to count a trip and branch
 _LIGHT_NEST = 16  # nodes
 _EXACT_LANES = 16  # A loop of known length up to this gets a vector of just that length.
 
@@ -83,8 +85,8 @@ class _Around(NamedTuple):
 class _Scheduler(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        obstacles = Obstacles(graph)
-        self.aliases, self.obstacle = obstacles.aliases, functools.cache(obstacles.of)
+        self.obstacles = Obstacles(graph)
+        self.aliases, self.obstacle = self.obstacles.aliases, functools.cache(self.obstacles.of)
         self.around = _Around()
         self._plans: dict[Node, tuple[float, int]] = {}
         self._plan(graph.body.nodes)
@@ -167,12 +169,7 @@ class _Scheduler(Editor):
 
     def visit(self, node: Node) -> None:
         if isinstance(node, ops.Loop):
-            if search := self._worth_skipping(node):
-                with self._within(is_serial=True):
-                    self.replace(node, search.emit(self._plan_and_schedule))
-            elif parts := self._worth_splitting(node):
-                self._split(parts)
-            else:
+            if not (self._is_stuck(node) and self._remedy(node)):
                 self._schedule(node)
         elif isinstance(node, ops.Cond) and node.is_likely:
             self.region(node.then)
@@ -188,40 +185,6 @@ class _Scheduler(Editor):
         self.around = outer._replace(**{name: True for name in more if more[name]})
         yield
         self.around = outer
-
-    def _is_stuck(self, loop: ops.Loop) -> bool:
-        """Whether a loop of the user's may be long, and would run one trip at a time."""
-        if loop.is_library or self.around.has_lanes or self.around.is_rare:
-            return False
-        is_long = _trips(loop) >= _GUESSED_TRIPS
-        return is_long and self._plans[loop][1] == 1 and bool(self.obstacle(loop))
-
-    def _worth_skipping(self, loop: ops.Loop) -> Search | None:
-        if not (self._is_stuck(loop) and (search := Search(loop)).is_one()):
-            return None
-        probe = search.probe(0, loop.initial)
-        return (
-            search
-            if 2 * self._plan([probe]) < _trips(probe) * (self._plan(loop.body.nodes) + 4)
-            else None
-        )
-
-    def _worth_splitting(self, loop: ops.Loop) -> Parts | None:
-        if not (self._is_stuck(loop) and (parts := parts_of(loop, self.aliases))):
-            return None
-        free = parts.free_loop
-        before, after = self._plan(parts.free), self._plan([free]) / _trips(loop)
-        if _has_loop(parts.free) and not self.around.is_serial:
-            after /= 2
-        # While the tied part waits for its own results, the processor overlaps the rest with it.
-        hidden = max(self._plan(parts.tied), _LEAST_SPLIT_GAIN)
-        return parts if before - after - 2 * len(parts.terms) >= hidden else None
-
-    def _split(self, parts: Parts) -> None:
-        around = self.around
-        for_threads = not around.is_serial and (_has_loop(parts.free) or not around.is_loop)
-        with self._within(is_serial=not for_threads):
-            self.replace(parts.loop, parts.emit(self._plan_and_schedule, for_threads))
 
     def _plan_and_schedule(self, loop: ops.Loop) -> None:
         self._plan([loop])
@@ -254,9 +217,59 @@ class _Scheduler(Editor):
             isinstance(node, ops.CallLoop) and node.ufunc.signature for node in walk([loop])
         ):
             return None
-        is_users_fold = loop.state and not loop.is_library
-        if is_users_fold and self.around.is_loop and not _has_loop(loop.body.nodes):
-            return None  # It is likely to be short, and totals for threads need a buffer.
-        work = work_of([loop], set())
+        if loop.state and not (loop.is_library or self._may_share(loop.body.nodes)):
+            return None
+        work: Size = self.change(work_of([loop], set()))
         is_worthwhile = not isinstance(work, int) or work >= _LEAST_THREADED_WORK
         return work if is_worthwhile and not self.obstacle(loop) else None
+
+    # Remedies for a user's loop that must run in order. Each tells whether it has emitted one.
+
+    def _is_stuck(self, loop: ops.Loop) -> bool:
+        """Whether a loop of the user's may be long, and would run one trip at a time."""
+        if loop.is_library or self.around.has_lanes or self.around.is_rare:
+            return False
+        is_long = _trips(loop) >= _GUESSED_TRIPS
+        return is_long and self._plans[loop][1] == 1 and bool(self.obstacle(loop))
+
+    def _remedy(self, loop: ops.Loop) -> bool:
+        if self.change.values:  # Remedies copy the body, so its operands must be current.
+            editor = Editor(self.graph)
+            editor.change = self.change
+            editor.run(loop.body)
+        return self._skip_blocks(loop) or self._tally(loop) or self._split(loop)
+
+    def _skip_blocks(self, loop: ops.Loop) -> bool:
+        if not (search := Search(loop)).is_one():
+            return False
+        probe = search.probe(0, loop.initial)
+        if 2 * self._plan([probe]) >= _trips(probe) * (self._plan(loop.body.nodes) + _TRIP_COST):
+            return False
+        with self._within(is_serial=True):
+            self.replace(loop, search.emit(self._plan_and_schedule))
+        return True
+
+    def _tally(self, loop: ops.Loop) -> bool:
+        if not (self._may_share(loop.body.nodes) and (tables := tables_of(loop, self.obstacles))):
+            return False
+        with self._within(is_serial=True):
+            emit_tally(loop, tables, work_of([loop], set()), self._plan_and_schedule)
+        return True
+
+    def _split(self, loop: ops.Loop) -> bool:
+        if not (parts := parts_of(loop, self.aliases)):
+            return False
+        for_threads = self._may_share(parts.free)
+        before, after = self._plan(parts.free), self._plan([parts.free_loop]) / _trips(loop)
+        after /= 2 if for_threads and _has_loop(parts.free) else 1
+        # While the tied part waits for its own results, the processor overlaps the rest with it.
+        hidden = max(self._plan(parts.tied), _LEAST_SPLIT_GAIN)
+        if before - after - 2 * len(parts.terms) < hidden:
+            return False
+        with self._within(is_serial=not for_threads):
+            self.replace(loop, parts.emit(self._plan_and_schedule, for_threads))
+        return True
+
+    def _may_share(self, trip: list[Node]) -> bool:
+        """Whether threads are free, and the loop is likely to be long enough to pay for buffers."""
+        return not self.around.is_serial and (_has_loop(trip) or not self.around.is_loop)

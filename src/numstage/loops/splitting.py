@@ -29,6 +29,7 @@ from ..graph import (
 )
 from ..rewrite import Aliases
 from . import sums
+from .lanes import SCALAR_NODES
 
 _SHORT_BLOCK = 256  # trips, whose terms fit on the stack
 _LONG_BLOCK = 4096  # for threads to share
@@ -99,7 +100,7 @@ def _partition(loop: ops.Loop, aliases: Aliases, frees_checks: bool) -> Parts:
         is_after_check |= not frees_checks and _may_not_return(node)
         if (
             unknown.isdisjoint(free_values(node))
-            and all(isinstance(x, _SCALAR_NODES) for x in inside)
+            and all(isinstance(x, SCALAR_NODES) for x in inside)
             and all(x.type.is_scalar for x in node.outputs)
             and all(written.isdisjoint(aliases.origins(y)) for x in inside for y in x.reads())
             and (not is_after_check or isinstance(node, ops.Map))
@@ -109,9 +110,6 @@ def _partition(loop: ops.Loop, aliases: Aliases, frees_checks: bool) -> Parts:
             parts.tied.append(node)
             unknown.update(node.outputs)
     return parts
-
-
-_SCALAR_NODES = ops.Map | ops.Load | ops.Check | ops.Wrap | ops.Cond | ops.Loop
 
 
 def _may_not_return(node: Node) -> bool:
