@@ -615,3 +615,11 @@ def test_each_remedy_sees_what_an_earlier_one_gave():
         return count, at, bins, sums
 
     agree(chained, (RANDOM.random(500),))
+
+
+def test_masks_that_are_sparse_in_places():
+    def chosen(x, limit):
+        return x[x < limit], *np.nonzero(x.reshape(2, -1) < limit)
+
+    x = RANDOM.random(1000) * np.repeat([1, 0.1, 1, 0, 1], 200)
+    agree(chosen, *((x[:n], limit) for n in (1000, 128, 130, 2, 0) for limit in (0.1, 0.0, 2.0)))

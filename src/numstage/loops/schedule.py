@@ -15,6 +15,7 @@ from typing import NamedTuple
 from .. import ops
 from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
 from . import blocks, sums
+from .compaction import emit_by_words, is_compaction
 from .lanes import Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .searches import Search
@@ -223,11 +224,13 @@ class _Scheduler(Editor):
         is_worthwhile = not isinstance(work, int) or work >= _LEAST_THREADED_WORK
         return work if is_worthwhile and not self.obstacle(loop) else None
 
-    # Remedies for a user's loop that must run in order. Each tells whether it has emitted one.
+    # Remedies for a loop that must run in order. Each tells whether it has emitted one.
 
     def _is_stuck(self, loop: ops.Loop) -> bool:
-        """Whether a loop of the user's may be long, and would run one trip at a time."""
-        if loop.is_library or self.around.has_lanes or self.around.is_rare:
+        """Whether a loop may be long, and would run one trip at a time."""
+        if self.around.has_lanes or self.around.is_rare:
+            return False
+        if loop.is_library and not is_compaction(loop):
             return False
         is_long = _trips(loop) >= _GUESSED_TRIPS
         return is_long and self._plans[loop][1] == 1 and bool(self.obstacle(loop))
@@ -237,7 +240,14 @@ class _Scheduler(Editor):
             editor = Editor(self.graph)
             editor.change = self.change
             editor.run(loop.body)
+        if loop.is_library:
+            return self._compact(loop)
         return self._skip_blocks(loop) or self._tally(loop) or self._split(loop)
+
+    def _compact(self, loop: ops.Loop) -> bool:
+        with self._within(is_serial=True):
+            self.replace(loop, emit_by_words(loop, self._plan_and_schedule))
+        return True
 
     def _skip_blocks(self, loop: ops.Loop) -> bool:
         if not (search := Search(loop)).is_one():
