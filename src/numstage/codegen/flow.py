@@ -281,7 +281,7 @@ class FlowEmitter(Emitter):
             lanes.has_regions or sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map)) > _HEAVY
         )
         may_repeat = not is_ordered and self._is_idempotent(loop)
-        if not (is_exact or is_ordered or is_heavy or may_repeat):
+        if not (is_exact or is_ordered or is_heavy or may_repeat or loop.reads_ahead):
             width = max(width // 2, 2)  # It halves the scalar tail.
         functions = list(map(sums.function_of, loop.folds))
         partial = [Passage(self, x, width) for x in loop.state]
