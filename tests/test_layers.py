@@ -58,6 +58,7 @@ def test_every_package_has_a_layer():
     assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} <= {
         *RANK,
         "report",
+        "cuda",
         "export",
         "frameworks",
     }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .collector import lasting_objects
 
 with lasting_objects():
-    from .compiled import Compiled, jit
+    from .compiled import Compiled, devices, jit
     from .errors import StagingError
     from .modes import Mode
     from .settings import config
@@ -42,6 +42,7 @@ __all__ = [
     "compile_time",
     "config",
     "custom_vjp",
+    "devices",
     "eval_on_shapes",
     "export",
     "grad",

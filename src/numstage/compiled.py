@@ -6,6 +6,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
@@ -107,17 +108,19 @@ class Compiled(Wrapper):
         return f"<compiled {self._function!r}>"
 
     def __reduce__(self) -> Any:
-        # A decorated function has lost its name to this object, so only this one can be looked up.
-        found: Any = sys.modules.get(getattr(self, "__module__", ""))
-        for name in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        return (
-            self.__qualname__ if found is self else (compile_with, (self._function, self._options))
-        )
+        return reduced(self, compile_with, (self._function, self._options))
 
     if TYPE_CHECKING:
 
         def __call__(self, *args: Any, **keywords: Any) -> Any: ...
+
+
+def reduced(compiled: Any, remake: Callable[..., Any], parts: tuple[Any, ...]) -> Any:
+    """A decorated function has lost its name to the compiled one, which pickles by that name."""
+    found: Any = sys.modules.get(getattr(compiled, "__module__", ""))
+    for name in getattr(compiled, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return compiled.__qualname__ if found is compiled else (remake, parts)
 
 
 class Declared(Compiled, Intrinsic):
@@ -147,6 +150,7 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     input_signature: Sequence[Any] | None = None,
     mode: Mode | None = None,
+    device: str = "cpu",
 ) -> Compiled: ...
 @overload
 def jit(
@@ -155,6 +159,7 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     input_signature: Sequence[Any] | None = None,
     mode: Mode | None = None,
+    device: str = "cpu",
 ) -> Callable[[Callable[..., Any]], Compiled]: ...
 def jit(
     fn: Callable[..., Any] | None = None,
@@ -163,11 +168,13 @@ def jit(
     static_argnames: str | Iterable[str] = (),
     input_signature: Sequence[Any] | None = None,
     mode: Mode | None = None,
+    device: str = "cpu",
 ) -> Any:
     """Compile `fn`. The result does what `fn` does, or raises `StagingError` at the user's line.
 
     A static argument is a constant of the compiled code, and each new value compiles again.
     `input_signature` has a nest of `TensorSpec`s for each of the others, and refuses a mismatch.
+    With `device="cuda"`, its loop nests and matrix products run on the GPU.
     """
     if fn is None:
         return functools.partial(
@@ -176,6 +183,7 @@ def jit(
             static_argnames=static_argnames,
             input_signature=input_signature,
             mode=mode,
+            device=device,
         )
     if not callable(fn):
         raise TypeError(f"jit needs a function, not a {type(fn).__name__}")
@@ -185,7 +193,22 @@ def jit(
         from .signatures import Signature  # here, because most functions have none
 
         signature = Signature(fn, input_signature, static)
-    return compile_with(fn, Options(static, mode, signature))
+    options = Options(static, mode, signature)
+    if device != "cpu":
+        from .cuda.function import OnGpu
+
+        return OnGpu(fn, options, device)
+    return compile_with(fn, options)
+
+
+def devices() -> list[str]:
+    """The devices that `jit` can use here."""
+    from .cuda.drivers import driver
+
+    with suppress(RuntimeError):
+        driver("cuda")
+        return ["cpu", "cuda"]
+    return ["cpu"]
 
 
 def static_keys(

@@ -30,6 +30,12 @@ class _Differentiate(InOrder):
         return False
 
 
+def _place(graph: Graph) -> None:
+    from .cuda.placement import place  # here, because few programs use a GPU
+
+    place(graph)
+
+
 _differentiation = _Differentiation()
 _STAGES: list[tuple[Any, ...]] = [
     ("useless", rules.useless),
@@ -49,6 +55,7 @@ _STAGES: list[tuple[Any, ...]] = [
     ("specialize", rules.specialize),
     ("hoist", rewrite.hoist_invariants, "fast_run"),  # before fusion buries them in larger loops
     ("cleanup", rewrite.remove_dead_code, *PRESETS),
+    ("placement", _place, "gpu"),
 ]
 for _stage in _STAGES:
     optdb.register(*_stage)

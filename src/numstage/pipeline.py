@@ -43,7 +43,7 @@ def optimise(
     """Take a specialised graph down to scheduled loops. `after` sees it following each step."""
     (mode or Mode()).rewrite(graph)
     after("rewritten", graph)
-    for step in loops.PASSES:
+    for step in loops.AFTER_PLACEMENT if graph.is_placed else loops.PASSES:
         step(graph)
         after(step.__name__, graph)
 

@@ -64,7 +64,11 @@ def target_machine(level: int) -> Any:
 @cache
 def _heading() -> str:
     with target_machine(0) as machine:
-        return f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+        return _heading_for(machine)
+
+
+def _heading_for(machine: Any) -> str:
+    return f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
 
 
 @cache
@@ -106,6 +110,24 @@ def _generate(machine: Any, module: Any, as_object: bool) -> bytes:
     code = ctypes.string_at(_unlocked("GetBufferStart", buffer), _unlocked("GetBufferSize", buffer))
     _unlocked("DisposeMemoryBuffer", buffer)
     return code
+
+
+@cache
+def _gpu(capability: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple("nvptx64-nvidia-cuda")
+    return target.create_target_machine(f"sm_{capability}", "+ptx70", opt=2)
+
+
+def ptx(text: str, capability: int) -> str:
+    with _changes, llvm.create_context() as context:
+        machine = _gpu(capability)
+        with llvm.parse_assembly(_heading_for(machine) + text, context) as module:
+            module.verify()
+            builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+            _passes()[0].run(module, builder)
+            return str(machine.emit_assembly(module))
 
 
 def _may_start_thread() -> bool:

@@ -11,7 +11,7 @@ vector code of any width. Text is 20 times quicker to build than `llvmlite.ir` o
 from __future__ import annotations
 
 import struct
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -218,13 +218,15 @@ class Reg:
         if dtype.kind == "b":
             return self.load(U8, offset, lanes) != 0
         at = self.offset(offset) if offset else self
-        return self.code.emit(f"load {type_text(dtype, lanes)}, {at}, align 1", dtype, lanes)
+        return self.code.emit(
+            f"load {type_text(dtype, lanes)}, {at}{self.code.module.alignment}", dtype, lanes
+        )
 
     def store(self, value: Operand, offset: int = 0, volatile: bool = False) -> None:
         value = self.code.lift(value)
         value = value.to(U8) if value.dtype.kind == "b" else value
         at = self.offset(offset) if offset else self
-        self.code.do(f"store {'volatile ' * volatile}{value}, {at}, align 1")
+        self.code.do(f"store {'volatile ' * volatile}{value}, {at}{self.code.module.alignment}")
 
 
 Operand = Reg | int | float
@@ -464,6 +466,9 @@ class Module:
         self.data: dict[str, str] = {}
         self.declarations: dict[str, str] = {}
         self.addresses: dict[str, int] = {}
+        # A GPU would split an access that may be unaligned into bytes, and has no C library.
+        self.alignment = ", align 1"
+        self.libm: Callable[..., Reg] | None = None
 
     def function(
         self, name: str, result: DType | None, *parameters: DType, public: bool = True

@@ -136,6 +136,8 @@ class Graph(Struct):
     may_overlap: bool = False  # whether arguments may share memory with one that is written
     keeps_stops: bool = False  # whether another framework may yet differentiate it
 
+    is_placed: bool = False  # its nests have gone to a GPU, and the rest has been lowered
+
     def copy(self) -> Graph:
         """A graph that can be rewritten on its own. It has the very same parameters."""
         change = Substitution()

@@ -24,7 +24,7 @@ from .updates import group_updates
 from .versions import version_checked_loops
 from .wavefront import interleave_rows
 
-__all__ = ["PASSES", "Kernel", "kernels"]
+__all__ = ["AFTER_PLACEMENT", "FOR_GRIDS", "PASSES", "Kernel", "kernels"]
 
 _simplify = canonicalize.query("+fast_run")
 _merge = MergeOptimizer()
@@ -75,3 +75,13 @@ PASSES: list[Rewrite] = [
     schedule_loops,
     prefetch_rows,
 ]
+# A GPU needs every trip of a nest for its threads, and fusing rows would leave it only the rows.
+FOR_GRIDS: list[Rewrite] = [
+    expand_products,
+    spare_last_uses,
+    lower_arrays,
+    tidy,
+    collapse_nests,
+    find_folds,
+]
+AFTER_PLACEMENT: list[Rewrite] = [schedule_loops]

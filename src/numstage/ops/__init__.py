@@ -29,7 +29,7 @@ from .derivatives import (
 )
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
-from .memory import Load, New, Prefetch, Read, Store, WillWrite, Write
+from .memory import Accumulate, Load, New, Prefetch, Read, Store, WillWrite, Write
 from .products import (
     SHORT_CHAIN,
     SHORT_SIDE,
@@ -41,7 +41,7 @@ from .products import (
     ShortProduct,
 )
 from .recursion import Recurse, Recursive
-from .reductions import ArgReduce, Reduce, identity
+from .reductions import ArgReduce, Reduce, identity, unravelled
 from .views import (
     Arange,
     Detached,
@@ -58,6 +58,7 @@ from .views import (
 __all__ = [
     "SHORT_CHAIN",
     "SHORT_SIDE",
+    "Accumulate",
     "Arange",
     "ArgReduce",
     "ArrayOp",
@@ -116,5 +117,6 @@ __all__ = [
     "nest",
     "reverse_axes",
     "transpose",
+    "unravelled",
     "view",
 ]

@@ -144,6 +144,15 @@ class Store(Node):
         return (self.target,)
 
 
+class Accumulate(Store):
+    """`target[index] = function(target[index], element)`, at once, among the threads of a GPU."""
+
+    function: str
+
+    def evaluate(self, run: Evaluator) -> None:
+        getattr(np, self.function).at(run(self.target), run(self.index), run(self.element))
+
+
 class Prefetch(Node):
     """A hint that an element will soon be needed. Its index need not be in range."""
 

@@ -71,7 +71,7 @@ class Reduce(ArrayOp):
             lengths = [self.x.shape[axis] for axis in together]
 
             def trip(i: Size, total: Value) -> Sequence[Value]:
-                term = fold(axes[len(together) :], (*inner, *_unravelled(i, lengths)))
+                term = fold(axes[len(together) :], (*inner, *unravelled(i, lengths)))
                 return [apply(self.function, total, term)]
 
             # Only the last axis, which is contiguous, is spread over lanes. Along another, lanes
@@ -94,12 +94,12 @@ class Reduce(ArrayOp):
         return _COST
 
 
-def _unravelled(position: Size, lengths: Sequence[Size]) -> Index:
+def unravelled(position: Size, lengths: Sequence[Size]) -> Index:
     """The index of a position in C order. Its divisions cancel in a contiguous array's address."""
     if len(lengths) == 1:
         return (position,)
     row = sizes.quotient(position, lengths[-1])
-    return (*_unravelled(row, lengths[:-1]), position - row * lengths[-1])
+    return (*unravelled(row, lengths[:-1]), position - row * lengths[-1])
 
 
 # In another order these overflow elsewhere or round differently, and gain too little by it.

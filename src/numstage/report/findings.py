@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from .. import ops
 from ..codegen import runtime
 from ..codegen.ownership import Ownership
+from ..cuda.steps import Multiply, step_of
 from ..graph import Graph, Node, Region, Size, Value, sizes
 from ..rewrite import Aliases
 from .record import Call, Copy, Place
@@ -15,26 +16,28 @@ from .record import Call, Copy, Place
 _HANDOVERS = {"effect": "output, or a change to an object", "<lambda>": "making an object"}
 
 
-def _with_loops(
+def with_loops(
     nodes: Sequence[Node], around: tuple[ops.Loop, ...] = ()
 ) -> Iterator[tuple[Node, tuple[ops.Loop, ...]]]:
     for node in nodes:
         yield node, around
         inner = (*around, node) if isinstance(node, ops.Loop) else around
         for region in node.regions:
-            yield from _with_loops(region.nodes, inner)
+            yield from with_loops(region.nodes, inner)
 
 
 def calls(graph: Graph) -> dict[Node, Call]:
     """The calls of tuned routines and of Python, other than those that only raise."""
     found: dict[Node, Call] = {}
-    for node, loops in _with_loops(graph.body.nodes):
+    for node, loops in with_loops(graph.body.nodes):
         match node:
             case ops.Gemm():
                 name = "matmul"
             case ops.CallLoop(ufunc):
                 name = ufunc.__name__
-            case ops.Callback(function, raises=False):
+            case ops.Callback(Multiply()):
+                name = "matmul on the GPU"
+            case ops.Callback(function, raises=False) if not step_of(node):
                 name = _HANDOVERS.get(function.__name__, function.__name__)
             case _:
                 continue
@@ -45,7 +48,7 @@ def calls(graph: Graph) -> dict[Node, Call]:
 def copies(graph: Graph) -> list[Copy]:
     """Where a loop of the user's moves whole arrays without computing anything from them."""
     found: dict[Place | None, int | None] = {}
-    for node, loops in _with_loops(graph.body.nodes):
+    for node, loops in with_loops(graph.body.nodes):
         if isinstance(node, ops.Store) and isinstance(node.element, ops.Load):
             users = [k for k, loop in enumerate(loops) if not loop.is_library]
             if users and loops[-1].is_library and node.index and node.element.index:

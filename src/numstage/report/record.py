@@ -39,6 +39,18 @@ class Kernel:
     notes: list[str]  # why it is not vectorised or not threaded
     seconds: float | None = None  # in a profile
     runs: int | None = None
+    device: str = "cpu"
+
+
+@dataclass
+class Transfer:
+    """A copy between the host and the GPU. It is skipped if the other side is still up to date."""
+
+    array: str
+    to: str  # "cuda" or "cpu"
+    at: Place | None
+    in_loop: bool
+    bytes: int | None
 
 
 @dataclass
@@ -95,6 +107,7 @@ class Report:
     routines: list[Call]  # matrix products and NumPy's inner loops, called natively
     interpreted: list[Call]
     copies: list[Copy]  # inside loops
+    transfers: list[Transfer]
     guards: list[str]
     restagings: list[str]
     rules: dict[str, int]  # how often each fired
@@ -158,7 +171,7 @@ class Report:
         kernels = [
             (
                 *(x.name, _lines(x.lines), str(x.uses), str(x.lanes)),
-                "yes" if x.is_threaded else "no",
+                x.device if x.device != "cpu" else "yes" if x.is_threaded else "no",
                 *measured(_time(x.seconds), str(x.runs)),
                 "\n".join(x.notes),
             )
@@ -167,6 +180,10 @@ class Report:
         columns = ("name", "lines", "uses", "lanes", "threads", *measured("time", "runs"), "notes")
         lines = [(str(x.at), _time(x.seconds)) for x in self.lines]
         copies = [(_place(x.at), _bytes(x.bytes)) for x in self.copies]
+        transfers = [
+            (x.array, x.to, _bytes(x.bytes), _place(x.at) + " in a loop" * x.in_loop)
+            for x in self.transfers
+        ]
         rules = [(name, str(count)) for name, count in self.rules.items()]
         stages = [(name, _time(seconds)) for name, seconds in self.stages.items()]
         tables = [
@@ -175,6 +192,7 @@ class Report:
             calls("Native routines", self.routines),
             calls("Interpreted calls", self.interpreted),
             Table("Copies inside loops", ("where", "each trip"), copies),
+            Table("Transfers", ("array", "to", "size", "where"), transfers),
             Table("Guards", ("",), [(guard,) for guard in self.guards]),
             Table("Why it was staged again", ("",), [(reason,) for reason in self.restagings]),
             Table("Rules that fired", ("rule", "times"), rules),

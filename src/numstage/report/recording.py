@@ -16,12 +16,13 @@ from ..codegen.machine import assemble, assembly
 from ..codegen.variant import Variant
 from ..compiled import Compiled, compile_with
 from ..conversion import room_to_recurse
+from ..cuda.steps import step_of
 from ..graph import Graph, walk
 from ..graph.printer import Line, listing, listing_of
 from ..modes import Mode
 from ..pipeline import Stats, Variants, compiling, optimise
 from ..staging import History, Staged, definition
-from . import findings
+from . import findings, placed
 from .guards import Conditions
 from .profile import Stopwatches
 from .record import Kernel, Listings, Place, Report
@@ -76,7 +77,10 @@ class _Recording(Variants):
         self._note("specialised", graph)
         with rewrite.Profile() as self.rewrites:
             optimise(graph, self._note, self.mode)
-        self.scheduled, self.nests = graph, loops.kernels(graph)
+        self.scheduled, self.nests = (
+            graph,
+            [x for x in loops.kernels(graph) if not placed.launches(x.node)],
+        )
         self.calls, self.memory = findings.calls(graph), findings.Memory(graph)
         timed = [*(node for nest in self.nests for node in nest.nodes), *self.calls]
         self.watches = Stopwatches(graph, timed) if self.is_profile else None
@@ -89,18 +93,21 @@ class _Recording(Variants):
         return Variant(image, program.objects.imports, program.failures)
 
     def report(self, function: Compiled, seconds: float | None) -> Report:
-        original, calls = function._function, self.calls
+        original, calls, module = function._function, self.calls, self.module
         kernels = list(map(self._kernel, self.nests))
         if self.watches:
             for node in calls.keys() & self.watches.timed:
                 calls[node].seconds, _ = self.watches.read([node])
+        launches = placed.kernels(self.scheduled)
+        interpreted = [x for x in calls if isinstance(x, ops.Callback) and not step_of(x)]
         history = [Conditions(x.staged, original) for x in function._stagings.items]
         sources = [definition(original), *(x.source for x in walk(self.graph.body.nodes))]
         return Report(
             function=getattr(inspect.unwrap(original), "__qualname__", type(original).__name__),
-            kernels=kernels,
-            routines=[x for node, x in calls.items() if not isinstance(node, ops.Callback)],
-            interpreted=[x for node, x in calls.items() if isinstance(node, ops.Callback)],
+            kernels=[*kernels, *(kernel for kernel, _ in launches)],
+            routines=[x for node, x in calls.items() if node not in interpreted],
+            interpreted=[calls[node] for node in interpreted],
+            transfers=placed.transfers(self.scheduled),
             copies=findings.copies(self.scheduled),
             guards=Conditions(self.staged, original).in_words(self.scheduled.facts.guards),
             restagings=[a.broken_by(b) for a, b in itertools.pairwise(history)],
@@ -113,8 +120,13 @@ class _Recording(Variants):
             listings=Listings(
                 list(dict.fromkeys(filter(None, sources))),
                 self.graphs,
-                [listing_of(nest.node) for nest in self.nests],
-                functools.cache(functools.partial(assembly, self.module)),
+                [
+                    *(listing_of(nest.node) for nest in self.nests),
+                    *(x.listing for _, x in launches),
+                ],
+                functools.cache(
+                    lambda: "\n".join([assembly(module), *(x.kernel.ptx() for _, x in launches)])
+                ),
             ),
         )
 

@@ -40,6 +40,8 @@ def patch(usual: Reg, rare: Reg, name: str, *operands: Reg) -> Reg:
 
 def _call_scalar(name: str, *operands: Reg) -> Reg:
     code, dtype = operands[0].code, operands[0].dtype
+    if code.module.libm:
+        return code.module.libm(name, *operands)
     if dtype.kind == "c":
         # C passes a double complex as LLVM passes a pair, but packs a float complex by platform.
         wide = np.dtype("c16")

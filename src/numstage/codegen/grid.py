@@ -1,0 +1,226 @@
+"""A kernel for a grid of GPU threads, as PTX, and as host code that stands in for the grid.
+
+    kernel(status, count, words...)
+
+Each of `count` threads runs the same scalar nodes, through the emitter and the math functions that
+serve the CPU. An operand is passed as 64-bit words: an array as its address and any strides of its
+own, and a number as its bytes.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math as constants
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..errors import Failure, Source, StagingError
+from ..graph import DType, Graph, Node, Region, Size, Value
+from ..rewrite import Aliases
+from . import backend, math
+from .emitter import Program
+from .flow import FlowEmitter, Passage
+from .llvm import BOOL, I32, I64, PTR, U64, Module, Reg, intrinsic, make_complex, part_dtype, where
+from .machine import Library
+from .records import WORD
+from .registers import Memory
+
+BLOCK = 256  # threads
+# A failing thread puts its number above each piece of its report, and the least of them all stays.
+_PIECE_BITS, _PIECES, _REPORTED = 22, 3, 3
+STATUS_WORDS = _PIECES * _REPORTED
+NO_FAILURE = 2**64 - 1
+
+# Any other would end the process inside LLVM, with no exception to catch.
+_INTRINSICS = """arithmetic ceil copysign ctpop fabs floor fma fmuladd rint sqrt trunc
+smax smin umax umin sadd ssub smul""".split()  # noqa: SIM905
+_TOO_LARGE = Failure(
+    StagingError,
+    "this angle is too large for a circular function on the GPU",
+    "reduce it first, or use float64",
+)
+
+
+class _NotOnDevice(Exception):
+    pass
+
+
+@functools.cache
+def has_function(name: str, dtypes: tuple[DType, ...]) -> bool:
+    """Whether a kernel can compute this. There is no C library on a GPU."""
+    if name == "cast":
+        return True
+    emitter = _Thread(Program(Graph(Region(), None)), [])  # type: ignore[arg-type]
+    try:
+        math.apply(name, *(emitter.code.constant(1, dtype) for dtype in dtypes))
+    except _NotOnDevice:
+        return False
+    return all(x.split(".")[1] in _INTRINSICS for x in emitter.code.module.declarations)
+
+
+class GridKernel:
+    """`graph` takes the thread's number, the count of threads, and then the operands."""
+
+    def __init__(self, graph: Graph, aliases: Aliases) -> None:
+        program = Program(graph)
+        program.aliases = aliases  # the host's, which knows where the operands come from
+        emitter = _Thread(program, graph.body.params[2:])
+        emitter.emit()
+        self.failures = program.failures
+        self.has_checks = any(failure is not _TOO_LARGE for failure, _ in self.failures)
+        self.is_strided = [bool(x.ndim) and emitter.has_own_strides(x) for x in emitter.operands]
+        self._for_host, self.text = _simulated(program.module), _on_device(program.module)
+
+    def ptx(self, capability: int = 75) -> str:
+        """The driver compiles PTX for any card at least this new."""
+        return backend.ptx(self.text, capability)
+
+    @functools.cached_property
+    def simulation(self) -> Library:
+        """`grid(threads, words)` runs each thread in turn, the last first."""
+        return Library(self._for_host, optimise=False)
+
+    def exception(self, status: np.ndarray) -> BaseException | None:
+        if status[0] == NO_FAILURE:
+            return None
+        pieces = (status & np.uint64(2**_PIECE_BITS - 1)).reshape(_REPORTED, _PIECES)
+        shifts = np.arange(_PIECES, dtype=np.uint64) * np.uint64(_PIECE_BITS)
+        number, *details = (pieces << shifts).sum(axis=1).view(np.int64).tolist()
+        failure, at = self.failures[number]
+        return failure.exception(at, *details)
+
+
+class _Thread(FlowEmitter):
+    def __init__(self, program: Program, operands: Sequence[Value]) -> None:
+        self.program, self.operands = program, operands
+        module = program.module
+        module.alignment, module.libm = "", self._instead_of_libm
+        count = sum(map(self._word_count, operands))
+        super().__init__(program, module.function("kernel", None, *[I64] * (3 + count)))
+        self.thread, status, self.count, *self.words = self.code.parameters
+        self.status, self.source = self._pointer(status), None  # type: Reg, Source | None
+
+    def _word_count(self, x: Value) -> int:
+        if x.type.is_scalar:
+            return -(-x.dtype.itemsize // WORD)
+        return 1 + x.ndim * self.has_own_strides(x)
+
+    def _pointer(self, word: Reg) -> Reg:
+        """Telling LLVM that it leads to global memory gets the quicker instructions for that."""
+        place = self.code.emit(f"inttoptr {word} to ptr addrspace(1)", PTR)
+        return self.code.emit(f"addrspacecast ptr addrspace(1) {place.text} to ptr", PTR)
+
+    def emit(self) -> None:
+        body, code, words = self.program.graph.body, self.code, iter(self.words)
+        with code.when(self.thread >= self.count):
+            code.ret()
+        self.registers.define(body.params[0], self.thread)
+        self.registers.define(body.params[1], self.count)
+        for x in self.operands:
+            first, *rest = itertools.islice(words, self._word_count(x))
+            if x.type.is_scalar:
+                self.registers.define(x, _number(x.dtype, first, *rest))
+            else:
+                self.define_memory(x, self.null, self._pointer(first), rest)
+        self.nodes(body)
+        code.ret()
+
+    def memory(self, x: Value) -> Memory:
+        return self.memories[x]  # Constants are operands too.
+
+    def simple(self, node: Node) -> None:
+        self.source = node.source
+        if isinstance(node, ops.Accumulate):
+            places, _ = self._places(node.target, node.index)
+            is_float = node.element.dtype.kind == "f"
+            how = "max" if node.function == "maximum" else "fadd" if is_float else "add"
+            self._atomically(how, places, self.registers.value(node.element))
+        else:
+            super().simple(node)
+
+    def _atomically(self, how: str, place: object, value: Reg) -> None:
+        self.code.emit(f"atomicrmw {how} {place}, {value} monotonic", value.dtype)
+
+    def charge(self, work: Size) -> None:
+        """A kernel cannot be interrupted, so it need not count its work."""
+
+    def poll(self, passages: Sequence[Passage] = ()) -> None:
+        pass
+
+    def raise_if(
+        self, failed: Reg, failure: Failure, at: Source | None, details: Sequence[Size] = ()
+    ) -> None:
+        number = len(self.program.failures)
+        self.program.failures.append((failure, at))
+        with self.rarely(failed):
+            for k, size in enumerate([number, *details]):
+                word = self.registers.size(size).to(U64)
+                for j in range(_PIECES):
+                    piece = (word >> j * _PIECE_BITS) & (2**_PIECE_BITS - 1)
+                    place = self.status.offset(k * _PIECES + j, I64)
+                    self._atomically("umin", place, self.thread.to(U64) << _PIECE_BITS | piece)
+            self.code.ret()
+
+    def _instead_of_libm(self, name: str, x: Reg, *rest: Reg) -> Reg:
+        """The rare cases that the math functions leave to the C library."""
+        if name == "fmod":
+            return _long_remainder(x, *rest)
+        if name not in ("sin", "cos", "tan"):
+            raise _NotOnDevice
+        self.raise_if(intrinsic("fabs", x) < constants.inf, _TOO_LARGE, self.source)
+        return x - x
+
+
+def _number(dtype: DType, word: Reg, *more: Reg) -> Reg:
+    if dtype.kind == "c":
+        part = part_dtype(dtype)
+        return make_complex(_number(part, word), _number(part, more[0] if more else word >> 32))
+    bits = word.to(np.dtype(f"i{dtype.itemsize}"))
+    return bits != 0 if dtype == BOOL else bits.bits(dtype)
+
+
+def _long_remainder(a: Reg, b: Reg) -> Reg:
+    """Long division in base two, in which each subtraction is exact."""
+    code, x, y = a.code, intrinsic("fabs", a), intrinsic("fabs", b)
+    is_defined = (x < constants.inf) & (y > 0)
+    rest, step = code.variable(where(is_defined, x, constants.nan)), code.variable(y)
+    with code.loop() as large_enough:
+        code.leave(large_enough, ~(step.get() * 2 <= rest.get()))
+        step.set(step.get() * 2)
+    with code.loop() as finished:
+        code.leave(finished, ~(rest.get() >= y))
+        rest.set(where(rest.get() >= step.get(), rest.get() - step.get(), rest.get()))
+        step.set(step.get() / 2)
+    return intrinsic("copysign", rest.get(), a)
+
+
+def _simulated(kernel: Module) -> Module:
+    module = Module()
+    module.declarations |= kernel.declarations
+    module.data["kernel"] = kernel.functions["kernel"].text(is_alone=True)
+    code = module.function("grid", None, I64, PTR)
+    threads, words = code.parameters
+    passed = [
+        words.load(I64, WORD * k) for k in range(len(kernel.functions["kernel"].parameters) - 1)
+    ]
+    with code.count(0, threads) as k:
+        code.call("kernel", None, threads - 1 - k, *passed)
+    code.ret()
+    return module
+
+
+def _on_device(module: Module) -> str:
+    """The kernel gets its thread's number from the hardware instead of from a parameter."""
+    code: Any = module.functions["kernel"]
+    thread, entry = code.parameters.pop(0), code.new_block()
+    with code.at(entry):
+        block, within = (
+            code.call(f"llvm.nvvm.read.ptx.sreg.{name}.x", I32).to(I64) for name in ("ctaid", "tid")
+        )
+        code.do(f"{thread.text} = add {block * BLOCK}, {within.text}")
+    code.blocks[0].lines[:0] = code.blocks.pop().lines
+    return str(module).replace("define void @kernel", "define ptx_kernel void @kernel")

@@ -1,0 +1,121 @@
+"""Tell the device's side of each buffer that it may use, and of each time that the host uses one.
+
+The host fetches an array once for a whole statement, however many loops are in it. A fetch costs
+nothing more if the host's bytes are still good, so an array that stays put is never copied.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .. import ops
+from ..errors import StagingError
+from ..graph import Argument, Constant, Editor, Graph, Node, Value, building, free_in, walk
+from ..rewrite import Aliases
+from .steps import Declare, DeclareInputs, Fetch, Keep, OnDevice, step_of
+
+_PASSING = ops.View | ops.Reshape | ops.Put | ops.Get | ops.Cond | ops.Loop | ops.Recursive
+
+
+def touched(node: Node) -> list[Value]:
+    """The arrays whose elements a node itself reads or writes."""
+    if isinstance(node, _PASSING | ops.Recurse):
+        return []
+    operands = (x for field in node.fields() for x in (field if type(field) is tuple else [field]))
+    arrays = (x for x in operands if isinstance(x, Value) and not x.type.is_scalar)
+    return list(dict.fromkeys(arrays))
+
+
+def add_transfers(graph: Graph) -> None:
+    _Transfers(graph).add()
+
+
+def _is_on_device(node: Node) -> bool:
+    return isinstance(step_of(node), OnDevice)
+
+
+class _Transfers(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.aliases = Aliases(graph)
+        nodes = list(walk(graph.body.nodes))
+        self.resident = self._origins(
+            x for node in nodes if _is_on_device(node) for x in touched(node)
+        )
+        # Any argument may turn out to be an array that is on the device already.
+        self.resident |= self._origins(x for x in graph.body.params if isinstance(x, Argument))
+        self.changed = self.aliases.written(filter(_is_on_device, nodes))
+        self.resident |= self._origins(x for x in graph.body.results if not x.type.is_scalar)
+        # An array that is fetched may be one that the device never sees, and must not be mistaken
+        # for whatever was in its memory before.
+        arrays = [*graph.body.results, *(x for node in nodes for x in touched(node))]
+        arrays += (x for node in nodes for x in free_in([node]) if node.regions)
+        self.declared = self._origins(filter(self._is_resident, arrays))
+        self.is_fetched = False  # whether the statement at hand has its arrays on the host
+
+    def _origins(self, arrays: Iterable[Value]) -> set[object]:
+        return set().union(*map(self.aliases.origins, arrays))
+
+    def _is_resident(self, x: Value) -> bool:
+        is_array = not (x.type.is_scalar or x.type.nesting)
+        return is_array and not self.resident.isdisjoint(self.aliases.origins(x))
+
+    def add(self) -> None:
+        body = self.graph.body
+        arguments = [x for x in body.params if isinstance(x, Argument)]
+        tables = [x for x in self.declared if isinstance(x, Constant)]
+        written = [x for x in arguments if not self.changed.isdisjoint(self.aliases.origins(x))]
+        nodes, body.nodes = body.nodes, []
+        with building(self.builder), self.builder.inside(body):
+            DeclareInputs().emit([*arguments, *tables])
+            Keep().emit(written)
+            self.nodes(nodes)
+            for x in dict.fromkeys(body.results):
+                self._refuse_list(x)
+                self._fetch(x, Fetch(is_result=True))
+
+    def visit(self, node: Node) -> None:
+        inside = list(walk([node]))
+        is_fetched = self.is_fetched
+        if not (is_fetched or any(map(_is_on_device, inside))):
+            outside = [*free_in([node]), *touched(node)] if node.regions else touched(node)
+            if not (node.regions and any(x.type.nesting for x in outside)):
+                self._fetch_for(node, inside, outside)
+                self.is_fetched = True
+        if isinstance(node, ops.Callback):
+            for x in node.inputs:
+                self._refuse_list(x)
+            kept = [
+                node.inputs[k] for k in sorted(node.shares) if self._is_resident(node.inputs[k])
+            ]
+            if kept:
+                Keep().emit(kept)
+        self.keep(node)
+        self.is_fetched = is_fetched
+        for x in node.outputs:
+            if x in self.declared and not isinstance(x, ops.Undefined):
+                Declare(has_contents=is_fetched or not isinstance(x, ops.New)).emit([x])
+
+    def _fetch_for(self, node: Node, inside: list[Node], outside: list[Value]) -> None:
+        used = self._origins(x for inner in inside for x in touched(inner) if not x.type.nesting)
+        written = self.aliases.written([node])
+        for x in dict.fromkeys(outside):
+            if self._is_resident(x) and not used.isdisjoint(origins := self.aliases.origins(x)):
+                self._fetch(x, Fetch(is_written=not written.isdisjoint(origins)))
+
+    def _fetch(self, x: Value, fetch: Fetch) -> None:
+        if self._is_resident(x):
+            # To later passes it is a write, so that no load moves ahead of it.
+            is_changed = x.type.is_reference and not self.changed.isdisjoint(
+                self.aliases.origins(x)
+            )
+            fetch.emit([x], [x] * is_changed)
+
+    def _refuse_list(self, x: Value) -> None:
+        items = (y for listed in self.aliases.listed.values() for y in listed)
+        if x.type.nesting and any(map(self._is_resident, items)):
+            raise StagingError(
+                "a list of arrays that grows at run time cannot be handed over from the GPU",
+                hint="stack it into one array",
+                at=self.builder.source,
+            )
