@@ -2,6 +2,8 @@
 
 import contextlib
 import enum
+import subprocess
+import sys
 import tracemalloc
 import warnings
 
@@ -321,3 +323,12 @@ def test_an_enums_comparisons_are_never_built_in():
     assert not is_less()
     with pytest.raises(ns.StagingError, match="comparison methods"):
         ns.jit(lambda: sorted([Level.HIGH, Level.LOW]))()
+
+
+def test_a_trial_call_prints_nothing(tmp_path):
+    script = tmp_path / "fit.py"
+    script.write_text(
+        "import numpy as np, numstage as ns\n"
+        "print(ns.jit(lambda x: np.polyfit(x, 2 * x + 1, 1))(np.arange(5.0)))"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True) == "[2. 1.]\n"

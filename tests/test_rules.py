@@ -157,7 +157,7 @@ def two_masks(x, y):
 def test_a_masked_read_and_write(function, shape):
     found, expected = (list(np.random.default_rng(0).normal(size=(2, *shape))) for _ in range(2))
     text, _, _ = rewritten(function, found, ns.Mode())
-    assert ("loop" not in text) == (function in (double, accumulate, overtaken))
+    assert ("loop" not in text) == (function not in (reverse, two_masks))
     ns.jit(function)(*found), function(*expected)
     np.testing.assert_allclose(found, expected, rtol=1e-14)
 

@@ -6,6 +6,7 @@ and a result of any other type is refused there.
 
 from __future__ import annotations
 
+import itertools
 import pickle
 import re
 import warnings
@@ -112,19 +113,21 @@ def _trial(
         return x.python_type(0.5) if is_float and attempt else library.example(x)
 
     failure = None
-    for may_write, attempt in ((False, 0), (False, 1), (False, 2), (True, 0)):
+    # An example that makes NaNs is passed over at first, since LAPACK would print about them.
+    trials = itertools.product(["raise", "ignore"], [False], range(3))
+    for on_nan, may_write, attempt in (*trials, ("ignore", True, 0)):
         arrays.clear()
         trial_args = example(args, attempt)
         trial_keywords = {key: example(x, attempt) for key, x in keywords.items()}
         try:
             with (
                 warnings.catch_warnings(action="ignore"),
-                np.errstate(all="ignore"),
+                np.errstate(all="ignore", invalid=on_nan),  # type: ignore[arg-type]
                 _stream_kept(),
             ):
                 result = function(*trial_args, **trial_keywords)
         except Exception as error:
-            failure = failure or error
+            failure = failure or (error if on_nan == "ignore" else None)
             continue
         _refuse_views(name, result, [x for _, x in arrays])
         return result, [x for x, _ in arrays if may_write]
