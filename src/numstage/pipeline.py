@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from . import cache, loops
+from . import cache
 from .codegen.dispatch import Chain
 from .codegen.entry import Entry
 from .codegen.variant import Variant
@@ -41,6 +41,8 @@ def optimise(
     mode: Mode | None = None,
 ) -> None:
     """Take a specialised graph down to scheduled loops. `after` sees it following each step."""
+    from . import loops  # here, because code from disk needs no passes
+
     (mode or Mode()).rewrite(graph)
     after("rewritten", graph)
     for step in loops.AFTER_PLACEMENT if graph.is_placed else loops.PASSES:

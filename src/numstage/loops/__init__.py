@@ -5,7 +5,7 @@ each loop says how many lanes it runs in and whether it may use threads.
 """
 
 from ..graph import Graph
-from ..rewrite import MergeOptimizer, Rewrite, canonicalize, hoist_invariants, remove_dead_code
+from ..rewrite import MergeOptimizer, Rewrite, builtin_rules, hoist_invariants, remove_dead_code
 from .collapse import collapse_nests
 from .fills import drop_dead_fills
 from .folds import find_folds
@@ -26,7 +26,6 @@ from .wavefront import interleave_rows
 
 __all__ = ["AFTER_PLACEMENT", "FOR_GRIDS", "PASSES", "Kernel", "kernels"]
 
-_simplify = canonicalize.query("+fast_run")
 _merge = MergeOptimizer()
 
 
@@ -47,7 +46,7 @@ def unroll_and_fuse(graph: Graph) -> None:
     if unroll_short_loops(graph):
         _merge(graph)
         fuse_loops(graph)
-        _simplify(graph)
+        builtin_rules(graph)
         tidy(graph)
 
 

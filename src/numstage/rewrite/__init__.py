@@ -38,6 +38,7 @@ __all__ = [
     "SequenceDB",
     "TopoDB",
     "bound_counters",
+    "builtin_rules",
     "canonicalize",
     "follow_columns",
     "hoist_invariants",
@@ -54,3 +55,5 @@ __all__ = [
 ]
 
 optdb = SequenceDB()
+# Chosen before a user can add to them: loops are tidied by the built-in rules alone.
+builtin_rules = canonicalize.query("+fast_run")
