@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -15,7 +14,7 @@ from .codegen.dispatch import Chain, new_callable
 from .conversion import room_to_recurse
 from .errors import StagingError
 from .modes import Mode
-from .pipeline import Stats, Variants, compiling
+from .pipeline import Stats, Variants, check_copies, compiling
 from .staging import History, Intrinsic, Staged, Wrapper, definition, stage
 from .staging.state import stager
 
@@ -85,6 +84,7 @@ class Compiled(Wrapper):
                     at=definition(self._function),
                 )
             staged = self._stage(args, keywords, self._history)
+            check_copies(staged, definition(self._function))
             self._stagings.append(Variants(staged, self.stats, self._options.mode or Mode()))
             self.stats.stagings += 1
         return None
@@ -108,19 +108,13 @@ class Compiled(Wrapper):
         return f"<compiled {self._function!r}>"
 
     def __reduce__(self) -> Any:
+        from .pickling import reduced
+
         return reduced(self, compile_with, (self._function, self._options))
 
     if TYPE_CHECKING:
 
         def __call__(self, *args: Any, **keywords: Any) -> Any: ...
-
-
-def reduced(compiled: Any, remake: Callable[..., Any], parts: tuple[Any, ...]) -> Any:
-    """A decorated function has lost its name to the compiled one, which pickles by that name."""
-    found: Any = sys.modules.get(getattr(compiled, "__module__", ""))
-    for name in getattr(compiled, "__qualname__", "").split("."):
-        found = getattr(found, name, None)
-    return compiled.__qualname__ if found is compiled else (remake, parts)
 
 
 class Declared(Compiled, Intrinsic):

@@ -12,10 +12,12 @@ from .codegen.dispatch import Chain
 from .codegen.entry import Entry
 from .codegen.variant import Variant
 from .conversion import room_to_recurse
-from .graph import Graph, Value
+from .errors import Source, StagingError
+from .graph import Argument, Graph, Value
 from .modes import Mode
-from .rewrite import specialise
+from .rewrite import Aliases, specialise
 from .staging import Staged
+from .staging.outside import realigned
 
 SHORT_AXIS = 16  # An axis up to this long may become a constant.
 MOST_SPECIALISED = 3  # variants; after that, only the axes that have never changed are constant
@@ -48,6 +50,17 @@ def optimise(
     for step in loops.AFTER_PLACEMENT if graph.is_placed else loops.PASSES:
         step(graph)
         after(step.__name__, graph)
+
+
+def check_copies(staged: Staged, at: Source | None) -> None:
+    """An unaligned array is passed as a copy, which will not do if the caller could tell."""
+    if copies := {x.param for x in staged.interface.inputs if x.path.key is realigned}:
+        aliases = Aliases(staged.graph)
+        # Any argument may lie in the same memory as an original.
+        writes = any(isinstance(x, Argument) for x in aliases.written(staged.graph.body.nodes))
+        if writes or copies & aliases.escaping(staged.graph):
+            reason = "an array is not aligned in memory, and this writes to or returns an argument"
+            raise StagingError(reason, "pass x.copy()", at)
 
 
 class Variants:

@@ -19,7 +19,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from .threads import stack_bytes, thread_count
+from .threads import allowed_threads, stack_bytes
 
 _SKIPPED_PASSES = (
     "-disable-lsr",  # 40% of code generation, and our addresses are already in the form it seeks
@@ -131,7 +131,7 @@ def ptx(text: str, capability: int) -> str:
 
 
 def _may_start_thread() -> bool:
-    return thread_count() > 1 and stack_bytes() >= _LEAST_STACK and not sys.is_finalizing()
+    return allowed_threads() > 1 and stack_bytes() >= _LEAST_STACK and not sys.is_finalizing()
 
 
 class Job(threading.Thread):

@@ -12,7 +12,12 @@ _USUAL_STACK = 8 << 20
 
 @cache
 def thread_count() -> int:
-    """How many threads may work on one job, counting the caller."""
+    """The most threads that will ever work on one job. The pool is built for this many."""
+    return allowed_threads()
+
+
+def allowed_threads() -> int:
+    """How many threads may work on one job now, counting the caller."""
     for name in ("NUMSTAGE_NUM_THREADS", "OMP_NUM_THREADS"):
         # OpenMP allows a list, with a count for each level of nesting.
         setting = os.environ.get(name, "").partition(",")[0].strip()

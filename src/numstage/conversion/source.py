@@ -12,8 +12,10 @@ import __future__
 import ast
 import copy
 import inspect
+import io
 import linecache
 import warnings
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -25,21 +27,57 @@ from .syntax import Builder, Function, parameters_of
 
 POSTPONED_ANNOTATIONS = __future__.annotations.compiler_flag
 
+# The names and texts of files and cells whose functions have come from other processes.
+_received: deque[tuple[str, str]] = deque(maxlen=1024)
+# cloudpickle's name for every file. Dask's tokenising gives it even to the sender's own methods.
+_NAMELESS = "<dynamic-code>"
+
 
 class SourceError(Exception):
     """A function cannot be converted, because the source of its loaded code is not to be had."""
 
 
+def receive(filename: str, text: str) -> None:
+    """Offer a text from another process. Like any other, it is used only where it is proved."""
+    if (filename, text) not in _received.copy():
+        _received.append((filename, text))
+    if not linecache.getlines(filename):  # for messages and tracebacks
+        linecache.cache[filename] = (len(text), None, _lines(text), filename)
+
+
+def origins(code: CodeType, namespace: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """The names and texts of the files that `code` may have come from."""
+    if code.co_filename != _NAMELESS:
+        yield from _versions(code.co_filename, namespace)
+        return
+    cells = [name for name, entry in linecache.cache.copy().items() if entry[1:2] == (None,)]
+    received = [name for name, _ in _received.copy()]
+    for filename in dict.fromkeys([namespace.get("__file__") or "", *received, *cells]):
+        for name, text in _versions(filename, {}):
+            if code.co_name.strip("<>") in text and _search(code, namespace, _lines(text)):
+                yield name, text
+                return
+
+
+def _versions(filename: str, namespace: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from ((name, text) for name, text in reversed(_received.copy()) if name == filename)
+    if lines := linecache.getlines(filename, namespace):
+        yield filename, "".join(lines)
+
+
+def _lines(text: str) -> list[str]:
+    return io.StringIO(text).readlines()  # `splitlines` would also break at a form feed
+
+
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> Function:
     """A fresh tree for `code`, without the decorators, defaults and annotations around it."""
     filename = code.co_filename
+    for _, text in origins(code, namespace):
+        if definition := _search(code, namespace, _lines(text)):
+            return definition
+    linecache.checkcache(filename)  # the cached lines may be older than a reloaded module
     lines = linecache.getlines(filename, namespace)
-    definition = _search(code, namespace, lines)
-    if definition is None:
-        linecache.checkcache(filename)  # the cached lines may be older than a reloaded module
-        lines = linecache.getlines(filename, namespace)
-        definition = _search(code, namespace, lines)
-    if definition is not None:
+    if definition := _search(code, namespace, lines):
         return definition
     if not lines:
         raise SourceError(
@@ -132,7 +170,7 @@ def _stripped(node: Function, first_line: int) -> Function:
 
 
 def _compiles_to(code: CodeType, definition: Function, imported: Sequence[str]) -> bool:
-    has_pytest_asserts = any("@pytest_ar" in each.co_names for each in _nested_code(code))
+    has_pytest_asserts = any("@pytest_ar" in each.co_names for each in nested_code(code))
     if has_pytest_asserts:
         definition = copy.deepcopy(definition)
     module = enclose(definition, code, code.co_freevars)
@@ -152,11 +190,11 @@ def _compiles_to(code: CodeType, definition: Function, imported: Sequence[str]) 
     return compiled.replace(co_flags=flags) == code
 
 
-def _nested_code(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested_code(constant)
+            yield from nested_code(constant)
 
 
 def surroundings(code: CodeType) -> list[tuple[str, bool]]:

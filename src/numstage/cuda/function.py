@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from ..compiled import Options, compile_with, reduced
+from ..compiled import Options, compile_with
 from ..errors import StagingError
 from ..modes import Mode
 from ..settings import suggestion
@@ -77,6 +77,8 @@ class OnGpu(Intrinsic):
         return f"<compiled {self._function!r} for {self.device}>"
 
     def __reduce__(self) -> Any:
+        from ..pickling import reduced
+
         return reduced(self, OnGpu, self._made_from)
 
 

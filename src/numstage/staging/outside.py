@@ -280,12 +280,14 @@ class Outside:
                 hint="pass np.asarray(x)",
             )
         dtype = checked_dtype(array.dtype)
-        if not array.flags.aligned or any(n % array.itemsize for n in array.strides):
-            raise StagingError("this array is not aligned in memory", hint="pass x.copy()")
+        name = _label(path)
         self.guard(path, "type", type(array))
+        if (aligned := realigned(array)) is not array:
+            array, path = aligned, path.apply(realigned)
+            self.guard(path, "type", type(array))
         lengths = [self._integer(n, "n", 0, LONGEST) for n in array.shape]
         shape, flags = tuple(map(as_size, lengths)), array.flags
-        param = Argument(Type(dtype, shape), _label(path), flags.c_contiguous, flags.writeable)
+        param = Argument(Type(dtype, shape), name, flags.c_contiguous, flags.writeable)
         param.is_by_columns = flags.fnc
         self._input(Input(path, param, lengths))
         return Traced(param, Kind.ARRAY, Layout.C_ORDER if flags.c_contiguous else Layout.PERMUTED)
@@ -363,6 +365,15 @@ class Outside:
                 map(id, (x, other))
             ):
                 self.steps.append(Guard(path, "other", other_path))
+
+
+def realigned(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy if it is not aligned, as when Dask leaves it in a network message."""
+    if array.flags.aligned and not any(n % array.itemsize for n in array.strides):
+        return array
+    aligned = array.copy("K")
+    aligned.flags.writeable = array.flags.writeable
+    return aligned
 
 
 def is_subscriptable(obj: Any) -> bool:

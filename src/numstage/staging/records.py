@@ -23,7 +23,7 @@ def generated(function: types.FunctionType) -> Callable[..., Any] | None:
         return _replace
     if module == "collections" and name in ("_make", "_replace", "_asdict"):
         return lambda function, *args, **keywords: staged(function(*args, **keywords))
-    if function.__code__.co_filename != "<string>":
+    if function.__code__.co_filename not in ("<string>", "<dynamic-code>"):  # once cloudpickled
         return None
     if name == "__new__" and module.startswith("namedtuple_"):
         return _new_named_tuple

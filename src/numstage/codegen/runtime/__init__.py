@@ -41,6 +41,7 @@ __all__ = [
     "PYTHON_ERROR",
     "SERIAL_WORK",
     "libraries",
+    "recount_threads",
     "stack_bytes",
     "thread_count",
     "ufunc_loop",
@@ -65,6 +66,18 @@ def libraries(module: Module | Image) -> list[Library]:
         return [build() for build in builders]
 
 
+_allowances: list[int] = []  # the pool's, once there is a pool
+
+
+def recount_threads() -> None:
+    """Have the next job read the thread variables and the CPU affinity again."""
+    for address in _allowances:
+        parallel.reset_allowance(address)
+
+
+os.register_at_fork(after_in_child=recount_threads)
+
+
 def _for_ever(library: Library) -> Library:
     """Workers and arrays run this code while the interpreter shuts down, so it is never freed."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
@@ -78,6 +91,8 @@ class _Core(Library):
         os.register_at_fork(after_in_child=partial(arena.recover_from_fork, addresses["ns_shelf"]))
         if state := addresses.get("ns_pool"):
             os.register_at_fork(after_in_child=partial(pool.recover_from_fork, state))
+            _allowances.append(addresses["ns_allowance"])
+            recount_threads()
         return addresses
 
 

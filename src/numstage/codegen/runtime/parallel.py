@@ -9,8 +9,10 @@ their time as demand, and threads are used for as long as the demand would have 
 
 from __future__ import annotations
 
+import ctypes
+
 from ..llvm import BOOL, F64, I64, PTR, Code, Module, Reg, intrinsic, where
-from ..threads import thread_count
+from ..threads import allowed_threads, thread_count
 from . import pool
 from .context import Context, now, resting
 from .records import Field, Record
@@ -45,6 +47,22 @@ class History(Record):
     timings = Field(words=2 * _REMEMBERED_TASKS)
 
 
+class Allowance(Record):
+    """How many threads a job may have. A worker sets its limits after the fork, so we ask late."""
+
+    threads = Field(shared=True)  # zero until a job has asked
+    ask = Field(PTR)
+
+
+_ask = ctypes.CFUNCTYPE(ctypes.c_int64)(lambda: min(allowed_threads(), thread_count()))
+
+
+def reset_allowance(address: int) -> None:
+    ask = ctypes.cast(_ask, ctypes.c_void_p).value
+    ctypes.c_void_p.from_address(address + Allowance.offset("ask")).value = ask
+    ctypes.c_int64.from_address(address + Allowance.offset("threads")).value = 0
+
+
 def define(module: Module) -> None:
     code = module.function("ns_parallel", BOOL, PTR, PTR, PTR, I64, I64)
     address, task, env, count, work = code.parameters
@@ -60,6 +78,7 @@ def define(module: Module) -> None:
 
 def _schedule(module: Module) -> None:
     module.reserve("ns_history", History.end)
+    module.reserve("ns_allowance", Allowance.end)
     code = module.function("schedule", BOOL, PTR, PTR, PTR, I64, I64, public=False)
     address, task, env, count, work = code.parameters
     context, history = Context(address), History.named(code, "ns_history")
@@ -67,7 +86,7 @@ def _schedule(module: Module) -> None:
     timing = Timing(history.timings.address.offset(slot * Timing.end))
 
     expected = _expected_ns(timing, work)
-    threads = intrinsic("smin", intrinsic("smin", expected / _SHARE_NS, thread_count()), count)
+    threads = intrinsic("smin", intrinsic("smin", expected / _SHARE_NS, _allowed(code)), count)
     with code.when(threads < 2):
         runs = timing.runs.get()
         timing.runs.set(runs + 1)
@@ -97,6 +116,15 @@ def _schedule(module: Module) -> None:
     with code.when(threads >= 2):
         history.last_job_ended.set(ended)
     code.ret(failed)
+
+
+def _allowed(code: Code) -> Reg:
+    allowance = Allowance.named(code, "ns_allowance")
+    threads = code.variable(allowance.threads.get())
+    with code.when(threads.get() == 0):
+        threads.set(code.call(allowance.ask.get(), I64))
+        allowance.threads.set(threads.get())
+    return threads.get()
 
 
 def _expected_ns(timing: Timing, work: Reg) -> Reg:
