@@ -11,6 +11,7 @@ import threading
 import weakref
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 
@@ -103,6 +104,19 @@ def test_a_copy_follows_the_globals(duplicate, monkeypatch):
     function = duplicate(scaling(3))
     monkeypatch.setitem(globals(), "SCALE", 5.0)
     assert function(1.0) == 15
+
+
+def test_a_method_stays_with_an_instance_that_goes_by_value():
+    class Counter:
+        def __init__(self):
+            self.total, self.fast = np.zeros(1), ns.jit(self.step)
+
+        def step(self):
+            self.total += 1
+
+    received = pickle.loads(cloudpickle.dumps(Counter()))
+    received.fast()
+    assert received.total == 1
 
 
 def test_source_that_travels_must_match_the_code(tmp_path):

@@ -73,8 +73,9 @@ class _Recipe:
     def __reduce__(self) -> Any:
         packer = _Packer(file := io.BytesIO())
         packer.dump(self)
-        if packer.has_state and not packer.has_code:
-            # Any pickler can do this, and its other objects then keep their ties to that state.
+        is_held_by_its_state = packer.functions.count(id(self.parts[0])) > 1
+        if packer.has_state and (is_held_by_its_state or not packer.has_code):
+            # Left to the pickler that asks, its other objects keep their ties to that state.
             return _Recipe, (self.remake, self.parts)
         return partial, (_unpack, file.getvalue(), tuple(packer.sources), packer.has_state)
 
@@ -86,9 +87,11 @@ class _Packer(cloudpickle.Pickler):
         super().__init__(file)
         self.sources: dict[tuple[str, str], None] = {}
         self.has_code = self.has_state = False
+        self.functions: list[int] = []  # the identity of each that is compiled, as often as met
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, _Recipe):  # One pickle holds them all, since functions form cycles.
+            self.functions.append(id(obj.parts[0]))
             return _Recipe, (obj.remake, obj.parts)
         if isinstance(obj, CodeType):  # cloudpickle drops the file's name, which errors need.
             return _code_in, (obj.co_filename, *self.dispatch_table[CodeType](obj))
