@@ -235,3 +235,21 @@ def test_a_finished_buffer_is_copied_into_part_of_another():
 
     a = np.arange(4.0)
     np.testing.assert_array_equal(ns.jit(f)(a), f(a))
+
+
+def test_a_generator_or_coroutine_that_would_run_later_is_refused():
+    def counts(n):
+        yield n
+
+    async def waits(n):
+        return n
+
+    def makes_one(n):
+        def inner():
+            yield n
+
+        return inner()
+
+    for function in (counts, waits, makes_one):
+        with pytest.raises(ns.StagingError, match="not supported"):
+            ns.jit(function)(1)

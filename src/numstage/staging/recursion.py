@@ -7,6 +7,7 @@ its result and the state that it changes hold still.
 from __future__ import annotations
 
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -30,6 +31,8 @@ MOST_NESTED_CALLS = 100
 
 Call = tuple[Sequence[Any], Mapping[str, Any]]
 
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
 
 class _Activation(Struct):
     function: Any
@@ -49,6 +52,9 @@ def enter(
     original: Any = None,
 ) -> Any:
     """Call `function`, which is `original` converted, or else was converted as part of another."""
+    flags = function.__code__.co_flags
+    if flags & _SUSPENDS:  # If it is returned, its body would run only after staging.
+        stager().opaque("yield" if flags & inspect.CO_GENERATOR else "async")
     own = _Activation(original or function, stager().scope, _innermost.get())
     earlier = own.caller
     while earlier and earlier.function is not own.function:
