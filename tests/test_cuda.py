@@ -141,11 +141,60 @@ def remainders(x, _):
     return np.fmod(large, 3.7), x % np.inf, x % 0.0, np.cos(x / 0), np.nextafter(x, 0)
 
 
+def halves(x, n):
+    if n == 0:
+        x *= 2
+        return 0.0
+    total = 0.0
+    for i in range(n // 2):
+        total += halves(x, n // 4) + x[i]
+    return total
+
+
+def recursive(x, n):
+    mean = x.mean()
+
+    def shifted(k):
+        if k == 0:
+            return (x - mean).max()
+        return shifted(k - 1) + (x * mean).sum()
+
+    return halves(x, n + 1), shifted(n)
+
+
+def unbound(x, n):
+    if n > 9:
+        y = x * 2
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        out[i] = y[i] + y[::-1][i] + y[1:].sum() if n > 9 else x[i]
+    return out
+
+
+def never_made(x, n):
+    out = np.zeros(len(x))
+    for i in range(len(x)):
+        if x[i] > 50:
+            w = np.full((-n, -n), x[i])
+            w[1:] += w[:-1]
+            out[i] = w.sum()
+    return out
+
+
+def equal_tables(x, n):
+    at = (x > 0) * 1
+    y = np.sort(np.array([1.0, 2.0])[at])
+    for _ in range(n):
+        y = np.sort(y + np.array([1.0, 2.0])[at[::-1]])
+    return y * np.array([1.0, 2.0])[1 - at]
+
+
 PROGRAMS = [diffuse, bounded, reductions, gathers, own_loops, temporaries, to_and_fro, products]
+PROGRAMS += [listed, kinds, remainders, recursive, unbound, never_made, equal_tables]
 
 
 @on_each_device
-@pytest.mark.parametrize("f", [*PROGRAMS, listed, kinds, remainders])
+@pytest.mark.parametrize("f", PROGRAMS)
 def test_numpys_answer(f, device, launched):
     same(f, rng.normal(size=3000), 7, device=device)
     assert launched
@@ -223,6 +272,60 @@ def test_python_sees_what_the_device_wrote(device, capsys):
     assert (box.y == 4).all() and capsys.readouterr().out == "[3. 3.]\n"
 
 
+class Field:
+    def __init__(self):
+        self.u = np.ones(50)
+
+    def __repr__(self):
+        return str(self.u[-1])
+
+
+@on_each_device
+def test_a_method_that_python_calls_sees_what_the_device_wrote(device, capsys):
+    def f(field, n):
+        u = field.u
+        for _ in range(n):
+            u += 1
+            print(field)
+
+    fast = ns.jit(f, device=device)
+    fast(Field(), 2)
+    assert capsys.readouterr().out == "2.0\n3.0\n"
+    assert any(x.in_loop for x in fast.report(Field(), 2).transfers)
+
+
+@on_each_device
+def test_atomic_sums_keep_subnormals(device, launched):
+    def tally(at, x):
+        totals = np.zeros(3, np.float32)
+        np.add.at(totals, at, x)
+        return totals
+
+    at = np.arange(300) % 3
+    x = np.array([1e-42, 0, 0.5], np.float32)[at]
+    np.testing.assert_array_equal(ns.jit(tally, device=device)(at, x), tally(at, x))
+    assert any(".cas." in kernel.ptx() for kernel in launched.values())
+
+
+@on_each_device
+def test_more_operands_than_a_kernel_may_have_parameters(device, launched, monkeypatch):
+    monkeypatch.setattr(grid, "_MOST_PARAMETERS", 4)
+    same(lambda x, y: x[::2] * y[1::2] - 17, np.arange(90.0), np.arange(90.0), device=device)
+    assert any(kernel.has_words_in_memory for kernel in launched.values())
+
+
+@on_each_device
+def test_more_trips_than_a_grid_has_threads(device):
+    def tally(n):
+        counts = np.zeros(7, np.int64)
+        for i in range(n):
+            counts[i % 7] += 1
+        return counts
+
+    with pytest.raises(ns.StagingError, match="too many"):
+        ns.jit(tally, device=device)(2**40 + 5)
+
+
 @pytest.mark.parametrize("f", [diffuse, bounded])
 def test_arrays_stay_put_during_a_loop(f, monkeypatch):
     report = ns.jit(f, device="cuda").report(np.ones(10**6), 50)
@@ -276,6 +379,35 @@ def test_device_arrays_pass_without_a_copy(monkeypatch):
     found = ns.jit(on_the_host, device=SIMULATED)(u)
     np.testing.assert_array_equal(found.contents, on_the_host(expected))
     np.testing.assert_array_equal(u.contents, expected)
+
+
+def test_a_result_is_not_mistaken_for_a_buffer_that_has_been_freed():
+    def f(state, n):
+        total = (state["u"] * 2)[::-1].cumsum()[n]
+        rows = []
+        for k in range(n):
+            rows.append(np.random.default_rng(k).random(1000))
+        state["v"] = np.sort(np.full(1000, 1.0).cumsum())
+        return total, rows
+
+    u = np.arange(1000.0)
+    ours, theirs = {"u": drivers.SimulatedArray(u)}, {"u": u}
+    _, rows = ns.jit(f, device=SIMULATED)(ours, 3)
+    np.testing.assert_array_equal([x.contents for x in rows], f(theirs, 3)[1])
+    np.testing.assert_array_equal(ours["v"].contents, theirs["v"])
+
+
+def test_each_argument_keeps_its_side_and_its_protection():
+    def add(pair):
+        pair[1][:] += pair[0]
+        return pair[1]
+
+    fixed, y = np.ones(50), np.ones(50)
+    fixed.flags.writeable = False
+    fast, pair = ns.jit(add, device=SIMULATED), [drivers.SimulatedArray(fixed), y]
+    assert fast(pair) is pair[1] is y and (y == 2).all()
+    with pytest.raises(ValueError, match="read-only"):
+        fast(pair[::-1])
 
 
 @needs_gpu

@@ -39,6 +39,7 @@ class Program:
         self.recursive_names: dict[Value, str] = {}
         self.shared = shared_structures(graph, self.aliases)
         self.shared_names: dict[Hashable, str] = {}
+        self.tables: dict[Constant, np.ndarray] = {}  # so that equal constants have one address
 
     @cached_property
     def used(self) -> frozenset[Value]:
@@ -69,9 +70,8 @@ class Emitter:
 
     def memory(self, x: Value) -> Memory:
         if isinstance(x, Constant):
-            return Memory(
-                self.null, self.program.objects.data(self.code, x.data), c_strides(x.shape)
-            )
+            data = self.program.tables.setdefault(x, x.data)
+            return Memory(self.null, self.program.objects.data(self.code, data), c_strides(x.shape))
         return self.memories[x]
 
     def define_memory(self, x: Value, owner: Reg, data: Reg, strides: Sequence[Reg] = ()) -> None:

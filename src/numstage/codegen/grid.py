@@ -4,7 +4,7 @@
 
 Each of `count` threads runs the same scalar nodes, through the emitter and the math functions that
 serve the CPU. An operand is passed as 64-bit words: an array as its address and any strides of its
-own, and a number as its bytes.
+own, and a number as its bytes. A kernel with too many words for parameters takes their address.
 """
 
 from __future__ import annotations
@@ -24,12 +24,28 @@ from ..rewrite import Aliases
 from . import backend, math
 from .emitter import Program
 from .flow import FlowEmitter, Passage
-from .llvm import BOOL, I32, I64, PTR, U64, Module, Reg, intrinsic, make_complex, part_dtype, where
+from .llvm import (
+    BOOL,
+    F32,
+    I32,
+    I64,
+    PTR,
+    U64,
+    Module,
+    Reg,
+    intrinsic,
+    make_complex,
+    part_dtype,
+    where,
+)
 from .machine import Library
 from .records import WORD
 from .registers import Memory
 
 BLOCK = 256  # threads
+MOST_THREADS = BLOCK * (2**31 - 1)
+_MOST_PARAMETERS = 4096 // WORD
+_LEAST_SAFE_TERM = 2.0**-100  # no subnormal changes a float32 sum with it, or comes out of one
 # A failing thread puts its number above each piece of its report, and the least of them all stays.
 _PIECE_BITS, _PIECES, _REPORTED = 22, 3, 3
 STATUS_WORDS = _PIECES * _REPORTED
@@ -71,6 +87,7 @@ class GridKernel:
         emitter = _Thread(program, graph.body.params[2:])
         emitter.emit()
         self.failures = program.failures
+        self.has_words_in_memory = emitter.has_words_in_memory
         self.has_checks = any(failure is not _TOO_LARGE for failure, _ in self.failures)
         self.is_strided = [bool(x.ndim) and emitter.has_own_strides(x) for x in emitter.operands]
         self._for_host, self.text = _simulated(program.module), _on_device(program.module)
@@ -99,10 +116,17 @@ class _Thread(FlowEmitter):
         self.program, self.operands = program, operands
         module = program.module
         module.alignment, module.libm = "", self._instead_of_libm
-        count = sum(map(self._word_count, operands))
-        super().__init__(program, module.function("kernel", None, *[I64] * (3 + count)))
-        self.thread, status, self.count, *self.words = self.code.parameters
-        self.status, self.source = self._pointer(status), None  # type: Reg, Source | None
+        count = 2 + sum(map(self._word_count, operands))
+        self.has_words_in_memory = count > _MOST_PARAMETERS
+        passed = [I64] * (1 if self.has_words_in_memory else count)
+        super().__init__(program, module.function("kernel", None, I64, *passed))
+        self.thread, *words = self.code.parameters
+        if self.has_words_in_memory:
+            start = self._pointer(words[0])
+            words = [start.load(I64, WORD * k) for k in range(count)]
+        status, self.count, *self.words = words
+        self.status = self._pointer(status)
+        self.source: Source | None = None
 
     def _word_count(self, x: Value) -> int:
         if x.type.is_scalar:
@@ -134,16 +158,18 @@ class _Thread(FlowEmitter):
 
     def simple(self, node: Node) -> None:
         self.source = node.source
-        if isinstance(node, ops.Accumulate):
-            places, _ = self._places(node.target, node.index)
-            is_float = node.element.dtype.kind == "f"
-            how = "max" if node.function == "maximum" else "fadd" if is_float else "add"
-            self._atomically(how, places, self.registers.value(node.element))
-        else:
+        if not isinstance(node, ops.Accumulate):
             super().simple(node)
-
-    def _atomically(self, how: str, place: object, value: Reg) -> None:
-        self.code.emit(f"atomicrmw {how} {place}, {value} monotonic", value.dtype)
+            return
+        place, _ = self._places(node.target, node.index)
+        term = self.registers.value(node.element)
+        assert isinstance(place, Reg)
+        if node.function == "maximum":
+            _atomically("max", place, term)
+        elif term.dtype == F32:
+            _add_float32(place, term)
+        else:
+            _atomically("fadd" if term.dtype.kind == "f" else "add", place, term)
 
     def charge(self, work: Size) -> None:
         """A kernel cannot be interrupted, so it need not count its work."""
@@ -162,7 +188,7 @@ class _Thread(FlowEmitter):
                 for j in range(_PIECES):
                     piece = (word >> j * _PIECE_BITS) & (2**_PIECE_BITS - 1)
                     place = self.status.offset(k * _PIECES + j, I64)
-                    self._atomically("umin", place, self.thread.to(U64) << _PIECE_BITS | piece)
+                    _atomically("umin", place, self.thread.to(U64) << _PIECE_BITS | piece)
             self.code.ret()
 
     def _instead_of_libm(self, name: str, x: Reg, *rest: Reg) -> Reg:
@@ -173,6 +199,26 @@ class _Thread(FlowEmitter):
             raise _NotOnDevice
         self.raise_if(intrinsic("fabs", x) < constants.inf, _TOO_LARGE, self.source)
         return x - x
+
+
+def _atomically(how: str, place: Reg, value: Reg) -> None:
+    place.code.emit(f"atomicrmw {how} {place}, {value} monotonic", value.dtype)
+
+
+def _add_float32(place: Reg, term: Reg) -> None:
+    """The hardware's atomic addition takes subnormals for zero, so small terms go the slow way."""
+    code, is_small = place.code, intrinsic("fabs", term) < _LEAST_SAFE_TERM
+    with code.when(~is_small):
+        _atomically("fadd", place, term)
+    with code.when(is_small):
+        latest = code.variable(place.load(I32))
+        with code.loop() as added:
+            old = latest.get()
+            new = (old.bits(F32) + term).bits(I32)
+            code.leave(added, new == old)
+            outcome = code.emit(f"cmpxchg {place}, {old}, {new} monotonic monotonic", I32)
+            latest.set(code.emit(f"extractvalue {{i32, i1}} {outcome.text}, 0", I32))
+            code.leave(added, latest.get() == old)
 
 
 def _number(dtype: DType, word: Reg, *more: Reg) -> Reg:

@@ -42,6 +42,12 @@ class Driver:
     def upload(self, device: int, host: int, size: int) -> None:
         raise NotImplementedError
 
+    def copy_of(self, array: np.ndarray) -> Region:
+        """Of a contiguous array."""
+        owner, address = self.allocate(array.nbytes)
+        self.upload(address, array.ctypes.data, array.nbytes)
+        return Region(owner, address, array.shape, array.strides, array.dtype)
+
     def download(self, host: int, device: int, size: int) -> None:
         """Waits for the kernels that have been launched."""
         raise NotImplementedError
@@ -105,7 +111,10 @@ class CuPy(Driver):
         self.cupy.matmul(self.array(a), self.array(b), out=self.array(target))
 
     def region_of(self, array: Any) -> Region:
-        x = self.cupy.asarray(array)
+        x, address = self.cupy.asarray(array), array.__cuda_array_interface__["data"][0]
+        # `asarray` may copy an array over from another GPU, and then writes to it would be lost.
+        if x.size and (x.data.ptr, x.device.id) != (address, self.cupy.cuda.get_device_id()):
+            raise ValueError("this array is on another GPU than CuPy's current one")
         return Region(x, x.data.ptr, x.shape, x.strides, x.dtype)
 
     def array(self, region: Region) -> Any:

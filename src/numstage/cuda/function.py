@@ -46,10 +46,10 @@ class OnGpu(Intrinsic):
             with _setting(running, mirrors), _setting(_is_placing, True):
                 result = self._compiled(*args, **keywords)
             mirrors.check()
-            return loans.returned(result, definition(self._function)) if loans.arrays else result
         finally:
-            loans.update_containers()
             mirrors.finish()
+            loans.update_containers()
+        return loans.returned(result, definition(self._function)) if loans.arrays else result
 
     def report(self, /, *args: Any, **keywords: Any) -> Report:
         """What a call with these arguments compiles to. It needs no GPU."""

@@ -28,7 +28,13 @@ class Loans:
             if _is_on_device(x):
                 self.arrays.append(x)
                 self.mirrors.keeps_results = True
-                self._pair(x, self.mirrors.borrow(self.mirrors.driver.region_of(x)))
+                stand_in = self.mirrors.borrow(self.mirrors.driver.region_of(x))
+                _, is_read_only = x.__cuda_array_interface__["data"]
+                if is_read_only:
+                    stand_in.flags.writeable = False
+                self._pair(x, stand_in)
+            elif isinstance(x, np.ndarray):
+                self._pair(x, x)  # It stays on the host, in whatever container.
             elif isinstance(x, tuple | list | dict):
                 self._pair(x, x)  # It may contain itself.
                 self._pair(x, _mapped(self.lent, x))

@@ -30,6 +30,7 @@ class Mirror:
         self.offset = 0  # from a host address to the device's
         self.is_host_stale, self.is_device_stale = False, has_contents
         self.is_borrowed = False  # the device's side is the caller's own array
+        self.outlives_call = False
         # Arrays that Python holds, and so must find up to date when the call ends in any way.
         self.kept: list[np.ndarray] = []
         self.has_gaps = False  # between their elements, which are not ours to write
@@ -41,7 +42,7 @@ class Mirrors:
         self.keeps_results = False  # on the device
         self._lows: list[int] = []
         self._mirrors: list[Mirror] = []
-        self._statuses: dict[GridKernel, tuple[Any, int]] = {}
+        self._statuses: dict[GridKernel, Region] = {}
         self._unread: dict[GridKernel, None] = {}
 
     # Ranges
@@ -76,6 +77,7 @@ class Mirrors:
             lows, highs = zip((low, high), *((x.low, x.high) for x in others))
             mirror = Mirror(min(lows), max(highs), has_contents=True)
             mirror.has_gaps = bool(others) or high - low != array.nbytes
+            mirror.outlives_call = True
             self._put(mirror)
 
     def borrow(self, region: Region) -> np.ndarray:
@@ -90,17 +92,17 @@ class Mirrors:
         if array.size:
             mirror = Mirror(start, start + memory.size, has_contents=False)
             mirror.owner, mirror.offset, mirror.kept = region.owner, low - start, [array]
-            mirror.is_borrowed = mirror.is_host_stale = True
+            mirror.is_borrowed = mirror.is_host_stale = mirror.outlives_call = True
             self._put(mirror)
         return array
 
     # Transfers
 
     def on_device(self, array: np.ndarray, is_written: bool) -> Region:
-        mirror = self.find(array)
-        if mirror is None:
-            assert not array.size, "a buffer was not declared"
+        if not _has_memory(array):
             return Region(None, 0, array.shape, array.strides, array.dtype)
+        mirror = self.find(array)
+        assert mirror, "a buffer was not declared"
         self._send(mirror)
         mirror.is_host_stale |= is_written
         address = _address(array) + mirror.offset
@@ -108,8 +110,9 @@ class Mirrors:
 
     def result(self, array: np.ndarray) -> Region:
         """A result as the device has it, even if the host computed it."""
-        self.declare_inputs([array] * (self.find(array) is None))
-        return self.on_device(array, is_written=False)
+        if self.find(array) is None:
+            self.declare_inputs([array])
+        return self.on_device(array.view(), is_written=False)
 
     def _send(self, mirror: Mirror) -> None:
         size = mirror.high - mirror.low
@@ -121,14 +124,27 @@ class Mirrors:
             mirror.is_device_stale = False
 
     def to_host(self, array: np.ndarray, is_written: bool) -> None:
-        if mirror := self.find(array):
+        if _has_memory(array) and (mirror := self.find(array)):
             self.check()
             self._bring(mirror)
             mirror.is_device_stale |= is_written
 
     def keep(self, array: np.ndarray) -> None:
         if mirror := self.find(array):
-            mirror.kept += [array] * (mirror.has_gaps or not mirror.kept)
+            mirror.outlives_call = True
+            if mirror.has_gaps or not mirror.kept:
+                mirror.kept.append(array)
+
+    def hand_over(self, result: np.ndarray) -> None:
+        if _has_memory(result) and (mirror := self.find(result)):
+            mirror.outlives_call = True
+        if not self.keeps_results:
+            self.to_host(result, is_written=False)
+
+    def fetch_kept(self) -> None:
+        for mirror in self._mirrors:
+            if mirror.kept:
+                self._bring(mirror)
 
     def _bring(self, mirror: Mirror) -> None:
         if not mirror.is_host_stale:
@@ -147,6 +163,9 @@ class Mirrors:
 
     def finish(self) -> None:
         """Leave what Python holds as the call has left it."""
+        # The other buffers have been freed, and their addresses may be any array's by now.
+        self._mirrors = [x for x in self._mirrors if x.outlives_call]
+        self._lows = [x.low for x in self._mirrors]
         for mirror in self._mirrors:
             if mirror.kept:
                 (self._send if mirror.is_borrowed else self._bring)(mirror)
@@ -159,19 +178,23 @@ class Mirrors:
             return 0
         if kernel not in self._statuses:
             blank = np.full(STATUS_WORDS, NO_FAILURE, np.uint64)
-            self._statuses[kernel] = self.driver.allocate(blank.nbytes)
-            self.driver.upload(self._statuses[kernel][1], _address(blank), blank.nbytes)
+            self._statuses[kernel] = self.driver.copy_of(blank)
         self._unread[kernel] = None
-        return self._statuses[kernel][1]
+        return self._statuses[kernel].address
 
     def check(self) -> None:
         """Raise what a kernel has reported."""
         unread, self._unread = self._unread, {}
         for kernel in unread:
             status = np.empty(STATUS_WORDS, np.uint64)
-            self.driver.download(_address(status), self._statuses[kernel][1], status.nbytes)
+            self.driver.download(_address(status), self._statuses[kernel].address, status.nbytes)
             if error := kernel.exception(status):
                 raise error
+
+
+def _has_memory(lent: np.ndarray) -> bool:
+    """A variable with no value on this path is lent as a null pointer, and NumPy then allocates."""
+    return lent.size > 0 and not lent.flags.owndata
 
 
 def _address(array: np.ndarray) -> int:

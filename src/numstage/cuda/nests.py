@@ -59,16 +59,16 @@ class Nests:
         if not all(node.uses <= outside for node in nodes if isinstance(node, ops.New)):
             return None  # Threads cannot allocate, so their buffers are made beforehand.
         if not self.obstacles.of(loop):
-            return Nest(self._levels(loop), None)
+            return Nest(self._levels(loop, None), None)
         scatter = self._scatter(loop)
         with _without(scatter):
             is_free = scatter and not self.obstacles.of(loop)
-            return Nest(self._levels(loop), scatter) if is_free else None
+            return Nest(self._levels(loop, scatter), scatter) if is_free else None
 
-    def _levels(self, outer: ops.Loop) -> list[ops.Loop]:
+    def _levels(self, outer: ops.Loop, scatter: Scatter | None) -> list[ops.Loop]:
         """Each thread repeats what comes before an inner loop, so that must have no effect."""
-        levels = [outer]
-        while not outer.state and levels[-1].body.nodes:
+        levels, innermost = [outer], scatter and scatter.region
+        while not outer.state and levels[-1].body.nodes and levels[-1].body is not innermost:
             *before, inner = levels[-1].body.nodes
             defined = Footprint([outer]).defined
             if not (
@@ -101,7 +101,8 @@ class Nests:
             case [], element if self.aliases.has_distinct_elements(target):
                 return Scatter("assign", region, store, [], element)
             case [old], ops.Map("add", terms) as total if terms.count(old) == 1:
-                used = values_in(x.results for x in regions).union(
+                term = terms[terms[0] is old]
+                used = values_in([term, *(x.results for x in regions)]).union(
                     *(node.uses for node in nodes if node not in (total, store))
                 )
                 # The library's sums may come in another order, but the user's floats may not.
@@ -114,7 +115,7 @@ class Nests:
                     and (old.array, old.index) == (target, store.index)
                     and {old, total} <= {*region.nodes} - used
                 ):
-                    return Scatter("add", region, store, [old, total], terms[terms[0] is old])
+                    return Scatter("add", region, store, [old, total], term)
         return None
 
 

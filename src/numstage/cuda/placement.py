@@ -109,8 +109,8 @@ class _Placer(Editor):
     def visit(self, node: Node) -> None:
         if node in self.lifted and isinstance(node, ops.Gemm):
             Multiply([True, False, False]).emit([node.target, node.a, node.b], [node.target])
-        elif node in self.lifted:
-            self.replace(node, self.launcher.nest(self._nest(node)))
+        elif node in self.lifted and (nest := self._nest(node)):
+            self.replace(node, self.launcher.nest(nest))
         elif not self.lifted.isdisjoint(walk([node])) or self._only_chooses(node):
             self.keep(node)
         else:
@@ -125,12 +125,11 @@ class _Placer(Editor):
         inside = walk([node])
         return isinstance(node, ops.Cond) and not any(isinstance(x, ops.Loop) for x in inside)
 
-    def _nest(self, loop: Node) -> Nest:
+    def _nest(self, loop: Node) -> Nest | None:
+        """A number that now comes from the device has lost its bounds, which a proof may need."""
         assert isinstance(loop, ops.Loop)
         self._substitute_inside(loop)
-        nest = self.nests.at(loop)
-        assert nest, "replacing scalars changes no dependence"
-        return nest
+        return self.nests.at(loop)
 
     def _substitute_inside(self, node: Node) -> None:
         editor = Editor(self.graph)

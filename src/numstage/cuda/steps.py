@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..codegen.grid import BLOCK, GridKernel
+from ..codegen.grid import BLOCK, MOST_THREADS, GridKernel
 from ..errors import Source, StagingError
 from ..graph import Node, Value, emit
 from ..graph.printer import Line
@@ -57,6 +57,9 @@ class Launch(OnDevice):
         count, kernel = int(operands[0]), self.kernel
         if count <= 0:
             return
+        if count > MOST_THREADS:
+            reason = f"this loop has {count} trips, which is too many for one launch on the GPU"
+            raise StagingError(reason, "run it in parts", next(iter(self.sources), None))
         words = [mirrors.status_of(kernel), count]
         for x, is_strided, is_written in zip(operands[1:], kernel.is_strided, self.is_written[1:]):
             if isinstance(x, np.ndarray):
@@ -64,6 +67,9 @@ class Launch(OnDevice):
                 words += [stride // x.itemsize for stride in x.strides if is_strided]
             else:
                 words += memoryview(x.tobytes().ljust(8, b"\0")).cast("q")
+        if kernel.has_words_in_memory:
+            table = mirrors.driver.copy_of(np.array(words, np.int64))
+            words = [table.address]
         mirrors.driver.launch(kernel, -(-count // BLOCK), words)
         if kernel.has_checks:  # Later kernels rely on them.
             mirrors.check()
@@ -82,8 +88,18 @@ class Fetch(Step):
     is_result: bool = False
 
     def run(self, mirrors: Mirrors, /, *operands: Any) -> None:
-        if not (self.is_result and mirrors.keeps_results):
+        if self.is_result:
+            mirrors.hand_over(operands[0])
+        else:
             mirrors.to_host(operands[0], self.is_written)
+
+
+class FetchKept(Step):
+    """Python is about to run code that may read any array that it holds."""
+
+    def run(self, mirrors: Mirrors, /, *operands: Any) -> None:
+        mirrors.check()
+        mirrors.fetch_kept()
 
 
 class Declare(Step):
@@ -105,4 +121,5 @@ class Keep(Step):
 
     def run(self, mirrors: Mirrors, /, *operands: Any) -> None:
         for x in operands:
-            mirrors.keep(x)
+            if x is not None:  # as one is that has no value on this path
+                mirrors.keep(x)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from .. import ops
-from ..codegen.grid import GridKernel
+from ..codegen.grid import MOST_THREADS, GridKernel
 from ..graph import (
     INT,
     Constant,
@@ -106,23 +106,18 @@ class Launcher:
     ) -> tuple[Size, Callable[[Size], Substitution]]:
         """How many threads there is room for, and what each uses for the loop's buffers."""
         buffers = [node for node in walk([loop]) if isinstance(node, ops.New)]
-        each = sum(sizes.product(x.shape) * x.dtype.itemsize for x in buffers)
-        room = sizes.maximum(sizes.quotient(_PRIVATE_BYTES, each), 1)
+        # They are made ahead of the checks on their shapes.
+        shapes = {x: [sizes.maximum(n, 0) for n in x.shape] for x in buffers}
+        each = sum(sizes.product(shapes[x]) * x.dtype.itemsize for x in buffers)
+        room = sizes.maximum(sizes.quotient(_PRIVATE_BYTES, sizes.maximum(each, 1)), 1)
         count = sizes.minimum(most, room) if buffers else most
-        whole = {x: emit(ops.New(x.dtype, (count, *x.shape))) for x in buffers}
+        whole = {x: emit(ops.New(x.dtype, (count, *shapes[x]))) for x in buffers}
 
-        def parts(thread: Size) -> Substitution:
-            return Substitution(
-                (
-                    x,
-                    ops.view(
-                        y, [(n, k + 1, 1) for k, n in enumerate(x.shape)], (thread, *[0] * x.ndim)
-                    ),
-                )
-                for x, y in whole.items()
-            )
+        def part(x: ops.New, thread: Size) -> Value:
+            axes = [(n, axis, 1) for axis, n in enumerate(x.shape, 1)]
+            return ops.view(whole[x], axes, (thread, *[0] * x.ndim))
 
-        return count, parts
+        return count, lambda thread: Substitution((x, part(x, thread)) for x in buffers)
 
     def _scatter(self, nest: Nest, scatter: Scatter) -> None:
         store = scatter.store
@@ -182,10 +177,8 @@ class Launcher:
         return self._fold(rest.nodes[0], limits[1:] or [1])  # type: ignore[arg-type]
 
     def _launch(self, count: Size, work: Work) -> None:
-        thread, threads = (
-            Param(Type(INT), "thread", 0, 2**42),
-            Param(Type(INT), "threads", 1, 2**42),
-        )
+        thread = Param(Type(INT), "thread", 0, MOST_THREADS)
+        threads = Param(Type(INT), "threads", 1, MOST_THREADS)
         with current().inside(Region([thread, threads])) as body:
             work(as_size(thread), as_size(threads))
         self._recompute(body)

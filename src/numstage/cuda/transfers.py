@@ -12,7 +12,7 @@ from .. import ops
 from ..errors import StagingError
 from ..graph import Argument, Constant, Editor, Graph, Node, Value, building, free_in, walk
 from ..rewrite import Aliases
-from .steps import Declare, DeclareInputs, Fetch, Keep, OnDevice, step_of
+from .steps import Declare, DeclareInputs, Fetch, FetchKept, Keep, OnDevice, step_of
 
 _PASSING = ops.View | ops.Reshape | ops.Put | ops.Get | ops.Cond | ops.Loop | ops.Recursive
 
@@ -45,7 +45,13 @@ class _Transfers(Editor):
         # Any argument may turn out to be an array that is on the device already.
         self.resident |= self._origins(x for x in graph.body.params if isinstance(x, Argument))
         self.changed = self.aliases.written(filter(_is_on_device, nodes))
-        self.resident |= self._origins(x for x in graph.body.results if not x.type.is_scalar)
+        # And then whatever Python is given goes back to the caller on the device.
+        given = [*graph.body.results, *self.aliases.shared]
+        self.resident |= self._origins(x for x in given if not x.type.is_scalar)
+        # The nodes after which the host may be out of date. A recursive call may reach any launch.
+        self.launching = set(filter(_is_on_device, nodes))
+        if any(isinstance(x, ops.Recursive) and self._launches(x) for x in nodes):
+            self.launching.update(x for x in nodes if isinstance(x, ops.Recurse))
         # An array that is fetched may be one that the device never sees, and must not be mistaken
         # for whatever was in its memory before.
         arrays = [*graph.body.results, *(x for node in nodes for x in touched(node))]
@@ -55,6 +61,9 @@ class _Transfers(Editor):
 
     def _origins(self, arrays: Iterable[Value]) -> set[object]:
         return set().union(*map(self.aliases.origins, arrays))
+
+    def _launches(self, node: Node) -> bool:
+        return not self.launching.isdisjoint(walk([node]))
 
     def _is_resident(self, x: Value) -> bool:
         is_array = not (x.type.is_scalar or x.type.nesting)
@@ -75,29 +84,32 @@ class _Transfers(Editor):
                 self._fetch(x, Fetch(is_result=True))
 
     def visit(self, node: Node) -> None:
-        inside = list(walk([node]))
         is_fetched = self.is_fetched
-        if not (is_fetched or any(map(_is_on_device, inside))):
+        if not (is_fetched or self._launches(node)):
             outside = [*free_in([node]), *touched(node)] if node.regions else touched(node)
             if not (node.regions and any(x.type.nesting for x in outside)):
-                self._fetch_for(node, inside, outside)
+                self._fetch_for(node, outside)
                 self.is_fetched = True
         if isinstance(node, ops.Callback):
-            for x in node.inputs:
-                self._refuse_list(x)
-            kept = [
-                node.inputs[k] for k in sorted(node.shares) if self._is_resident(node.inputs[k])
-            ]
-            if kept:
-                Keep().emit(kept)
+            self._before_python(node)
         self.keep(node)
         self.is_fetched = is_fetched
         for x in node.outputs:
             if x in self.declared and not isinstance(x, ops.Undefined):
                 Declare(has_contents=is_fetched or not isinstance(x, ops.New)).emit([x])
 
-    def _fetch_for(self, node: Node, inside: list[Node], outside: list[Value]) -> None:
-        used = self._origins(x for inner in inside for x in touched(inner) if not x.type.nesting)
+    def _before_python(self, node: ops.Callback) -> None:
+        for x in node.inputs:
+            self._refuse_list(x)
+        shared = (node.inputs[k] for k in sorted(node.shares))
+        if kept := list(filter(self._is_resident, shared)):
+            Keep().emit(kept)
+        if node.is_open and self.changed:
+            FetchKept().emit([])
+
+    def _fetch_for(self, node: Node, outside: list[Value]) -> None:
+        arrays = (x for inner in walk([node]) for x in touched(inner))
+        used = self._origins(x for x in arrays if not x.type.nesting)
         written = self.aliases.written([node])
         for x in dict.fromkeys(outside):
             if self._is_resident(x) and not used.isdisjoint(origins := self.aliases.origins(x)):

@@ -268,6 +268,7 @@ class Callback(Control):
     shares: frozenset[int] = frozenset()
     changes: frozenset[int] = frozenset()
     raises: bool = False  # always
+    is_open: bool = False  # it may run the user's methods, which can read any array Python holds
 
     @property
     def is_ordered(self) -> bool:

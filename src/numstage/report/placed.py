@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import ops
-from ..cuda.steps import Declare, DeclareInputs, Fetch, Keep, Launch, OnDevice, step_of
+from ..cuda.steps import Declare, DeclareInputs, Fetch, FetchKept, Keep, Launch, OnDevice, step_of
 from ..graph import Graph, Node, Value, sizes, walk
 from ..rewrite import Aliases
 from .findings import with_loops
@@ -61,11 +61,15 @@ def transfers(graph: Graph) -> list[Transfer]:
 
 def _uses(graph: Graph) -> Iterator[_Use]:
     kept: list[_Use] = []
+    recursions = {x: set(walk([x])) for x in walk(graph.body.nodes) if isinstance(x, ops.Recursive)}
     for node, around in with_loops(graph.body.nodes):
         if not (isinstance(node, ops.Callback) and (step := step_of(node))):
             continue
+        loops = frozenset([*around, *(x for x, inside in recursions.items() if node in inside)])
+        if isinstance(step, FetchKept):
+            yield from (use._replace(node=node, loops=loops) for use in kept)
         for k, x in enumerate(node.inputs):
-            use = _Use(x, node, frozenset(around), "cpu", is_write=False)
+            use = _Use(x, node, loops, "cpu", is_write=False)
             match step:
                 case OnDevice() if not x.type.is_scalar:
                     yield use._replace(side="cuda", is_write=step.is_written[k])

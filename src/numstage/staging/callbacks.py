@@ -199,7 +199,8 @@ def callback(
     scalars = {k for k in packing.arrays if not packing.values[k].shape}
     written = frozenset(packing.values.index(x.value) for x in changes)
     shares = frozenset(packing.arrays if is_kept or packing.copied else scalars) | written
-    emit(ops.Callback(run, tuple(packing.values), shares, written, given=list(given)))
+    inputs = tuple(packing.values)
+    emit(ops.Callback(run, inputs, shares, written, is_open=is_watched, given=list(given)))
 
 
 def perform(
