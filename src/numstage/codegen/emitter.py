@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import ops
 from ..errors import Failure, Source
-from ..graph import Constant, Graph, Node, Region, Size, Value, sizes, values_in, walk
+from ..graph import Constant, Graph, Node, Region, Size, Value, regions_in, sizes, values_in, walk
 from ..loops.kernels import shared_structures
 from ..loops.lanes import Lanes, is_side_by_side, may_pass_checks
 from ..rewrite import Aliases
@@ -43,9 +43,9 @@ class Program:
 
     @cached_property
     def used(self) -> frozenset[Value]:
-        nodes = list(walk(self.graph.body.nodes))
-        regions = [self.graph.body, *(region for node in nodes for region in node.regions)]
-        return values_in(region.results for region in regions).union(*(x.uses for x in nodes))
+        body = self.graph.body
+        results = values_in(region.results for region in (body, *regions_in(body.nodes)))
+        return results.union(*(x.uses for x in walk(body.nodes)))
 
 
 class Vector(Frozen):

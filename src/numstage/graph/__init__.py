@@ -16,7 +16,18 @@ from .builder import Builder, building, current, emit
 from .editor import Editor
 from .evaluator import Evaluator, evaluate
 from .facts import Facts
-from .nodes import Graph, Node, Region, Substitution, clone, free_in, free_values, values_in, walk
+from .nodes import (
+    Graph,
+    Node,
+    Region,
+    Substitution,
+    clone,
+    free_in,
+    free_values,
+    regions_in,
+    values_in,
+    walk,
+)
 from .printer import show
 from .sizes import Size
 from .values import (
@@ -69,6 +80,7 @@ __all__ = [
     "free_in",
     "free_values",
     "from_size",
+    "regions_in",
     "show",
     "values_in",
     "verify",

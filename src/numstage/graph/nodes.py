@@ -227,6 +227,11 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
                 pending += reversed(region.nodes)
 
 
+def regions_in(nodes: Iterable[Node]) -> Iterator[Region]:
+    """The regions of these nodes, at any depth."""
+    return (region for node in walk(nodes) for region in node.regions)
+
+
 def free_values(node: Node) -> frozenset[Value]:
     """What a node, and everything in its regions, uses from outside it."""
     if not node.regions and node.outputs == (node,):

@@ -7,15 +7,14 @@ for i in range(n): y[i] += x[i]      =>      for i in range(n): y[i] = 0 + x[i]
 from __future__ import annotations
 
 from .. import ops
-from ..graph import Constant, Editor, Graph, Node, Region, Value, free_values, walk
+from ..graph import Constant, Editor, Graph, Node, Region, Value, free_values, regions_in, walk
 from ..rewrite.aliasing import root
 
 
 def drop_dead_fills(graph: Graph) -> None:
-    nodes = list(walk(graph.body.nodes))
-    if any(isinstance(node, ops.Loop) and not node.is_library for node in nodes):
+    if any(isinstance(node, ops.Loop) and not node.is_library for node in walk(graph.body.nodes)):
         editor = Editor(graph)
-        for region in (graph.body, *(region for node in nodes for region in node.regions)):
+        for region in (graph.body, *regions_in(graph.body.nodes)):
             for fill, store in [(x, store) for x in region.nodes if (store := _filling(x))]:
                 _drop_if_dead(fill, store, region, editor)
         if editor.has_changed:

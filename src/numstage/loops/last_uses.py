@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Value, walk
+from ..graph import Editor, Graph, Node, Value, regions_in, walk
 from ..rewrite import Aliases
 from ..rewrite.aliasing import root
 
@@ -53,7 +53,7 @@ def spare_last_uses(graph: Graph) -> None:
 def drop_overwritten_stores(graph: Graph) -> None:
     """Fused loops store to one place again and again, and only the last time may matter."""
     aliases = functools.cache(lambda: Aliases(graph))
-    for region in (region for node in walk(graph.body.nodes) for region in node.regions):
+    for region in regions_in(graph.body.nodes):
         # For each place, the arrays that are loaded from before it is stored to again.
         loaded: dict[tuple[Value, ops.Index], set[Value]] = {}
         dropped: set[Node] = set()

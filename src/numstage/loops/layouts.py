@@ -16,8 +16,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, values_in
+from ..graph import Editor, Graph, Node, Region, Size, Substitution, Value, emit, sizes, values_in
 from .dependence import Dependence, Footprint
+
+_MOST_BYTES = 128 << 20  # in one nest's copies, which NumPy would not have made
 
 
 def turn_matrices(graph: Graph) -> None:
@@ -83,43 +85,74 @@ class _Turner(Editor):
         footprint = Footprint([node])
         paying = (x for x in visits if _pays(visits[x]))
         chosen = [x for x in paying if self.dependence.can_work_on_a_copy(x, node, footprint)]
-        copies = [(x, self._turn(x, visits[x], footprint.defined)) for x in chosen]
-        self.keep(node)
-        for x, (turned, corner) in copies:
-            if x in footprint.written:
-                _copy_back(turned, x, corner)
+        parts = [_part_of(x, visits[x], footprint.defined) for x in chosen]
+        needed = sum(sizes.product(part.shape) * part.matrix.dtype.itemsize for part in parts)
+        fits = sizes.less(needed, _MOST_BYTES + 1)
+        if not parts or fits == 0:
+            self.keep(node)
+        elif fits == 1:
+            self._on_copies(node, parts, footprint)
+        else:
+            given, in_place, change = node.given, node.copy(Substitution()), Substitution()
+            node.given = [change.fresh(x) for x in given]
+            with self.builder.inside(Region([], [], list(node.given))) as turned:
+                self._on_copies(node, parts, footprint)
+            otherwise = Region([], [in_place], list(in_place.outputs))
+            is_likely = self.facts.in_example(fits) != 0
+            emit(ops.Cond(fits, turned, otherwise, is_likely, given=given))
 
-    def _turn(self, x: Value, visits: list[_Visit], varying: set[Value]) -> tuple[Value, ops.Index]:
-        """Copy the part of `x` that the visits can reach. Gives the copy and its first index."""
+    def _on_copies(self, loop: ops.Loop, parts: list[_Part], footprint: Footprint) -> None:
+        copies = [part.turn() for part in parts]
+        self.keep(loop)
+        for part, turned in zip(parts, copies):
+            if part.matrix in footprint.written:
+                part.copy_back(turned)
 
-        def farthest(axis: int, direction: int, limit: Size) -> Size:
-            reaches = {visit.reach(axis, direction): None for visit in visits}
-            is_known = varying.isdisjoint(values_in(reaches)) and all(map(sizes.fits, reaches))
-            return sizes.minimum(sizes.maximum(*reaches), limit) if is_known else limit
 
-        top, left = (-farthest(axis, -1, 0) for axis in (0, 1))
-        bottom, right = (farthest(axis, 1, x.shape[axis] - 1) + 1 for axis in (0, 1))
-        shape = sizes.maximum(right - left, 0), sizes.maximum(bottom - top, 0)
-        turned = emit(ops.New(x.dtype, shape))
+class _Part(NamedTuple):
+    """The block of a matrix that some visits can reach."""
+
+    matrix: Value
+    visits: list[_Visit]
+    top: Size
+    left: Size
+    shape: tuple[Size, Size]
+
+    def turn(self) -> Value:
+        """Make a transposed copy, and send the visits there."""
+        turned = emit(ops.New(self.matrix.dtype, self.shape[::-1]))
 
         def copy(at: ops.Index) -> None:
-            emit(ops.Store(turned, at, emit(ops.Load(x, (top + at[1], left + at[0])))))
+            emit(ops.Store(turned, at, emit(ops.Load(self.matrix, self._place(at[::-1])))))
 
-        ops.nest(shape, copy)
-        for node, _ in visits:
+        ops.nest(turned.shape, copy)
+        for node, _ in self.visits:
             row, column = node.index
-            node.redirect(turned, (column - left, row - top))
-        return turned, (top, left)
+            node.redirect(turned, (column - self.left, row - self.top))
+        return turned
+
+    def copy_back(self, turned: Value) -> None:
+        def copy(at: ops.Index) -> None:
+            emit(ops.Store(self.matrix, self._place(at), emit(ops.Load(turned, at[::-1]))))
+
+        ops.nest(self.shape, copy)
+
+    def _place(self, at: ops.Index) -> ops.Index:
+        return self.top + at[0], self.left + at[1]
+
+
+def _part_of(x: Value, visits: list[_Visit], varying: set[Value]) -> _Part:
+    def farthest(axis: int, direction: int, limit: Size) -> Size:
+        reaches = {visit.reach(axis, direction): None for visit in visits}
+        is_known = varying.isdisjoint(values_in(reaches)) and all(map(sizes.fits, reaches))
+        return sizes.minimum(sizes.maximum(*reaches), limit) if is_known else limit
+
+    top, left = (-farthest(axis, -1, 0) for axis in (0, 1))
+    bottom, right = (farthest(axis, 1, x.shape[axis] - 1) + 1 for axis in (0, 1))
+    shape = sizes.maximum(bottom - top, 0), sizes.maximum(right - left, 0)
+    return _Part(x, visits, top, left, shape)
 
 
 def _pays(visits: list[_Visit]) -> bool:
     depth = max(len(visit.loops) for visit in visits)
     return all(visit.repeats_a_column for visit in visits if len(visit.loops) == depth)
-
-
-def _copy_back(turned: Value, x: Value, corner: ops.Index) -> None:
-    def copy(at: ops.Index) -> None:
-        place = corner[0] + at[0], corner[1] + at[1]
-        emit(ops.Store(x, place, emit(ops.Load(turned, at[::-1]))))
-
-    ops.nest(turned.shape[::-1], copy)

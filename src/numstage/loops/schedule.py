@@ -55,10 +55,6 @@ def _cost(node: Node) -> int:
     return node.cost if isinstance(node, ops.Map) else 1 if node.type.is_scalar else 20
 
 
-def _has_loop(nodes: list[Node]) -> bool:
-    return any(isinstance(node, ops.Loop) for node in walk(nodes))
-
-
 def _trips(loop: ops.Loop) -> int:
     return max(loop.trips, 1) if isinstance(loop.trips, int) else _GUESSED_TRIPS
 
@@ -271,7 +267,7 @@ class _Scheduler(Editor):
             return False
         for_threads = self._may_share(parts.free)
         before, after = self._plan(parts.free), self._plan([parts.free_loop]) / _trips(loop)
-        after /= 2 if for_threads and _has_loop(parts.free) else 1
+        after /= 2 if for_threads and ops.has_loop(parts.free) else 1
         # While the tied part waits for its own results, the processor overlaps the rest with it.
         hidden = max(self._plan(parts.tied), _LEAST_SPLIT_GAIN)
         if before - after - 2 * len(parts.terms) < hidden:
@@ -282,4 +278,4 @@ class _Scheduler(Editor):
 
     def _may_share(self, trip: list[Node]) -> bool:
         """Whether threads are free, and the loop is likely to be long enough to pay for buffers."""
-        return not self.around.is_serial and (_has_loop(trip) or not self.around.is_loop)
+        return not self.around.is_serial and (ops.has_loop(trip) or not self.around.is_loop)

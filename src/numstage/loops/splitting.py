@@ -83,7 +83,9 @@ class Parts(NamedTuple):
 
 
 def parts_of(loop: ops.Loop, aliases: Aliases) -> Parts | None:
-    if loop.trips is None or not all(x.type.is_scalar for x in loop.state):
+    # The halves are copies, through whose branches and loops `aliases` could not follow an array.
+    passed = (x for node in walk([loop]) if node.regions for x in node.outputs)
+    if loop.trips is None or not all(x.type.is_scalar for x in passed):
         return None
     # Checks never cross, so they all go to one side.
     parts = _partition(loop, aliases, frees_checks=True)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from .. import ops
-from ..graph import Size, Value, sizes, walk
+from ..graph import Size, Value, sizes
 
 T = TypeVar("T")
 VECTOR_BYTES = 64  # two AVX2 registers, which hides the latency of an addition
@@ -54,8 +54,7 @@ def block_length(loop: ops.Loop) -> Size:
     lanes = required_lanes(loop)
     if lanes is not None:
         return max(lanes * _TERMS_PER_LANE, ROWS_PER_BLOCK)
-    has_inner_loop = any(isinstance(node, ops.Loop) for node in walk(loop.body.nodes))
-    length = 16 if has_inner_loop else _EXACT_BLOCK
+    length = 16 if ops.has_loop(loop.body.nodes) else _EXACT_BLOCK
     if loop.is_library or loop.stop is None:
         return length
     # No array bounds the user's range, and each block's total takes memory.

@@ -25,6 +25,7 @@ from ..graph import (
     as_size,
     constant,
     emit,
+    regions_in,
     sizes,
     walk,
 )
@@ -55,7 +56,7 @@ class _Update(NamedTuple):
 
 
 def _updates(graph: Graph) -> Iterator[_Update]:
-    for region in (region for node in walk(graph.body.nodes) for region in node.regions):
+    for region in regions_in(graph.body.nodes):
         for nodes in zip(region.nodes, region.nodes[1:], region.nodes[2:]):
             match nodes:
                 case ops.New() as temporary, ops.Loop() as computing, ops.Loop() as copying:
@@ -77,9 +78,11 @@ def _destination(source: Value, nest: ops.Loop) -> tuple[Value, list[tuple[int, 
     if (load.array, load.index) != (source, index) or array.ndim != source.ndim:
         return None
     margins = []
-    for loop, position, n in zip(loops, place, array.shape):
+    for loop, position, n, extent in zip(loops, place, array.shape, source.shape):
         if loop.start != 0 or loop.trips is None or not loop.is_library:
             return None
+        if ops.loop_bound(loop.trips) != ops.loop_bound(extent):
+            return None  # The rest of `source` would have no place in the array.
         before = position - as_size(loop.index)
         after = n - before - loop.trips
         if not (isinstance(before, int) and isinstance(after, int)):
@@ -92,7 +95,7 @@ def _destination(source: Value, nest: ops.Loop) -> tuple[Value, list[tuple[int, 
 
 def _is_only_between(x: Value, computing: Node, copying: Node, region: Region) -> bool:
     others = [node for node in region.nodes if node not in (computing, copying)]
-    regions = [region, *(inner for node in walk(others) for inner in node.regions)]
+    regions = [region, *regions_in(others)]
     return (
         all(isinstance(node, ops.Store) for node in walk([computing]) if x in node.uses)
         and not any(x in node.uses for node in walk(others))

@@ -25,6 +25,7 @@ from ..graph import (
     current,
     emit,
     free_values,
+    regions_in,
     sizes,
     values_in,
     walk,
@@ -53,7 +54,7 @@ def tables_of(loop: ops.Loop, obstacles: Obstacles) -> list[Value]:
         and obstacles.visible.isdisjoint(tables)
     ):
         return []
-    regions = [loop.body, *(region for node in nodes for region in node.regions)]
+    regions = [loop.body, *regions_in(loop.body.nodes)]
     uses = Counter(x for node in nodes for x in node.uses)
     uses.update(values_in(region.results for region in regions))
     updates = {store: _read_by(store, uses) for store in stores}
@@ -93,7 +94,7 @@ def emit_tally(
     """`schedule` emits the loop over one block."""
     assert loop.stop is not None
     entries = sum(sizes.product(x.shape) for x in tables)
-    has_inner_loop = any(isinstance(node, ops.Loop) for node in walk(loop.body.nodes))
+    has_inner_loop = ops.has_loop(loop.body.nodes)
     least = sizes.quotient(_LEAST_TRIPS + _TRIPS_PER_ENTRY * entries, 64 if has_inner_loop else 1)
     even = sizes.quotient(loop.stop, _BLOCKS) - sizes.quotient(loop.start, _BLOCKS) + 1
     whole = 2**61 * sizes.less(_LARGEST_TABLE, entries)

@@ -143,16 +143,10 @@ class _Grouper(Editor):
 
     def _group(self, loop: ops.Loop, inner: ops.Loop) -> None:
         self.has_changed = True
-        assert loop.trips is not None
         if isinstance(loop.trips, int) and loop.trips <= _LARGEST_GROUP:
             _emit_group(loop, inner, loop.start, loop.trips)
-            return
-        groups = sizes.quotient(sizes.maximum(loop.trips, 0), _GROUP)
-        ops.loop(0, groups, lambda k: _emit_group(loop, inner, loop.start + k * _GROUP, _GROUP))
-        self.builder.region.nodes[-1].update(is_library=False)
-        loop.update(start=loop.start + groups * _GROUP)
-        if loop.trips != 0:
-            emit(loop)
+        else:
+            ops.in_groups(loop, _GROUP, lambda first: _emit_group(loop, inner, first, _GROUP))
 
 
 def _has_long_rows(loop: ops.Loop) -> bool:

@@ -121,7 +121,8 @@ class _Versioner(Editor):
         if not tests:
             emit(loop)
         elif (test := _all(tests)) == 1:
-            self.replace(loop, emit(twin).given)
+            twin.given = given  # `aliases` knows these.
+            emit(twin)
         else:
             twin.source, loop.given = loop.source, [change.fresh(x) for x in given]
             unchecked, checked = (Region([], [x], list(x.given)) for x in (twin, loop))

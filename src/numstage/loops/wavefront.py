@@ -34,7 +34,9 @@ def _inner_loop(outer: Node) -> ops.Loop | None:
     match [x for x in nodes if not isinstance(x, ops.Map | ops.Load | ops.Store)]:
         case [ops.Loop() as inner] if len(nodes) <= _LARGEST_BODY and inner.trips is not None:
             bounds = sizes.symbols(inner.start) | sizes.symbols(inner.trips)
-            return inner if bounds.isdisjoint([outer.index, *nodes]) else None
+            # A reduction has its own order, which a plain loop would not keep.
+            is_plain = not any(inner.folds)
+            return inner if is_plain and bounds.isdisjoint([outer.index, *nodes]) else None
     return None
 
 
@@ -71,13 +73,10 @@ class _Interleaver(Editor):
         )
 
     def _interleave(self, outer: ops.Loop, inner: ops.Loop) -> None:
-        assert outer.trips is not None and inner.stop is not None
-        before, body, after = _parts(outer, inner)
-        start, stop = outer.start, inner.stop
-        groups = sizes.quotient(sizes.maximum(outer.trips, 0), _ROWS)
+        assert inner.stop is not None
+        (before, body, after), stop = _parts(outer, inner), inner.stop
 
-        def group(number: Size) -> None:
-            first = start + number * _ROWS
+        def group(first: Size) -> None:
             rows = [Substitution([(outer.index, from_size(first + k))]) for k in range(_ROWS)]
 
             def each_row(nodes: list[Node], old: Sequence[Value] = (), *new: Value) -> None:
@@ -98,9 +97,7 @@ class _Interleaver(Editor):
             final = ops.loop(inner.start, stop, column, initial, is_library=False)
             each_row(after, inner.given, *final)
 
-        ops.loop(0, groups, group, is_library=False)
-        outer.update(start=start + groups * _ROWS)
-        emit(outer)
+        ops.in_groups(outer, _ROWS, group)
 
 
 def _orders_kept(

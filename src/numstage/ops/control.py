@@ -26,6 +26,7 @@ from ..graph import (
     current,
     emit,
     sizes,
+    walk,
 )
 from .arrays import Index
 
@@ -138,6 +139,10 @@ class Loop(Control):
         return state
 
 
+def has_loop(nodes: Sequence[Node]) -> bool:
+    return any(isinstance(node, Loop) for node in walk(nodes))
+
+
 def loop_index(start: Size, stop: Size | None, name: str = "i") -> Param:
     return Param(Type(INT), name, start, 2**62 if stop is None else stop - 1)
 
@@ -166,6 +171,19 @@ def loop(
     folds = folds or (None,) * len(state)
     given = [Param(x.type) for x in initial]
     return emit(Loop(start, stop, tuple(initial), region, folds, is_library, given=given)).given
+
+
+def in_groups(whole: Loop, length: int, group: Callable[[Size], None]) -> None:
+    """Emit a loop without state as `group(first)` for each `length` trips, and then the rest."""
+    start, trips = whole.start, whole.trips
+    assert whole.stop is not None and trips is not None
+    if not sizes.fits(trips):  # An empty range may seem long.
+        trips = sizes.maximum(whole.stop, start) - start
+    groups = sizes.quotient(sizes.maximum(trips, 0), length)
+    loop(0, groups, lambda k: group(start + k * length), is_library=False)
+    whole.update(start=start + groups * length)
+    if whole.trips != 0:
+        emit(whole)
 
 
 def nest(shape: Shape, body: Callable[[Index], object], outer: Index = ()) -> None:

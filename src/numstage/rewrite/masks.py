@@ -118,12 +118,17 @@ class _Selects(Editor):
         self.written: dict[Value, Value] = {}  # by the last write, if nothing has happened since
         self.read: dict[Value, Value] = {}
 
+    def region(self, region: Region) -> None:
+        self.written = {}
+        super().region(region)
+        self.written = {}
+
     def visit(self, node: Node) -> None:
         if isinstance(node, ops.Reduce) and self._reduce(node):
             return
         if isinstance(node, ops.Read) and _memory(node.reference) in self.written:
             self.read[node] = self.written[_memory(node.reference)]
-        elif node.regions or node.writes():
+        elif node.writes():
             self.written = {}
         self.keep(node)
         if isinstance(node, ops.Write):
@@ -134,8 +139,6 @@ class _Selects(Editor):
             # Where elements may share memory, writing back one that is left out could undo another.
             elif not self.graph.may_overlap:
                 self._select(node)
-        if node.regions:
-            self.written = {}
 
     def _mask_of(self, positions: tuple[Value, ...], array: Value) -> Value | None:
         """The mask that these index arrays came from, if it has the shape of `array`."""

@@ -1,0 +1,150 @@
+"""Programs that a loop transformation must leave alone, or that only a long run gets wrong."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import numstage as ns
+from numstage.loops import layouts
+
+rng = np.random.default_rng(0)
+
+
+def same(function, *args):
+    ours, theirs = copy.deepcopy(args), copy.deepcopy(args)
+    np.testing.assert_equal(ns.jit(function)(*ours), function(*theirs))
+    np.testing.assert_equal(ours, theirs)
+
+
+def test_a_sum_inside_a_recurrence_keeps_its_order():
+    def function(a):
+        x = np.zeros(len(a), a.dtype)
+        for i in range(1, len(a)):
+            x[i] = a[i].sum() + 0.5 * x[i - 1]
+        return x
+
+    a = np.full((20, 50_000), 0.1, np.float32)
+    np.testing.assert_allclose(ns.jit(function)(a), function(a), rtol=1e-6)
+
+
+def test_an_array_chosen_in_a_costly_loop_may_be_the_one_read():
+    def function(x, u, v):
+        total = 0.0
+        for i in range(len(x)):
+            term = 0.0
+            for k in range(len(x)):
+                term += np.exp(x[i] * x[k])
+            total += np.floor(term)
+            a = u if total > 5 else v
+            for j in range(1, 64):
+                a[j] = u[j - 1] + 1
+
+    same(function, rng.random(33) + 1, np.arange(64.0) ** 2, np.zeros(64))
+
+
+def test_an_array_that_leaves_a_loop_may_be_the_one_read():
+    def function(u, v, w):
+        a, b = u, v
+        for i in range(len(w) - 1):
+            w[i] = w[i + 1]
+            a, b = b, a
+        for j in range(1, 63):
+            a[j] = a[j + 1] + u[j - 1]
+
+    same(function, np.arange(64.0), np.zeros(64), np.arange(41.0))
+
+
+def test_a_temporary_that_is_longer_than_its_array():
+    def function(u, v, steps):
+        n = len(u)
+        for _ in range(steps):
+            new = np.empty(n + 900_000)
+            for i in range(len(new)):
+                new[i] = u[i % n] + 1
+            u[:] = new[:n]
+            v[1:-1] = v[2:] + v[:-2]
+
+    same(function, rng.random(50), rng.random(40), 3)
+
+
+def test_a_selection_written_on_the_other_branch():
+    def function(x, y, mask):
+        selection = x[mask]
+        if x[0] > 2:
+            selection[...] = x[mask] * 2
+        else:
+            y[mask] = selection
+        return selection
+
+    x, y = rng.random((2, 100))
+    same(function, x, y, x > 0.5)
+
+
+def test_an_empty_range_whose_length_wraps_around():
+    def function(out, x, start, stop):
+        for _ in range(start, stop):
+            out += x
+
+    same(function, np.zeros(40), np.ones(40), 2**63 - 4, -(2**63) + 4)
+
+
+@pytest.mark.parametrize("shapes", [[(20, 20), (50, 50)], [(50, 50), (20, 20)]])
+def test_a_matrix_too_large_to_copy_stays_in_place(shapes, monkeypatch):
+    def function(a):
+        total = 0.0
+        for k in range(a.shape[1]):
+            for j in range(k + 1, a.shape[1]):
+                total += a[:, k] @ a[:, j]
+                a[:, j] = (a[:, j] + a[:, k]) % 7
+        return total
+
+    monkeypatch.setenv("NUMSTAGE_CACHE", "off")
+    monkeypatch.setattr(layouts, "_MOST_BYTES", 8000)
+    fast = ns.jit(function)
+    for shape in shapes:
+        ours = rng.integers(0, 7, shape).astype(float)
+        theirs = ours.copy()
+        assert fast(ours) == function(theirs)
+        np.testing.assert_array_equal(ours, theirs)
+
+
+# Each of these runs through many polls, with its state in vectors.
+
+
+def test_a_long_masked_loop_keeps_its_lanes_across_polls():
+    def function(limits, rates):
+        out = np.empty(len(limits))
+        for i in range(len(limits)):
+            steps, total, limit, rate = 0.0, 0.0, limits[i], rates[i]
+            while steps < limit:
+                total = total + (2 * steps + 1) * rate
+                steps += 1
+            out[i] = total
+        return out
+
+    limits, rates = 10**7 + 999 * np.arange(37.0), np.arange(1.0, 38.0)
+    fast = ns.jit(function)
+    np.testing.assert_array_equal(fast(limits, rates), limits**2 * rates)
+    assert max(kernel.lanes for kernel in fast.report(limits, rates).kernels) > 1
+
+
+def test_a_long_sum_keeps_its_lanes_across_polls():
+    def function(x, count):
+        out = np.empty(len(x))
+        for i in range(len(x)):
+            total = 0.0
+            for k in range(count):
+                total += x[i] + k
+            out[i] = total
+        whole = 0
+        for k in range(8 * count):
+            whole ^= k
+        return out, whole
+
+    x, count = np.arange(37.0), 10**7 + 1
+    fast = ns.jit(function)
+    out, whole = fast(x, count)
+    np.testing.assert_array_equal(out, x * count + count * (count - 1) // 2)
+    assert whole == 0  # Each four in a row cancel.
+    assert max(kernel.lanes for kernel in fast.report(x, count).kernels) > 1
