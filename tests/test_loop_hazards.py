@@ -55,6 +55,25 @@ def test_an_array_that_leaves_a_loop_may_be_the_one_read():
     same(function, np.arange(64.0), np.zeros(64), np.arange(41.0))
 
 
+def test_a_product_that_is_written_under_another_name():
+    def chosen(a, b):
+        product = a @ b
+        target = product if a[0, 0] > 0 else b
+        target[1:] = product[:-1] + 1
+        return product
+
+    def swapped(a, b):
+        product, other = a @ b, b.copy()
+        backwards = product[::-1]
+        for _ in range(len(a) // 10):
+            other[1:] = backwards[:-1] + 1
+            product, other = other, product
+        return product, other
+
+    for function in (chosen, swapped):
+        same(function, *rng.integers(1, 9, (2, 40, 40)).astype(float))
+
+
 def test_a_temporary_that_is_longer_than_its_array():
     def function(u, v, steps):
         n = len(u)

@@ -29,7 +29,13 @@ _LONGEST_CHAIN = 64  # Each link of a chain takes a few Python frames to lower.
 
 
 def lower_arrays(graph: Graph) -> None:
-    _Lowering(graph).run()
+    lowering = _Lowering(graph)
+    lowering.run()
+    if lowering.adopted:  # Only now, since the lowering's aliases know each by its old name.
+        editor = Editor(graph)
+        for target, buffer in lowering.adopted.items():
+            editor.change[target] = buffer
+        editor.run()
 
 
 class _Uses:
@@ -97,6 +103,7 @@ class _Lowering(Editor):
         self.grains = Grains()
         self.unstored: dict[Value, _Unstored] = {}
         self.stored: dict[Value, Value] = {}
+        self.adopted: dict[Value, Value] = {}  # new buffers, and those that will stand for them
         self.visiting: Node | None = None
         self.at_risk: list[Value] = []  # the unstored arrays that read references
         self.elements: dict[tuple[Region, Value, Index], Value] = {}  # made for the node at hand
@@ -232,7 +239,7 @@ class _Lowering(Editor):
         match node:
             case ops.Write(target, contents) if self._can_adopt(target, contents):
                 self.builder.region.nodes.pop()
-                self.change[target] = self.own(contents)
+                self.adopted[target] = self.own(contents)
             case ops.Write(target, contents):
                 is_safe = self._can_overwrite(target, contents)
                 self._assign(target, contents if is_safe else self.store(contents))

@@ -83,8 +83,10 @@ class Parts(NamedTuple):
 
 
 def parts_of(loop: ops.Loop, aliases: Aliases) -> Parts | None:
-    # The halves are copies, through whose branches and loops `aliases` could not follow an array.
-    passed = (x for node in walk([loop]) if node.regions for x in node.outputs)
+    # The halves are copies, in which `aliases` could not follow an array that is passed along.
+    nodes = list(walk([loop]))
+    passed = [x for node in nodes if node.regions for x in node.outputs]
+    passed += (node.item for node in nodes if isinstance(node, ops.Put))
     if loop.trips is None or not all(x.type.is_scalar for x in passed):
         return None
     # Checks never cross, so they all go to one side.
