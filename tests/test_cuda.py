@@ -316,14 +316,17 @@ def test_more_operands_than_a_kernel_may_have_parameters(device, launched, monke
 
 @on_each_device
 def test_more_trips_than_a_grid_has_threads(device):
-    def tally(n):
+    def tally(start, stop):
         counts = np.zeros(7, np.int64)
-        for i in range(n):
+        for i in range(start, stop):
             counts[i % 7] += 1
         return counts
 
-    with pytest.raises(ns.StagingError, match="too many"):
-        ns.jit(tally, device=device)(2**40 + 5)
+    fast = ns.jit(tally, device=device)
+    assert not fast(2**63 - 1, -5).any()
+    for bounds in ((0, 2**40 + 5), (-(2**62) - 9, 2**62)):
+        with pytest.raises(ns.StagingError, match="too many"):
+            fast(*bounds)
 
 
 @pytest.mark.parametrize("f", [diffuse, bounded])

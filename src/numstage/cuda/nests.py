@@ -8,7 +8,7 @@ from typing import Literal
 
 from .. import ops
 from ..codegen.grid import has_function
-from ..graph import Graph, Node, Region, Size, Value, free_in, sizes, values_in, walk
+from ..graph import Graph, Node, Region, Value, free_in, values_in, walk
 from ..loops.dependence import Footprint
 from ..loops.obstacles import Obstacles
 from ..structs import Struct
@@ -31,10 +31,6 @@ class Nest(Struct):
 
     levels: list[ops.Loop]
     scatter: Scatter | None
-
-    @property
-    def extents(self) -> list[Size]:
-        return [sizes.maximum(loop.trips or 0, 0) for loop in self.levels]
 
 
 def runs_on_device(node: Node) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..codegen.grid import BLOCK, MOST_THREADS, GridKernel
+from ..codegen.grid import BLOCK, GridKernel
 from ..errors import Source, StagingError
 from ..graph import Node, Value, emit
 from ..graph.printer import Line
@@ -57,9 +57,6 @@ class Launch(OnDevice):
         count, kernel = int(operands[0]), self.kernel
         if count <= 0:
             return
-        if count > MOST_THREADS:
-            reason = f"this loop has {count} trips, which is too many for one launch on the GPU"
-            raise StagingError(reason, "run it in parts", next(iter(self.sources), None))
         words = [mirrors.status_of(kernel), count]
         for x, is_strided, is_written in zip(operands[1:], kernel.is_strided, self.is_written[1:]):
             if isinstance(x, np.ndarray):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from .. import ops
 from ..codegen.grid import MOST_THREADS, GridKernel
+from ..errors import Failure, StagingError
 from ..graph import (
     INT,
     Constant,
@@ -40,6 +41,7 @@ from .steps import Launch
 
 _FOLDING_THREADS = (1 << 18, 512, 1)  # in each launch; the first fills the largest cards
 _PRIVATE_BYTES = 1 << 28  # for all the buffers that threads have to themselves
+_TOO_LONG = Failure(StagingError, "these loops have too many trips for a GPU", "run them in parts")
 
 Work = Callable[[Size, Size], object]  # emits what one of so many threads does
 
@@ -83,11 +85,12 @@ class Launcher:
     def _map(
         self, nest: Nest, instead: Callable[[Node, Size], Node | None] = lambda x, _: x
     ) -> None:
-        total = sizes.product(nest.extents)
+        extents = _extents(nest.levels)
+        total = sizes.product(extents)
         count, private = self._private_buffers(nest.levels[0], total)
 
         def trip(position: Size, change: Substitution) -> None:
-            for loop, i in zip(nest.levels, ops.unravelled(position, nest.extents)):
+            for loop, i in zip(nest.levels, ops.unravelled(position, extents)):
                 change[loop.index] = from_size(loop.start + i)
             before = (node for loop in nest.levels[:-1] for node in loop.body.nodes[:-1])
             _copy([*before, *nest.levels[-1].body.nodes], change, lambda x: instead(x, position))
@@ -145,7 +148,7 @@ class Launcher:
         storing(if_last)
 
     def _fold(self, loop: ops.Loop, limits: Sequence[int]) -> Sequence[Value]:
-        total = sizes.maximum(loop.trips or 0, 0)
+        (total,) = _extents([loop])
         limits = [n for n in limits if n == 1 or not sizes.nonnegative(n - total)]
         is_plain = not any(isinstance(node, ops.New | ops.Loop) for node in walk(loop.body.nodes))
         if limits == [1] and is_plain:
@@ -205,6 +208,22 @@ class Launcher:
         change = Substitution()
         nodes = [*sorted(needed, key=self.remote.__getitem__), *body.nodes]
         body.nodes = [node.copy(change) for node in nodes if isinstance(node, Node)]
+
+
+def _extents(levels: Sequence[ops.Loop]) -> list[Size]:
+    """The trips of each loop. Emits a check that a grid has room for them, and that none wraps."""
+    extents: list[Size] = []
+    for loop in levels:
+        assert loop.stop is not None
+        trips = loop.stop - loop.start
+        outer = sizes.product(extents)
+        if not loop.is_library:  # whose trips an array bounds
+            trips = trips * sizes.less(loop.start, loop.stop)
+            room = sizes.quotient(MOST_THREADS, sizes.maximum(outer, 1))
+            if (has_room := sizes.within(trips, room + 1)) != 1:
+                emit(ops.Check(has_room, _TOO_LONG))
+        extents.append(sizes.maximum(trips, 0))
+    return extents
 
 
 def _outermost(x: Value, operands: Sequence[Value]) -> Value:
