@@ -254,6 +254,22 @@ def test_the_first_bad_index_is_reported_and_earlier_writes_are_kept(device):
 
 
 @on_each_device
+def test_an_error_stops_a_later_trip_that_would_never_end(device, launched):
+    def follow(links, starts):
+        ends = np.zeros(len(starts), int)
+        for i in range(len(starts)):
+            at = starts[i]
+            while links[at] != 0:
+                at = links[at]
+            ends[i] = at
+        return ends
+
+    with pytest.raises(IndexError, match="index 9 "):
+        ns.jit(follow, device=device)(np.array([0, 1]), np.array([0, 9] + [1] * 98))
+    assert any("ld.volatile" in kernel.ptx() for kernel in launched.values())
+
+
+@on_each_device
 def test_a_huge_angle_is_refused(device):
     with pytest.raises(ns.StagingError, match="angle"):
         ns.jit(lambda x: np.sin(x), device=device)(np.full(100, 1e300))

@@ -19,7 +19,7 @@ import numpy as np
 
 from .. import ops
 from ..errors import Failure, Source, StagingError
-from ..graph import DType, Graph, Node, Region, Size, Value
+from ..graph import DType, Graph, Node, Region, Size, Value, walk
 from ..rewrite import Aliases
 from . import backend, math
 from .emitter import Program
@@ -90,7 +90,8 @@ class GridKernel:
         self.has_words_in_memory = emitter.has_words_in_memory
         self.has_checks = any(failure is not _TOO_LARGE for failure, _ in self.failures)
         self.is_strided = [bool(x.ndim) and emitter.has_own_strides(x) for x in emitter.operands]
-        self._for_host, self.text = _simulated(program.module), _on_device(program.module)
+        self._for_host = _simulated(program.module, is_backwards=not emitter.endless)
+        self.text = _on_device(program.module)
 
     def ptx(self, capability: int = 75) -> str:
         """The driver compiles PTX for any card at least this new."""
@@ -98,7 +99,7 @@ class GridKernel:
 
     @functools.cached_property
     def simulation(self) -> Library:
-        """`grid(threads, words)` runs each thread in turn, the last first."""
+        """`grid(threads, words)` runs each thread in turn."""
         return Library(self._for_host, optimise=False)
 
     def exception(self, status: np.ndarray) -> BaseException | None:
@@ -127,6 +128,10 @@ class _Thread(FlowEmitter):
         status, self.count, *self.words = words
         self.status = self._pointer(status)
         self.source: Source | None = None
+        # The bodies of the loops that may never end, on a trip that an earlier error would prevent.
+        nodes = list(walk(program.graph.body.nodes))
+        loops = (x for x in nodes if isinstance(x, ops.Loop) and x.trips is None)
+        self.endless = {x.body for x in loops} if any(x.is_ordered for x in nodes) else set()
 
     def _word_count(self, x: Value) -> int:
         if x.type.is_scalar:
@@ -152,6 +157,13 @@ class _Thread(FlowEmitter):
                 self.define_memory(x, self.null, self._pointer(first), rest)
         self.nodes(body)
         code.ret()
+
+    def nodes(self, region: Region) -> None:
+        if region in self.endless:
+            first_failed = self.code.emit(f"load volatile i64, {self.status}", U64) >> _PIECE_BITS
+            with self.rarely(first_failed < self.thread.to(U64)):
+                self.code.ret()
+        super().nodes(region)
 
     def memory(self, x: Value) -> Memory:
         return self.memories[x]  # Constants are operands too.
@@ -244,7 +256,8 @@ def _long_remainder(a: Reg, b: Reg) -> Reg:
     return intrinsic("copysign", rest.get(), a)
 
 
-def _simulated(kernel: Module) -> Module:
+def _simulated(kernel: Module, is_backwards: bool) -> Module:
+    """Backwards shows up a reliance on order, but an endless thread needs earlier ones to fail."""
     module = Module()
     module.declarations |= kernel.declarations
     module.data["kernel"] = kernel.functions["kernel"].text(is_alone=True)
@@ -254,7 +267,7 @@ def _simulated(kernel: Module) -> Module:
         words.load(I64, WORD * k) for k in range(len(kernel.functions["kernel"].parameters) - 1)
     ]
     with code.count(0, threads) as k:
-        code.call("kernel", None, threads - 1 - k, *passed)
+        code.call("kernel", None, threads - 1 - k if is_backwards else k, *passed)
     code.ret()
     return module
 
