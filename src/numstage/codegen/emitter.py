@@ -21,7 +21,7 @@ from ..structs import Frozen
 from . import access, lists, math, runtime
 from .alarms import alarm
 from .imports import Objects
-from .llvm import BOOL, I64, PTR, U64, Block, Code, Module, Reg, intrinsic, where
+from .llvm import I64, PTR, U64, Block, Code, Module, Reg, where
 from .ownership import Ownership
 from .records import DATA, KEPT_OBJECTS, OWNER, SHAPE, WORD
 from .registers import Memory, Registers
@@ -332,18 +332,15 @@ class Emitter:
     def _put(self, node: ops.Put) -> None:
         header, item = lists.Header(self.memory(node.items).data), lists.item_type(node.items.type)
         position = self.registers.size(node.position)
-        with self.rarely(position == header.capacity.get()):
-            grow = lists.grower(self.code.module)
-            self.fail_if(
-                self.code.call(grow, BOOL, self.context, header.address, lists.item_bytes(item))
-            )
-        place = self._item(node.items, node.position)
-        if not item.is_scalar:
+        if item.is_scalar:
+            with self.rarely(position == header.capacity.get()):
+                self.fail_if(lists.grow(self.code, self.context, header, item))
+            place = self._item(node.items, node.position)
+        else:
             self.retain(node.item)
-            used = header.used.get()
-            with self.code.when(position < used):
-                lists.release(self.code, self.context, place.load(PTR, OWNER), item)
-            header.used.set(intrinsic("smax", used, position + 1))
+            vacate = lists.vacater(self.code.module, item)
+            place = self.code.call(vacate, PTR, self.context, header.address, position)
+            self.fail_if(place == 0)
         self.write_record(place, node.item)
 
 

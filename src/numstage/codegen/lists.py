@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..graph import Type
 from . import runtime
-from .llvm import BOOL, I64, PTR, Code, Module, Reg
+from .llvm import BOOL, I64, PTR, Code, Module, Reg, intrinsic
 from .records import OWNER, record_bytes
 from .runtime.records import Field, Record
 
@@ -55,7 +55,32 @@ def _releaser(module: Module, item: Type) -> str:
     return name
 
 
-def grower(module: Module) -> str:
+def vacater(module: Module, item: Type) -> str:
+    """`place = vacate(context, header, position)` for an array or a list, or null on failure."""
+    name = f"vacate_{item.nesting}_{len(item.shape)}_{int(item.is_reference)}"
+    if name not in module.functions:
+        code = module.function(name, PTR, PTR, PTR, I64, public=False)
+        context, address, position = code.parameters
+        header = Header(address)
+        with (
+            code.when(position == header.capacity.get()),
+            code.when(grow(code, context, header, item)),
+        ):
+            code.ret(0)
+        place, used = header.items.get().offset(position * item_bytes(item)), header.used.get()
+        with code.when(position < used):
+            release(code, context, place.load(PTR, OWNER), item)
+        header.used.set(intrinsic("smax", used, position + 1))
+        code.ret(place)
+    return name
+
+
+def grow(code: Code, context: Reg, header: Header, item: Type) -> Reg:
+    """Returns whether it failed."""
+    return code.call(_grower(code.module), BOOL, context, header.address, item_bytes(item))
+
+
+def _grower(module: Module) -> str:
     """`failed = grow_list(context, header, item bytes)`"""
     if "grow_list" not in module.functions:
         code = module.function("grow_list", BOOL, PTR, PTR, I64, public=False)

@@ -62,8 +62,8 @@ class Facts(Prover):
             # Sizes are better off in terms of one another than in terms of what is made of them.
             if factor in (1, -1) and atom.symbols.isdisjoint(sizes.symbols(rest)):
                 solution = {atom: -rest * factor}
-                solved = {k: sizes.substitute(v, solution) for k, v in self.equalities.items()}
-                self.equalities = solved | solution
+                stale = (x for x in self.equalities.items() if atom.symbols <= sizes.symbols(x[1]))
+                self.equalities |= {k: sizes.substitute(v, solution) for k, v in stale} | solution
                 break
         return True
 
