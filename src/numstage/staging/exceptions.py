@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 import dis
 import functools
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from ..errors import StagingError
 from ..library import Series, Traced, Unreachable
@@ -59,8 +58,17 @@ def run(block: Callable[[], Any]) -> Any:
             reason = f"a number's type may depend on the path taken, and fails here ({error})"
             error = StagingError(reason, "give it one type, with int() or float()", at)
         # A copy holds no frames, and so none of this call's arguments.
-        callbacks.throw(copy.copy, (copy.copy(error),), {}, cause=None, at=at)
+        callbacks.throw(_copy, (_copy(error),), {}, cause=None, at=at)
     raise Unreachable
+
+
+def _copy(error: Exception) -> Exception:
+    """Not `copy.copy`, which keeps the traceback once Dask has registered its own reducers."""
+    make, args, *states = cast(tuple[Any, ...], error.__reduce__())
+    twin: Exception = make(*args)
+    for state in states:
+        twin.__setstate__(state)
+    return twin
 
 
 def _is_ours(error: Exception) -> bool:
