@@ -177,7 +177,11 @@ def test_no_false_alarm_on_conformance(function, calls, may_refuse):
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in PROGRAMS if TAKES_ALL or path.stem in ("gmm", "wave_inversion", "nbody")],
+    [
+        x
+        for x in PROGRAMS
+        if TAKES_ALL or x.stem in ("gmm", "wave_inversion", "nbody", "deblur_loss")
+    ],
     ids=lambda path: path.stem,
 )
 def test_no_false_alarm_on_a_workload(path):

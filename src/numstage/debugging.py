@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from . import ops
 from .autodiff import differentiate
 from .errors import Source
 from .graph import Evaluator, Graph, Node, Region, Value, emit, show, verify, walk
@@ -207,6 +208,8 @@ class _History(Observer):
 class _Audit:
     def __init__(self, versions: list[_Version], mode: DebugMode) -> None:
         self.versions, self.mode = versions, mode
+        nodes = walk(versions[0].saved.body.nodes)
+        self.has_derivatives = any(isinstance(node, ops.Pullback) for node in nodes)
 
     def on_entry(self, call: Call) -> None:
         """A graph without effects is checked at once, so a bad one never runs as native code."""
@@ -255,7 +258,7 @@ class _Audit:
             raise BadOptimization(by, repr(old.error), repr(new.error), None, "an error")
         for seed in range(_TRIALS):
             try:
-                other = Jittered(call, seed).outcome(version.graph)
+                other = Jittered(call, seed, self.has_derivatives).outcome(version.graph)
             except Unrecorded:
                 return  # Rounding alone changes the course of this call.
             pairs = list(zip(numbers(old.values), numbers(other.values)))

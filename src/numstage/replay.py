@@ -111,13 +111,19 @@ class Jittered(Replay):
 
     _ULPS = 8
 
-    def __init__(self, call: Call, seed: int) -> None:
+    def __init__(self, call: Call, seed: int, has_derivatives: bool) -> None:
         super().__init__(call)
-        self.random = np.random.default_rng(seed)
+        self.random, self.has_derivatives = np.random.default_rng(seed), has_derivatives
 
     def node(self, node: Node) -> Sequence[Any]:
         results = super().node(node)
-        return [self._jitter(node, x) for x in results] if _may_round_otherwise(node) else results
+        # A gradient's terms are added in an order that depends on how its function was rewritten.
+        may_add_terms = (
+            self.has_derivatives and isinstance(node, ops.Map) and node.function == "add"
+        )
+        if may_add_terms or _may_round_otherwise(node):
+            return [self._jitter(node, x) for x in results]
+        return results
 
     def _jitter(self, node: Node, x: Any) -> Any:
         if x.dtype.kind not in "fc":
