@@ -18,7 +18,7 @@ import numpy as np
 from . import ops
 from .autodiff import differentiate
 from .errors import Source
-from .graph import Evaluator, Graph, Node, Region, Value, emit, show, verify, walk
+from .graph import Evaluator, Graph, Node, Region, Value, emit, regions_in, show, verify, walk
 from .modes import Mode, prepare
 from .replay import Call, Fault, Jittered, Outcome, Replay, Unrecorded, numbers, record
 from .rewrite import Rewrite
@@ -187,7 +187,7 @@ class _History(Observer):
 
     def passed(self, entries: Sequence[Entry], graph: Graph) -> None:
         self.versions.append(_Version(entries, graph))
-        inner = (region for node in walk(graph.body.nodes) for region in node.regions)
+        inner = regions_in(graph.body.nodes)
         for region in [graph.body, *inner]:
             region.nodes = [node for node in region.nodes if not isinstance(node, Claim)]
         verify(graph)

@@ -21,6 +21,7 @@ from ..graph import (
     Value,
     emit,
     free_in,
+    regions_in,
     values_in,
     walk,
 )
@@ -72,7 +73,7 @@ class _Copier(Editor):
         self.memory = Aliases(graph)
         self.copied: set[Value] = set()  # watches, and results of rules
         self.leaving: dict[Node, list[Value]] = {}  # what to copy at the end of each checkpoint
-        inner = [region for node in walk(graph.body.nodes) for region in node.regions]
+        inner = list(regions_in(graph.body.nodes))
         for region in (graph.body, *inner):
             for end in region.nodes:
                 self._plan(region, end)

@@ -8,7 +8,7 @@ from typing import Literal
 
 from .. import ops
 from ..codegen.grid import has_function
-from ..graph import Graph, Node, Region, Value, free_in, values_in, walk
+from ..graph import Graph, Node, Region, Value, free_in, regions_in, values_in, walk
 from ..loops.dependence import Footprint
 from ..loops.obstacles import Obstacles
 from ..structs import Struct
@@ -87,7 +87,7 @@ class Nests:
         if len(stores) != 1 or loop.state:
             return None
         (store,) = stores
-        target, regions = store.target, [region for node in nodes for region in node.regions]
+        target, regions = store.target, list(regions_in([loop]))
         is_visible = not self.obstacles.visible.isdisjoint(self.aliases.origins(target))
         if target in nodes or (is_visible and any(node.is_ordered for node in nodes)):
             return None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from .. import loops, ops
-from ..graph import Editor, Graph, Node, Region, Value, emit, sizes, values_in, walk
+from ..graph import Editor, Graph, Node, Region, Value, emit, regions_in, sizes, values_in, walk
 from ..loops.schedule import work_of
 from ..rewrite import remove_dead_code
 from .nests import Nest, Nests, runs_on_device
@@ -28,11 +28,10 @@ def place(graph: Graph) -> None:
 
 def _users(graph: Graph) -> dict[Value, set[Node | Region]]:
     users: dict[Value, set[Node | Region]] = defaultdict(set)
-    nodes = list(walk(graph.body.nodes))
-    for node in nodes:
+    for node in walk(graph.body.nodes):
         for x in node.uses:
             users[x].add(node)
-    for region in (graph.body, *(region for node in nodes for region in node.regions)):
+    for region in (graph.body, *regions_in(graph.body.nodes)):
         for x in values_in(region.results):
             users[x].add(region)
     return users
@@ -66,9 +65,8 @@ class _Placer(Editor):
             rest = (x for x in candidates if x not in self.lifted)
             chosen = [x for x in rest if not self.resident.isdisjoint(self._origins([x]))]
 
-    def _origins(self, nodes: Iterable[Node]) -> set[object]:
-        arrays = (x for node in walk(nodes) for x in touched(node))
-        return set().union(*map(self.aliases.origins, arrays))
+    def _origins(self, nodes: Iterable[Node]) -> frozenset[object]:
+        return self.aliases.origins_of(x for node in walk(nodes) for x in touched(node))
 
     def region(self, region: Region) -> None:
         nodes, region.nodes = region.nodes, []
@@ -122,8 +120,7 @@ class _Placer(Editor):
 
     def _only_chooses(self, node: Node) -> bool:
         """Whether a branch has no loop, so that its few statements may as well be launches."""
-        inside = walk([node])
-        return isinstance(node, ops.Cond) and not any(isinstance(x, ops.Loop) for x in inside)
+        return isinstance(node, ops.Cond) and not ops.has_loop([node])
 
     def _nest(self, loop: Node) -> Nest | None:
         """A number that now comes from the device has lost its bounds, which a proof may need."""

@@ -29,6 +29,7 @@ from ..graph import (
     emit,
     free_in,
     from_size,
+    regions_in,
     sizes,
     values_in,
     walk,
@@ -244,7 +245,7 @@ def _copy(
         return [node for node in kept if node is not None]
 
     nodes = list(nodes)
-    regions = {region: region.nodes for node in walk(nodes) for region in node.regions}
+    regions = {region: region.nodes for region in regions_in(nodes)}
     for region in regions:
         region.nodes = adapted(region.nodes)
     for node in adapted(nodes):

@@ -6,8 +6,6 @@ nothing more if the host's bytes are still good, so an array that stays put is n
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 from .. import ops
 from ..errors import StagingError
 from ..graph import Argument, Constant, Editor, Graph, Node, Value, building, free_in, walk
@@ -21,9 +19,7 @@ def touched(node: Node) -> list[Value]:
     """The arrays whose elements a node itself reads or writes."""
     if isinstance(node, _PASSING | ops.Recurse):
         return []
-    operands = (x for field in node.fields() for x in (field if type(field) is tuple else [field]))
-    arrays = (x for x in operands if isinstance(x, Value) and not x.type.is_scalar)
-    return list(dict.fromkeys(arrays))
+    return [x for x in node.direct_operands() if not x.type.is_scalar]
 
 
 def add_transfers(graph: Graph) -> None:
@@ -39,15 +35,17 @@ class _Transfers(Editor):
         super().__init__(graph)
         self.aliases = Aliases(graph)
         nodes = list(walk(graph.body.nodes))
-        self.resident = self._origins(
+        self.resident = self.aliases.origins_of(
             x for node in nodes if _is_on_device(node) for x in touched(node)
         )
         # Any argument may turn out to be an array that is on the device already.
-        self.resident |= self._origins(x for x in graph.body.params if isinstance(x, Argument))
+        self.resident |= self.aliases.origins_of(
+            x for x in graph.body.params if isinstance(x, Argument)
+        )
         self.changed = self.aliases.written(filter(_is_on_device, nodes))
         # And then whatever Python is given goes back to the caller on the device.
         given = [*graph.body.results, *self.aliases.shared]
-        self.resident |= self._origins(x for x in given if not x.type.is_scalar)
+        self.resident |= self.aliases.origins_of(x for x in given if not x.type.is_scalar)
         # The nodes after which the host may be out of date. A recursive call may reach any launch.
         self.launching = set(filter(_is_on_device, nodes))
         if any(isinstance(x, ops.Recursive) and self._launches(x) for x in nodes):
@@ -56,11 +54,8 @@ class _Transfers(Editor):
         # for whatever was in its memory before.
         arrays = [*graph.body.results, *(x for node in nodes for x in touched(node))]
         arrays += (x for node in nodes for x in free_in([node]) if node.regions)
-        self.declared = self._origins(filter(self._is_resident, arrays))
+        self.declared = self.aliases.origins_of(filter(self._is_resident, arrays))
         self.is_fetched = False  # whether the statement at hand has its arrays on the host
-
-    def _origins(self, arrays: Iterable[Value]) -> set[object]:
-        return set().union(*map(self.aliases.origins, arrays))
 
     def _launches(self, node: Node) -> bool:
         return not self.launching.isdisjoint(walk([node]))
@@ -109,7 +104,7 @@ class _Transfers(Editor):
 
     def _fetch_for(self, node: Node, outside: list[Value]) -> None:
         arrays = (x for inner in walk([node]) for x in touched(inner))
-        used = self._origins(x for x in arrays if not x.type.nesting)
+        used = self.aliases.origins_of(x for x in arrays if not x.type.nesting)
         written = self.aliases.written([node])
         for x in dict.fromkeys(outside):
             if self._is_resident(x) and not used.isdisjoint(origins := self.aliases.origins(x)):

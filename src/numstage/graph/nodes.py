@@ -103,6 +103,11 @@ class Node(Value, Struct):
     def fields(self) -> tuple[Any, ...]:
         return tuple(map(vars(self).__getitem__, self.__match_args__))
 
+    def direct_operands(self) -> list[Value]:
+        """Unlike `uses`, with the constants, and without what is only inside a size."""
+        flat = (x for each in self.fields() for x in (each if type(each) is tuple else [each]))
+        return list(dict.fromkeys(x for x in flat if isinstance(x, Value)))
+
     def update(self, **fields: Any) -> None:
         vars(self).update(fields, _uses=None)
         self.type = self.result_type()

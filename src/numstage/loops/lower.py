@@ -277,7 +277,7 @@ class _Lowering(Editor):
             else:
                 self.replace(node, [node.element(self.at, ())])
             return
-        arrays = [x for x in _operands(node) if not x.type.is_scalar]
+        arrays = [x for x in node.direct_operands() if not x.type.is_scalar]
         inner = [self.unstored[x] for x in arrays if x in self.unstored and x not in self.stored]
         cost = node.cost + len(arrays) - len(inner) + sum(x.cost for x in inner)
         reads = frozenset(node.reads()).union(*(x.reads for x in inner))
@@ -317,11 +317,6 @@ class _Lowering(Editor):
         ops.nest(batch[:-1], call)
         for given, result in zip(node.given, results):
             self._settle(given, result)
-
-
-def _operands(node: Node) -> set[Value]:
-    fields = [x for field in node.fields() for x in (field if type(field) is tuple else [field])]
-    return {x for x in fields if isinstance(x, Value)}
 
 
 def _part(x: Value, index: Index) -> Value:

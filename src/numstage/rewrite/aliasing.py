@@ -135,9 +135,12 @@ class Aliases:
         """Whether an array is there only once the check for an unbound variable has passed."""
         return not x.type.is_scalar and any(isinstance(y, ops.Undefined) for y in self.origins(x))
 
+    def origins_of(self, arrays: Iterable[Value]) -> frozenset[object]:
+        return frozenset().union(*map(self.origins, arrays))
+
     def written(self, nodes: Iterable[Node]) -> frozenset[object]:
         """The origins of all that these nodes write."""
-        return frozenset().union(*(self.origins(x) for node in walk(nodes) for x in node.writes()))
+        return self.origins_of(x for node in walk(nodes) for x in node.writes())
 
     def escaping(self, graph: Graph) -> frozenset[object]:
         """The origins of all that Python may hold during or after the call."""
