@@ -12,6 +12,7 @@ from .floats import (
     clamp,
     copysign,
     fabs,
+    fence,
     fma,
     format_of,
     isfinite,
@@ -42,11 +43,12 @@ define(
     sign=lambda x: where(fabs(x) > 0, copysign(1.0, x), x + 0.0),
     heaviside=lambda x, at_zero: where(x == 0, at_zero, where(x > 0, 1.0, at_least(x, 0.0))),
     nextafter=lambda a, b: libm.call("nextafter", a, b),
-    # The inner choice is a single instruction on x86, which gives `b` on a tie or a NaN.
-    maximum=lambda a, b: where(isnan(a), a, where(a > b, a, b)),
-    minimum=lambda a, b: where(isnan(a), a, where(a < b, a, b)),
-    fmax=lambda a, b: where(isnan(b), a, where(a > b, a, b)),
-    fmin=lambda a, b: where(isnan(b), a, where(a < b, a, b)),
+    # The inner choice is a single instruction on x86, which gives `b` on a tie or a NaN. Without
+    # the fence LLVM merges the two choices, and at one lane makes a branch of them.
+    maximum=lambda a, b: where(isnan(a), a, fence(where(a > b, a, b))),
+    minimum=lambda a, b: where(isnan(a), a, fence(where(a < b, a, b))),
+    fmax=lambda a, b: where(isnan(b), a, fence(where(a > b, a, b))),
+    fmin=lambda a, b: where(isnan(b), a, fence(where(a < b, a, b))),
 )
 
 
