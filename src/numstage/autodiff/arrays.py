@@ -28,6 +28,8 @@ def pull_back(node: Node, cotangent: Value, to: Cotangents) -> None:
             to.add_through(node, cotangent)
         case ops.Reshape(base):
             to.add(base, emit(ops.Reshape(cotangent, base.shape)))
+        case ops.Roll(x, shifts):
+            to.add(x, ops.roll(with_shape(cotangent, x.shape), [-k for k in shifts]))
         case ops.Load(array, index):
             add_at(to.accumulator(array), index, cotangent)
         case ops.Gather():

@@ -85,7 +85,7 @@ class _Plan:
     def _can_repeat(self, x: Value) -> bool:
         if isinstance(x, ops.Load | ops.Read):
             return not self.activity.is_overwritten(x)
-        if isinstance(x, ops.Map | ops.Gather):
+        if isinstance(x, ops.Map | ops.Gather | ops.Roll):
             return x.cost < _COSTLY
         return isinstance(x, ops.View | ops.Reshape | ops.Arange | ops.Wrap | ops.Watch | ops.Stop)
 

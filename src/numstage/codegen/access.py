@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..graph import DType
-from .llvm import BOOL, I32, U8, Reg, make_complex, part_dtype, type_suffix, where
+from .llvm import BOOL, I32, U8, Reg, intrinsic, make_complex, part_dtype, type_suffix, where
 
 
 class Consecutive(NamedTuple):
@@ -23,7 +25,16 @@ class Stretched(NamedTuple):
     moves: Reg
 
 
-Places = Consecutive | Stretched | list[Reg]
+class Ring(NamedTuple):
+    """The lanes' elements lie side by side, but after the last of a row comes its first."""
+
+    row: Reg
+    length: Reg
+    position: Reg  # of the first lane's element
+    lanes: int
+
+
+Places = Consecutive | Stretched | Ring | list[Reg]
 
 
 def is_maskable(dtype: DType) -> bool:
@@ -59,7 +70,57 @@ def _load_stretched(places: Stretched, dtype: DType, mask: Reg | None) -> Reg:
     return found.get()
 
 
+def _load_ring(places: Ring, dtype: DType, mask: Reg | None) -> Reg:
+    row, length, position, lanes = places
+    code = row.code
+    found = code.variable(code.constant(0, dtype, lanes))
+    around, straight, after = code.new_block(), code.new_block(), code.new_block()
+    code.branch(length - position < lanes, around, straight, rare=True)
+    with code.at(straight):
+        found.set(load(Consecutive(row.offset(position, dtype), lanes, False), dtype, mask))
+        code.jump(after)
+    with code.at(around):
+        is_narrow = not is_maskable(dtype)
+        found.set(_load_via_stack(places, dtype) if is_narrow else _load_runs(places, dtype, mask))
+        code.jump(after)
+    code.block = after
+    return found.get()
+
+
+def _load_runs(places: Ring, dtype: DType, mask: Reg | None) -> Reg:
+    """Each turn loads the lanes that lie in one copy of the row. A short row takes several."""
+    row, length, position, lanes = places
+    code, numbers = row.code, row.code.lane_numbers(lanes, I32)
+    found, start = code.variable(code.constant(0, dtype, lanes)), code.variable(-position)
+    with code.loop() as done:
+        low = start.get()
+        high = intrinsic("smin", low + intrinsic("smax", length, 1), lanes)
+        inside = (numbers >= intrinsic("smax", low, 0).to(I32)) & (numbers < high.to(I32))
+        run = Consecutive(row.offset(-low, dtype), lanes, False)
+        part = load(run, dtype, inside if mask is None else inside & mask)
+        found.set(where(inside, part, found.get()))
+        code.leave(done, high == lanes)
+        start.set(high)
+    return found.get()
+
+
+def _load_via_stack(places: Ring, dtype: DType) -> Reg:
+    """Lay the end of the row before its start, or for a short row each element in its place."""
+    row, length, position, lanes = places
+    code, whole = row.code, np.dtype(f"u{dtype.itemsize}")
+    scrap = code.stack(2 * lanes * dtype.itemsize)
+    first = scrap.offset(intrinsic("smax", position + lanes - length, 0), dtype)
+    with code.when(length >= lanes):
+        scrap.store(row.offset(length - lanes, dtype).load(whole, lanes=lanes))
+        scrap.offset(lanes, dtype).store(row.load(whole, lanes=lanes))
+    with code.when(length < lanes), code.count(0, lanes) as k:
+        first.offset(k, dtype).store(row.offset((position + k) % length, dtype).load(whole))
+    return first.load(dtype, lanes=lanes)
+
+
 def load(places: Places, dtype: DType, mask: Reg | None) -> Reg:
+    if isinstance(places, Ring):
+        return _load_ring(places, dtype, mask)
     if isinstance(places, Stretched):
         return _load_stretched(places, dtype, mask)
     if isinstance(places, list):
@@ -105,6 +166,7 @@ def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None
         return
     if isinstance(places, Stretched):  # Lanes that store have an element each.
         places = places.along
+    assert not isinstance(places, Ring), "its trips would not be independent"
     lanes, code = places.lanes, value.code
     start, real, flat_mask = _flat(places, value.dtype, mask)
     value = value.spread(lanes)

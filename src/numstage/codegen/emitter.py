@@ -60,7 +60,7 @@ class Vector(Frozen):
 class Emitter:
     def __init__(self, program: Program, code: Code) -> None:
         self.program, self.code, self.context = program, code, code.parameters[0]
-        self.registers = Registers(code)
+        self.registers = Registers(code, program.graph.facts)
         self.memories: dict[Value, Memory] = {}
         self.vector: Vector | None = None
         self.null = code.constant(0, PTR)
@@ -272,8 +272,7 @@ class Emitter:
         step, mask = vector.lanes.step(offset), vector.mask
         is_unit = step is not None and is_side_by_side(step)
         if step is not None and (mask is None or (is_unit and access.is_maskable(dtype))):
-            first = offset + step * (vector.first - vector.lanes.index.as_polynomial)
-            start = self.registers.address(memory, first, dtype)
+            start = self.registers.address(memory, self._in_first_lane(offset), dtype)
             if is_unit:
                 along = access.Consecutive(start, vector.width, step == -1)
                 if isinstance(step, int):
@@ -282,8 +281,19 @@ class Emitter:
             return [
                 start.offset(self.registers.size(k * step), dtype) for k in range(vector.width)
             ], None
+        if (period := vector.lanes.period(offset)) and (mask is None or access.is_maskable(dtype)):
+            moving, length = period.args
+            row = self.registers.address(memory, offset - period.as_polynomial, dtype)
+            position = self.registers.remainder(period, self._in_first_lane(moving))
+            return access.Ring(row, self.registers.size(length), position, vector.width), mask
         offsets = self.registers.size(offset).spread(vector.width)
         return access.guarded(memory.data.offset(offsets, dtype), mask), None
+
+    def _in_first_lane(self, size: Size) -> Size:
+        """For a size that grows evenly from lane to lane."""
+        assert self.vector
+        step, rest = sizes.split(size, self.vector.lanes.index)
+        return rest + step * self.vector.first
 
     def _wrap(self, node: ops.Wrap) -> None:
         index, length = map(self.registers.size, node.details)

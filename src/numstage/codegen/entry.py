@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from ..graph import INT, OBJECT, Argument, Graph, Param, Value
+from ..graph import INT, OBJECT, Argument, Graph, Param, Value, sizes
 from ..graph.interface import (
     MISSING,
     Applied,
@@ -101,7 +101,7 @@ class _Writer:
     def __init__(self, graph: Graph, interface: Interface, variants: Chain) -> None:
         self.graph, self.interface, self.variants = graph, interface, variants
         self.code = code = Module().function("entry", PTR, PTR, PTR, I64, PTR)
-        self.objects, self.registers = Objects(), Registers(code)
+        self.objects, self.registers = Objects(), Registers(code, sizes.Prover())
         self.written = Aliases(graph).written(graph.body.nodes)
         params = graph.body.params
         places = offsets([*params, *graph.body.results])

@@ -34,8 +34,9 @@ class _Scope(Struct):
 
 
 class Registers:
-    def __init__(self, code: Code, capture: Callable[[Value], Reg] | None = None) -> None:
-        self.code, self.capture = code, capture
+    def __init__(self, code: Code, prover: sizes.Prover) -> None:
+        self.code, self.prover = code, prover
+        self.capture: Callable[[Value], Reg] | None = None  # fetches a value from another function
         self.scopes = [_Scope(code.block)]
         self.known: dict[Value, tuple[Reg, int]] = {}
 
@@ -146,7 +147,12 @@ class Registers:
                 return a == b
             case sizes.Within():
                 return a.to(U64) < b.to(U64)
-        return _divided(atom, *unify(a, b))
+        a, b = unify(a, b)
+        return _divided(atom, a, b, self.prover)
+
+    def remainder(self, atom: sizes.Remainder, dividend: Size) -> Reg:
+        """The atom at one of the values that its dividend takes."""
+        return _divided(atom, self.size(dividend), self.size(atom.args[1]), self.prover)
 
     def condition(self, size: Size) -> Reg:
         if isinstance(size, int):
@@ -179,15 +185,17 @@ class Registers:
         return pointer.offset(self.size(count), dtype)
 
 
-def _divided(atom: Derived, a: Reg, b: Reg) -> Reg:
+def _divided(atom: Derived, a: Reg, b: Reg, prover: sizes.Prover) -> Reg:
     """A quotient or a remainder, as cheaply as the bounds of its operands allow."""
-    (x, y), holds = atom.args, sizes.nonnegative
-    name = "floor_divide" if isinstance(atom, sizes.Quotient) else "remainder"
-    if name == "remainder" and holds(x + y) and holds(2 * y - 1 - x):  # as a periodic index is
-        below = a if holds(y - 1 - x) else where(a >= b, a - b, a)
-        return below if holds(x) else where(a < 0, a + b, below)
-    if holds(x) and holds(y):
-        return math.apply(name, *(_unsigned(reg, size) for reg, size in ((a, x), (b, y)))).to(I64)
+    assert isinstance(atom, sizes.Division)
+    known, name = atom.operands(prover), "floor_divide"
+    if isinstance(atom, sizes.Remainder):
+        name = "remainder"
+        if known.is_near:
+            below = a if known.is_below else where(a >= b, a - b, a)
+            return below if known.are_unsigned else where(a < 0, a + b, below)
+    if known.are_unsigned:
+        return math.apply(name, *map(_unsigned, (a, b), atom.args)).to(I64)
     return math.apply(name, a, b)
 
 

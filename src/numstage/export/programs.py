@@ -18,6 +18,7 @@ from ..rewrite import specialise
 from ..rewrite.references import copy_before_reshapes
 from ..staging import History, Intrinsic, stage
 from ..staging.state import stager
+from .rolls import expand_rolls
 from .target import Placeholder
 
 Describe = Callable[[Any], Placeholder | None]
@@ -67,6 +68,7 @@ class Program:
             self.graph.keeps_stops = True
             example: Any = self.graph.facts.example
             specialise(self.graph, example, list(example), guess=False)
+            expand_rolls(self.graph)
             if not self.keeps_identity:  # Then only a write is a reason to be a reference.
                 self.graph.array_results = frozenset()
                 copy_before_reshapes(self.graph)

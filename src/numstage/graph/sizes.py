@@ -16,7 +16,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from ..clock import now
@@ -362,7 +362,22 @@ class Broadcast(Derived):
         return [0], [max(interval(arg)[1] for arg in self.args)]
 
 
-class Quotient(Derived):
+class Operands(NamedTuple):
+    """What is known of `a` and `b` that makes `a // b` or `a % b` cheaper."""
+
+    are_unsigned: bool
+    is_below: bool  # a < b
+    is_near: bool  # -b <= a < 2 * b, as for the neighbours on a ring
+
+
+class Division(Derived):
+    def operands(self, prover: Prover) -> Operands:
+        (a, b), holds = self.args, prover.nonnegative
+        is_near = holds(a + b) and holds(2 * b - 1 - a)
+        return Operands(holds(a) and holds(b), is_near and holds(b - 1 - a), is_near)
+
+
+class Quotient(Division):
     """Python's `//`. Dividing by zero gives zero, so that it can be computed anywhere."""
 
     compute = staticmethod(lambda a, b: a // b if b else 0)
@@ -384,7 +399,7 @@ class Quotient(Derived):
         return [-max(-low, high)], [max(-low, high)]
 
 
-class Remainder(Derived):
+class Remainder(Division):
     """Python's `%`, for a divisor that has been checked not to be zero."""
 
     compute = staticmethod(lambda a, b: a % b if b else 0)
@@ -394,7 +409,16 @@ class Remainder(Derived):
         a, b = args
         if isinstance(b, int) and b and all(f % b == 0 for m, f in _terms(a).items() if m):
             return _terms(a).get((), 0) % b
-        return a if holds(a) and holds(b - a - 1) else cls._of(a, b)
+        for inner in atoms(a):
+            if isinstance(inner, Remainder) and inner.args[1] == b:
+                factor, rest = split(a, inner)
+                if (factor, rest) == (1, 0):
+                    return a
+                if fits(flat := factor * inner.args[0] + rest) and fits(rest):
+                    return cls.build(flat, b, holds=holds)
+        if a == 0 or (holds(a) and holds(b - a - 1)):
+            return a
+        return cls._of(_near(a, b), b)
 
     def bounds(self) -> tuple[Sequence[Size], Sequence[Size]]:
         divisor = self.args[1]
@@ -402,6 +426,17 @@ class Remainder(Derived):
         if nonnegative(divisor):
             return [0], [maximum(divisor - 1, 0)]
         return [min(low, 0)], [max(high, 0)]
+
+
+def _near(a: Size, b: Size) -> Size:
+    """`i + k % b` for `i + k`, if `i` is below `b`. Then a loop over `i` takes no division."""
+    if isinstance(a, int):
+        return a
+    latest = max(a.symbols, key=_by_number)  # which belongs to the innermost loop
+    i, rest = latest.as_polynomial, a - latest.as_polynomial
+    if latest in symbols(rest) or not (nonnegative(i) and nonnegative(b - 1 - i) and fits(rest)):
+        return a
+    return near if fits(near := i + remainder(rest, b)) else a
 
 
 class Test(Derived):

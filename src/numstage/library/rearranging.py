@@ -106,22 +106,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Traced:
         axes * (len(shifts) if len(axes) == 1 else 1),
         strict=True,
     )
-    offsets: dict[int, Size] = {}
+    offsets: list[Size] = [0] * a.ndim
     for amount, k in pairs:
-        moved = offsets.get(k, 0) + sizes.remainder(amount, a.sizes[k])
-        offsets[k] = sizes.remainder(moved, a.sizes[k]) if k in offsets else moved
-    result = emit(ops.New(a.dtype, a.sizes))
-    blocks: list[tuple[Value, Value]] = [(result, a.value)]
-    for k, tail in offsets.items():
-        head = length(a.sizes[k] - tail)
-        blocks = [
-            (slab(target, k, to, count), slab(source, k, start, count))
-            for target, source in blocks
-            for to, start, count in ((0, head, tail), (tail, 0, head))
-        ]
-    for target, source in blocks:
-        write(target, source)
-    return Traced(result, layout=layout_after(a))
+        offsets[k] += sizes.remainder(amount, a.sizes[k])
+    return Traced(ops.roll(a.value, offsets), layout=layout_after(a))
 
 
 def _mirrored(i: Any, period: Any, last: Any) -> Any:

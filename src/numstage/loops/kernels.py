@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import ops
 from ..errors import Source
-from ..graph import Computed, Constant, Graph, Node, Region, Value, sizes, walk
+from ..graph import Computed, Constant, Facts, Graph, Node, Region, Value, sizes, walk
 from ..rewrite import Aliases
 from ..structs import Struct
 from .obstacles import Obstacles
@@ -20,8 +20,8 @@ _SHORT = 16  # trips
 class Structure:
     """A node with its names taken out. Two with equal keys can run one piece of machine code."""
 
-    def __init__(self, node: Node, aliases: Aliases) -> None:
-        self.node, self._aliases = node, aliases
+    def __init__(self, node: Node, aliases: Aliases, facts: Facts) -> None:
+        self.node, self._aliases, self._facts = node, aliases, facts
         self.operands: list[Value] = []  # what it takes from outside, each after its sizes
         self._numbers: dict[Value, int] = {}
         self._described: list[Hashable] = []
@@ -54,6 +54,8 @@ class Structure:
                 return Value, self._numbers[thing]
             case sizes.Polynomial():
                 return frozenset((self._of(product), n) for product, n in thing.terms.items())
+            case sizes.Division():
+                return type(thing), self._of(thing.args), thing.operands(self._facts)
             case sizes.Derived():
                 return type(thing), self._of(thing.args)
             case Region(params, nodes, results):
@@ -113,7 +115,9 @@ def shared_structures(graph: Graph, aliases: Aliases) -> dict[Node, Structure]:
         by_outline[tuple(map(type, walk([node])))].append(node)
     candidates = (node for group in by_outline.values() if group[1:] for node in group)
     structures = [
-        Structure(node, aliases) for node in candidates if _is_worth_a_call(node, aliases)
+        Structure(node, aliases, graph.facts)
+        for node in candidates
+        if _is_worth_a_call(node, aliases)
     ]
     counts = Counter(x.key for x in structures)
     return {x.node: x for x in structures if counts[x.key] > 1}

@@ -55,6 +55,15 @@ class Lanes:
         others = self.varying.intersection(sizes.symbols(position)) - {self.index}
         return None if others else sizes.slope(position, self.index)
 
+    def period(self, position: Size) -> sizes.Remainder | None:
+        """The `(i + k) % n` in a position that goes to the next element, or else back round."""
+        match [atom for atom in sizes.atoms(position) if not self.varying.isdisjoint(atom.symbols)]:
+            case [sizes.Remainder(args=(moving, length)) as atom]:
+                is_ring = self.step(length) == 0 and sizes.nonnegative(length)
+                if is_ring and self.step(moving) == 1 == sizes.split(position, atom)[0]:
+                    return atom
+        return None
+
     def width(self) -> int:
         """As many lanes as fit the widest element."""
         data = (x for x in self.nodes if x in self.varying and isinstance(x, (ops.Map, ops.Load)))

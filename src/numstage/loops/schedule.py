@@ -159,8 +159,9 @@ class _Scheduler(Editor):
         strides = self.aliases.strides(node.fields()[0])
         if strides is None:
             return False
-        step = lanes.step(sum(i * stride for i, stride in zip(node.index, strides)))
-        return step is not None and is_side_by_side(step)
+        position = sum(i * stride for i, stride in zip(node.index, strides))
+        step = lanes.step(position)
+        return bool(lanes.period(position)) if step is None else is_side_by_side(step)
 
     # Threads and blocks
 

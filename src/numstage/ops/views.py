@@ -143,6 +143,28 @@ class Reshape(ArrayOp):
         return same_size and self.strides is None and all(map(facts.nonnegative, self.extents))
 
 
+class Roll(ArrayOp):
+    """`out[i, j] = x[(i - shifts[0]) % n, (j - shifts[1]) % m]`"""
+
+    x: Value
+    shifts: Shape  # each from zero to the length of its axis
+
+    def result_type(self) -> Type:
+        return Type(self.x.dtype, self.x.shape)
+
+    def evaluate(self, run: Evaluator) -> Any:
+        return np.array(np.roll(run(self.x), run(self.shifts), range(self.ndim)), order="C")
+
+    def element(self, at: At, index: Index) -> Value:
+        axes = zip(index, self.shifts, self.shape)
+        return at(self.x, tuple(i if k == 0 else sizes.remainder(i - k, n) for i, k, n in axes))
+
+
+def roll(x: Value, shifts: Sequence[Size]) -> Roll:
+    """For shifts of any size and sign."""
+    return emit(Roll(x, tuple(map(sizes.remainder, shifts, x.shape))))
+
+
 class Arange(ArrayOp):
     """`out[i] = i`"""
 

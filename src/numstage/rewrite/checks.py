@@ -35,6 +35,8 @@ class CheckProver(Editor):
                 if not self._holds(length - 1 - index):
                     emit(ops.Check(sizes.within(index, length), node.failure, node.details))
                 self.replace(node, [from_size(index)])
+            case ops.Wrap(index, length) if self._goes_round(index, length):
+                self.replace(node, [from_size(sizes.remainder(index, length))])
             case ops.Cond():
                 node.update(test=facts.simplify(node.test))
                 spelt_out = sizes.substitute(node.test, self.conjunctions)
@@ -60,6 +62,10 @@ class CheckProver(Editor):
             return False
         index, length = test.args
         return self._holds(index) and self._holds(length - 1 - index)
+
+    def _goes_round(self, index: Size, length: Size) -> bool:
+        """Whether an index only steps back across the start, as `u[i - 1]` does on a ring."""
+        return self.in_loop and self._holds(index + length) and self._holds(length - 1 - index)
 
     def _holds(self, size: Size) -> bool:
         """Whether a size is never negative."""

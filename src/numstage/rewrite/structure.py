@@ -105,6 +105,13 @@ def reshape_of_a_reshape(graph: Graph, node: ops.Reshape) -> Replacement:
     return [emit(ops.Reshape(node.base.base, node.extents))]
 
 
+@rule(ops.Roll)
+def roll_of_a_roll(graph: Graph, node: ops.Roll) -> Replacement:
+    if not isinstance(node.x, ops.Roll):
+        return None
+    return [ops.roll(node.x.x, [a + b for a, b in zip(node.shifts, node.x.shifts)])]
+
+
 @rule(ops.Load, ops.Store)
 def element_of_a_view(graph: Graph, node: ops.Load | ops.Store) -> Replacement:
     array = node.array if isinstance(node, ops.Load) else node.target
