@@ -1,9 +1,20 @@
 """Under each framework's overloads a program gives Python's answer, or is refused at its line."""
 
+import contextlib
+import cProfile
+import datetime
+import functools
+import heapq
 import inspect
+import io
+import itertools
+import logging
 import random
 import subprocess
 import sys
+import threading
+import time
+import warnings
 from collections import namedtuple
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -11,6 +22,8 @@ from types import SimpleNamespace
 import jax
 import numpy as np
 import pytest
+import scipy.linalg
+import scipy.stats
 import tensorflow as tf
 import torch
 import z3
@@ -180,6 +193,19 @@ class Reading:
         return self.value
 
 
+def squares_below(limit):
+    stack = list(range(limit))
+    while stack:
+        yield stack.pop() ** 2
+
+
+def stops_pure_iterators(n):
+    for square in squares_below(4):
+        if square < n:
+            break
+    return square + (10 if any(j * k == n for j in range(3) for k in squares_below(3)) else 0)
+
+
 def instances(n):
     return Reading(n).level + sum(map(_clip, [n], [2]))
 
@@ -196,6 +222,7 @@ def instances(n):
         bound_wherever_it_is_read,
         containers,
         helpers,
+        stops_pure_iterators,
     ],
 )
 def test_one_trace_gives_pythons_answers(trace, program):
@@ -279,6 +306,41 @@ def stops_an_iterator(n):
     return len(list(items))
 
 
+class Shelf:
+    def __init__(self):
+        self.taken = 0
+
+    def __len__(self):
+        return 3
+
+    def __iter__(self):
+        for k in range(3):
+            self.taken += 1
+            yield k
+
+
+def stops_a_counting_iterator(n):
+    shelf = Shelf()
+    for k in shelf:  # refused
+        if k == n:
+            break
+    return shelf.taken
+
+
+def stops_a_wrapped_iterator(n):
+    items = iter(range(5))
+    for _, k in enumerate(items):  # refused
+        if k == n:
+            break
+    return len(list(items))
+
+
+def short_circuits_an_effect(n):
+    tried = []
+    any(tried.append(k) or k == n for k in range(3))  # refused
+    return len(tried)
+
+
 def advances_an_iterator(n):
     items = iter(range(5))
     if n > 1:
@@ -327,6 +389,7 @@ def refused_line(function):
         *(appends, prints, draws, raises, asserts, swallows_the_refusal, assigns_a_global),
         *(may_be_unbound, may_return_none, changes_the_chosen_list, filters, stops_an_iterator),
         *(advances_an_iterator, formats, formats_with_percent, indexes_a_list),
+        *(stops_a_counting_iterator, stops_a_wrapped_iterator, short_circuits_an_effect),
         catches_the_frameworks_error,
     ],
 )
@@ -698,3 +761,194 @@ def test_z3_finds_all_92_boards_of_eight_queens():
         boards += 1
         solver.add(z3.Or([row != solver.model()[row] for row in rows]))
     assert boards == 92
+
+
+# Effects in code that runs as plain Python
+
+LOG, COUNT, TICKETS = [], 0, itertools.count()
+log = functools.partial(print, "log:")
+
+
+def counts():
+    global COUNT
+    COUNT += 1
+
+
+def counter():
+    count = 0
+
+    def step():
+        nonlocal count
+        count += 1
+
+    return step
+
+
+def naturals():
+    yield from itertools.count()
+
+
+def running_plainly(effect):
+    """The ways in which Python, and no call in the user's text, may come to run `effect`."""
+
+    def method(answer):
+        return lambda *_: (effect(), answer)[1]
+
+    class Special:
+        __enter__, __exit__, __bool__, __hash__ = map(method, (None, None, True, 1))
+        __getattr__, __get__, __eq__, __index__ = map(method, (1, 1, True, 0))
+
+        def __iter__(self):
+            yield effect()
+
+    @dataclass
+    class Record:
+        described = Special()
+        __post_init__ = method(None)
+
+    def enters():
+        with Special():
+            pass
+
+    def matches():
+        match Special():
+            case 1:
+                pass
+
+    return [
+        *(enters, matches, Record, lambda: Record.described, lambda: [*Special()]),
+        *(lambda: not Special(), lambda: {Special()}, lambda: Special().missing),
+        *(lambda: [1][Special()], lambda: heapq.nsmallest(1, [1, 2], key=method(0))),
+        functools.lru_cache(0)(effect),
+        lambda: jax.tree.map(method(0), [1]),
+    ]
+
+
+def under_a_branch(action):
+    def program(n):
+        if n > 1:
+            action()
+        return n
+
+    return program
+
+
+@frameworks
+def test_an_effect_is_refused_however_python_comes_to_run_it(trace, capsys):
+    def effect():
+        print("effect")  # refused
+
+    for action in running_plainly(effect):
+        if trace is on_z3 and action.__name__ == "matches":
+            continue
+        with pytest.raises(StagingError, match="`print`") as caught:
+            trace(under_a_branch(action))
+        assert caught.value.at[:2] == (__file__, refused_line(effect))
+    assert not capsys.readouterr().out
+    assert sys.getprofile() is None
+    assert "write" not in vars(sys.stdout)
+
+
+def test_every_kind_of_effect_is_noticed(tmp_path):
+    rng, items, stream = np.random.default_rng(0), enumerate([1, 2]), io.StringIO()
+    generator, owner, array = naturals(), SimpleNamespace(x=0), np.zeros(2)
+    effects = [
+        *(counts, counter(), lambda: LOG.append(1), lambda: setattr(owner, "x", 1)),
+        *(lambda: array.fill(1), lambda: stream.write("a"), lambda: log("a")),
+        *(lambda: next(TICKETS), lambda: next(items), lambda: next(generator)),
+        *(lambda: random.random(), lambda: np.random.rand(), lambda: rng.normal()),
+        *(lambda: np.random.default_rng(), lambda: time.time(), lambda: datetime.datetime.now()),
+        *(lambda: logging.getLogger("a").error("a"), lambda: sys.stderr.write("a")),
+        *(lambda: (tmp_path / "a").write_text("a"), lambda: warnings.warn("a", stacklevel=1)),
+    ]
+    for effect in effects:
+        with pytest.raises(StagingError) as caught:
+            on_z3(under_a_branch(running_plainly(effect)[0]))
+        assert caught.value.at.filename == __file__
+
+
+@frameworks
+def test_pure_plain_code_is_accepted(trace):
+    @contextlib.contextmanager
+    def counting_from(start):
+        global COUNT
+        outer, COUNT = COUNT, start
+        try:
+            yield
+        finally:
+            COUNT = outer
+
+    def pure():
+        step, text = counter(), io.StringIO()
+        with threading.Lock(), warnings.catch_warnings():
+            logging.getLogger("a").debug("unheard")
+            return step(), text.write("a"), np.random.default_rng(0).normal(), next(naturals())
+
+    class Setting:
+        __enter__, __exit__ = functools.partial(pure), lambda *_: None
+
+    def program(n):
+        if n > 1:
+            with Setting(), counting_from(5):
+                n = n + int(scipy.stats.binom(4, 0.5).median() + scipy.linalg.det(np.eye(2)))
+        return n
+
+    traced = trace(program)
+    assert [traced(np.int32(n)) for n in INPUTS] == [*map(program, INPUTS)]
+
+
+LIBRARY = """
+calls, _squares = 0, {}
+
+def shout(): print("!")
+def count():
+    global calls
+    calls += 1
+def square(x): return _squares.setdefault(x, x * x)
+
+class Meter:
+    def __init__(self): self._total, self._unit = 0, None
+    def add(self): self._total += 1
+    def unit(self):
+        self._unit = self._unit or "m"
+        return self._unit
+
+meter = Meter()
+"""
+
+
+def test_a_library_may_fill_its_caches_and_no_more(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "metering.py").write_text(LIBRARY)
+    monkeypatch.syspath_prepend(folder)
+
+    def pure():
+        import metering
+
+        return metering.square(3), metering.meter.unit()
+
+    on_z3(under_a_branch(pure))
+    library = sys.modules["metering"]
+    for effect in (library.shout, library.count, library.Meter().add, lambda: library.meter.add()):
+        with pytest.raises(StagingError) as caught:
+            on_z3(under_a_branch(effect))
+        assert caught.value.at.filename == __file__
+
+
+def test_observing_leaves_a_debugger_and_a_profiler_in_place():
+    def debugger(frame, event, _):
+        if frame.f_code.co_filename == __file__:
+            print(time.time())
+
+    outer = sys.gettrace()
+    with cProfile.Profile() as profile:
+        sys.settrace(debugger)
+        try:
+            on_z3(branches)
+            with pytest.raises(StagingError):
+                on_z3(under_a_branch(running_plainly(counts)[0]))
+            assert sys.gettrace() is debugger
+        finally:
+            sys.settrace(outer)
+        _clip(0, 1)
+    assert any(entry.code is _clip.__code__ for entry in profile.getstats())

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType
 from typing import Any
 
 from ..conversion import is_converted
 from ..structs import Struct
 from .control import branch, known_truth
-from .objects import is_instance, is_users, reachable
+from .iteration import Items
+from .objects import is_instance, reachable
+from .origins import is_users
 from .run import current_run, run
-
-_PURE_MODULES = frozenset(
-    "builtins math cmath operator functools itertools collections copy dataclasses enum typing "  # noqa: SIM905
-    "types numbers fractions decimal statistics string re abc contextlib bisect heapq".split()
-)
-_EFFECTS = (print, input, open, next, exec, breakpoint)
 
 
 def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
@@ -29,15 +24,13 @@ def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
     match function:
         case FunctionType() if is_converted(function):
             return function
-        case FunctionType() if is_users(function.__globals__.get("__name__", "")):
+        case FunctionType() if is_users(function):
             is_generated = function.__code__.co_filename == "<string>"  # as by `dataclass`
             return None if is_generated else convert(function)
         case type() if _is_plain_class(function) and (init := callee(function.__init__, convert)):  # type: ignore[misc]
             return functools.partial(_construct, function, init)
         case MethodType() if inner := callee(function.__func__, convert):
             return MethodType(inner, function.__self__)
-        case functools.partial() if inner := callee(function.func, convert):
-            return functools.partial(inner, *function.args, **function.keywords)
     if callable(function) and not isinstance(function, type) and is_instance(function):
         return callee(MethodType(type(function).__call__, function), convert)
     return None
@@ -51,21 +44,6 @@ def _construct(cls: type, init: Callable[..., None], /, *args: Any, **keywords: 
     made: Any = object.__new__(cls)
     init(made, *args, **keywords)
     return made
-
-
-def refuse_effect(function: Any) -> None:
-    """Both sides of a traced branch run, once. So they must not print, read a clock or draw."""
-    owner = getattr(function, "__self__", None)
-    is_method = owner is not None and not isinstance(owner, ModuleType)
-    module = getattr(type(owner) if is_method else function, "__module__", None) or "builtins"
-    package = module.partition(".")[0]
-    is_impure = package in sys.stdlib_module_names and package.lstrip("_") not in _PURE_MODULES
-    if is_impure or module.startswith("numpy.random") or any(function is x for x in _EFFECTS):
-        name = getattr(function, "__name__", function)
-        run().refuse(
-            f"`{name}` has an effect that cannot depend on a traced condition",
-            "move it out of the branch or loop, or use the framework's own version",
-        )
 
 
 def makes_text(function: Any) -> bool:
@@ -112,17 +90,19 @@ def not_(x: Any) -> Any:
     return branch(x, lambda: False, lambda: True)
 
 
-def any_(items: Iterable[Any]) -> Any:
+def any_(iterable: Iterable[Any], test: Callable[[Any], Any] = truth) -> Any:
     found: Any = False
-    for item in items:
-        found = branch(found, lambda: True, functools.partial(truth, item))
+    for item in (items := Items(iterable)):
+        found = branch(found, lambda: True, functools.partial(test, item))
         if found is True:
             break
+        if found is not False:
+            items.wanted = found, False
     return found
 
 
-def all_(items: Iterable[Any]) -> Any:
-    return not_(any_(map(not_, items)))
+def all_(iterable: Iterable[Any]) -> Any:
+    return not_(any_(iterable, not_))
 
 
 def _extreme(builtin: Any, beats: Callable[[Any, Any], Any], *args: Any, **options: Any) -> Any:

@@ -7,13 +7,15 @@ it changed, and can hand the framework functions that repeat the recording and c
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..conversion.journal import Slot, differences, fixed_point
 from ..errors import StagingError
+from .effects import isolated, unobserved
 from .forms import (
     Form,
     Optional,
@@ -27,8 +29,8 @@ from .forms import (
     join,
     opened,
 )
-from .framework import Flat, Type
-from .objects import Contents, are_same, reachable
+from .framework import Flat, Path, Type
+from .objects import Contents, reachable
 from .run import Isolation, Variable, current_run, decided, run, title
 
 ONE_FORM = "give it one structure and shape on every path"
@@ -53,6 +55,11 @@ def branch(test: Any, then: Closure, otherwise: Closure) -> Any:
     """`then() if test else otherwise()`, for a test that may be traced."""
     if (holds := known_truth(test)) is not None:
         return (then if holds else otherwise)()
+    with unobserved():
+        return _branch(test, then, otherwise)
+
+
+def _branch(test: Any, then: Closure, otherwise: Closure) -> Any:
     framework, result = run().framework, Slot("", None)
     condition = framework.truth(test)
     sides = [
@@ -123,38 +130,42 @@ def _record(
     carried: Iterable[Slot] = (),
 ) -> Recording:
     active, scope = run(), Isolation()
-    framework, outer_path = active.framework, active.path
-    side = Recording(None, {}, scope.older, [*outer_path, *tests])
+    framework = active.framework
+    side = Recording(None, {}, scope.older, [*active.path, *tests])
 
     def traced(*args: Any) -> list[Any]:
-        with scope:
+        with isolated(scope):
             for slot in carried:
                 active.watch_here(slot.obj if isinstance(slot, Contents) else slot.value, slot.name)
             block(*args)
             active.check_frozen()
-        side.changes = {
-            slot: value
-            for slot, value in scope.changes.items()
-            if not (isinstance(slot, Contents) and are_same(value, slot.value))
-        }
+        side.changes = scope.changed()
         roots = (x.value if isinstance(x, Partial) else x for x in side.changes.values())
         found = reachable(roots, lambda x: id(x) in scope.older or framework.is_tensor(x))
         side.tensors = list({id(x): x for x in found if framework.is_tensor(x)}.values())
         return side.tensors
 
-    active.path = list(side.path)
-    try:
+    with on_path(side.path):
         side.repeat = framework.record(traced, types)
+    return side
+
+
+@contextmanager
+def on_path(path: Path) -> Iterator[None]:
+    """Run code that Python may not reach. Its exception is refused, or dropped if it never does."""
+    active = run()
+    outer, active.path = active.path, list(path)
+    try:
+        yield
     except StagingError:
         raise
     except Exception as error:
-        if framework.is_reachable(side.path):
+        if active.framework.is_reachable(path):
             active.refuse_if_for_a_value(error)
             reason = f"this raises {type(error).__name__} under a traced condition: {error}"
             active.refuse(reason, "a graph cannot raise on one path only", error)
     finally:
-        active.path = outer_path
-    return side
+        active.path = outer
 
 
 def _describe(slot: Slot, side: Side) -> Form:

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
-from collections.abc import Callable, Sequence, Sized
-from types import FunctionType, GeneratorType
+from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 from ..conversion import ALL, For, If, Journalled, SourceError, convert, defaults
 from ..conversion.defaults import PLAIN_OPERATORS
-from ..conversion.journal import UNBOUND, Slot
+from ..conversion.journal import ALWAYS, UNBOUND, Scope, Slot
 from ..conversion.jumps import RESULT
 from . import calls, control
 from .control import ONE_FORM, Closure, branch, known_truth
+from .effects import refuse_if_impure, unobserved
 from .forms import Partial, Unreadable, settled
 from .framework import Framework
-from .objects import adopt_package, contents, is_instance, reachable
+from .iteration import Items
+from .objects import contents, is_instance, reachable
+from .origins import adopt_package
 from .proxies import Instance, ReadOnly
 from .run import Run, Variable, current_run, is_isolated, run, title
 from .specials import first_answer, users_attempts, users_method
 
-MOST_UNROLLED = 1000  # trips over an iterator that only a traced condition can stop
-_ENDLESS = (itertools.count, itertools.cycle)
 _HIGHER_ORDER = (map, filter, functools.reduce)
 _SPECIAL_BUILTINS = {id(len): "__len__", id(abs): "__abs__"}
 
@@ -117,6 +117,11 @@ class Overloads(Journalled):
     def items(self, obj: Any) -> Any:
         return self.attributes(obj)
 
+    def imported(self, value: Any, module: str, name: str) -> Any:
+        if active := current_run():
+            active.watch(value, name)
+        return value
+
     def format_string(self, parts: tuple[Any, ...]) -> Any:
         calls.refuse_text(part[0] for part in parts if not isinstance(part, str))
         return defaults.format_string(parts)
@@ -166,6 +171,8 @@ class Overloads(Journalled):
     def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if current_run() is None:
             return function(*args, **keywords)
+        if type(function) is functools.partial:
+            return self.call(function.func, (*function.args, *args), function.keywords | keywords)
         if id(function) in _SPECIAL_BUILTINS and len(args) == 1:
             function = users_method(args[0], _SPECIAL_BUILTINS[id(function)]) or function
         if calls.makes_text(function):
@@ -173,7 +180,7 @@ class Overloads(Journalled):
         if converted := calls.callee(function, self._convert):
             return converted(*args, **keywords)
         if is_isolated():
-            calls.refuse_effect(function)
+            refuse_if_impure(function)
             for x in args:
                 run().refuse_older_iterator(x)
         if args and args[0] is not None and any(function is x for x in _HIGHER_ORDER):
@@ -188,7 +195,8 @@ class Overloads(Journalled):
     def _convert(self, function: FunctionType) -> Any:
         run().watch((function.__defaults__, function.__kwdefaults__), function.__name__)
         try:
-            return convert(function, self)
+            with unobserved():
+                return convert(function, self)
         except SourceError as error:
             self._unless_isolated(f"calling `{function.__name__}`, as {error},")
             return None
@@ -290,22 +298,19 @@ class Overloads(Journalled):
             run().watch_here(item, "the loop's item")
             body(item)
 
-        if is_isolated():
-            run().refuse_older_iterator(iterable)
+        if current_run() is None:
+            return defaults.for_stmt(iterable, body, proceed, ())
         going: Any = True
-        unrolled = 0
-        for item in iterable:
+        for item in (items := Items(iterable)):
             if going is True:
                 body(item)
             else:
                 branch(going, functools.partial(trip, item), defaults.skip)
-                unrolled += 1
             going = True if proceed is None else calls.truth(proceed())
             if going is False:
                 break
-            if going is not True and _cannot_run_on(iterable, unrolled):
-                hint = "loop over a list or a range, or write a `while` loop"
-                run().refuse("a traced condition cannot stop this iterator", hint)
+            if going is not True:
+                items.wanted = going, True
 
     def comprehension(
         self, kind: type | None, first: Any, clauses: Sequence[For | If], element: Closure
@@ -315,21 +320,21 @@ class Overloads(Journalled):
                 run().refuse("a comprehension cannot filter by a traced value", "write a loop")
             return holds
 
-        checked = [
-            If(functools.partial(concrete, x.test)) if isinstance(x, If) else x for x in clauses
-        ]
-        return self.display(defaults.comprehension(kind, first, checked, element))
+        def checked(clause: For | If) -> For | If:
+            if isinstance(clause, If):
+                return If(functools.partial(concrete, clause.test))
+            return clause.replace(bind=functools.partial(_unjournalled, clause.bind))
+
+        clauses = list(map(checked, clauses))
+        return self.display(defaults.comprehension(kind, first, clauses, element))
 
     def display(self, value: Any) -> Any:
         return value
 
 
-def _cannot_run_on(iterable: Any, trips: int) -> bool:
-    """Whether taking the items that follow a `break` could show, or never end."""
-    if isinstance(iterable, Sized):
-        return False
-    is_users = (
-        isinstance(iterable, GeneratorType) and iterable.gi_code.co_filename != defaults.__file__
-    )
-    is_named = any(x is iterable for x in run().references())
-    return is_users or is_named or isinstance(iterable, _ENDLESS) or trips > MOST_UNROLLED
+def _unjournalled(bind: Callable[[Any], Any], item: Any) -> None:
+    """Nothing sees a comprehension's variable after its trip, so there is nothing to undo."""
+    scope = Scope()
+    scope.start = ALWAYS
+    with scope:
+        bind(item)

@@ -8,46 +8,30 @@ and the journal compares that with what it holds in the end.
 from __future__ import annotations
 
 import operator
-import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
-from types import BuiltinMethodType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
 
-from ..conversion.journal import UNBOUND, Slot
+from ..conversion.journal import Slot
+from .origins import is_users
 
-_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_STANDARD = os.path.dirname(os.__file__) + os.sep
-_NEVER_USERS = {"jax", "numpy", "numstage", "tensorflow", "torch", "z3", *sys.stdlib_module_names}
 _COLLECTIONS = (list, deque, set, bytearray)
-_users_packages: set[str] = set()
-
-
-def adopt_package(module: str) -> None:
-    """The package of a converted function is the user's, wherever it is installed."""
-    if (package := module.partition(".")[0]) not in _NEVER_USERS:
-        _users_packages.add(package)
-
-
-def is_users(module: str) -> bool:
-    """Whether a module is the user's own code, and no library's."""
-    if module.partition(".")[0] in _users_packages:
-        return True
-    filename = getattr(sys.modules.get(module), "__file__", None)
-    if filename is None:
-        return module not in sys.builtin_module_names
-    return not (filename.startswith((_OURS, _STANDARD)) or "-packages" in filename)
 
 
 def is_instance(x: Any) -> bool:
     """Whether `x` is made of attributes that the user's code looks after."""
-    if isinstance(x, type | ModuleType):
-        return is_users(x.__module__ if isinstance(x, type) else x.__name__)
-    return type(x) is SimpleNamespace or is_users(type(x).__module__)
+    return type(x) is SimpleNamespace or (type(x) is not FunctionType and is_users(x))
 
 
 def contents(x: Any) -> Any:
@@ -60,13 +44,24 @@ def contents(x: Any) -> Any:
         return x.tobytes()
     if isinstance(x, tuple) or not is_instance(x):
         return None
-    members = (each for cls in type(x).__mro__ for each in vars(cls).values())
-    names = [each.__name__ for each in members if isinstance(each, MemberDescriptorType)]
-    attributes = {name: getattr(x, name, UNBOUND) for name in names} | getattr(x, "__dict__", {})
-    return {k: v for k, v in attributes.items() if v is not UNBOUND and not _is_special(k)}
+    return {name: value for name, value in attributes(x).items() if not is_special(name)}
 
 
-def _is_special(name: str) -> bool:
+def attributes(x: Any) -> dict[str, Any]:
+    """What `x` has in its slots and its `__dict__`, without asking its own `__getattr__`."""
+    found: dict[str, Any] = {}
+    for cls in type(x).__mro__:
+        members = vars(cls).items() if "__slots__" in vars(cls) else ()
+        for name, member in members:
+            if isinstance(member, MemberDescriptorType):
+                with suppress(AttributeError):
+                    found[name] = member.__get__(x)
+    with suppress(AttributeError):
+        found |= vars(x) if isinstance(x, type) else object.__getattribute__(x, "__dict__")
+    return found
+
+
+def is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
+from types import ModuleType
 from typing import Any
 
 from ..conversion.calls import CallHook
@@ -63,7 +64,11 @@ class ReadOnly:
         object.__setattr__(self, "obj", obj)
 
     def __getattribute__(self, name: str) -> Any:
-        return getattr(_own(self, "obj"), name)
+        obj = _own(self, "obj")
+        value = getattr(obj, name)
+        if isinstance(obj, ModuleType | type):  # which no walk enters
+            run().watch(value, name)
+        return value
 
     def __getitem__(self, index: Any) -> Any:
         return _own(self, "obj")[index]

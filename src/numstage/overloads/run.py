@@ -15,6 +15,7 @@ from ..conversion.jumps import RESULT
 from ..errors import Source, StagingError
 from .framework import Framework, Path
 from .objects import Contents, are_same, contents, reachable
+from .snapshots import Snapshot
 
 _current: ContextVar[Run | None] = ContextVar("run", default=None)
 current_run = _current.get
@@ -30,6 +31,15 @@ class Isolation(Scope):
     def __init__(self) -> None:
         super().__init__()
         self.older: dict[int, Any] = {}  # the objects that it has reached and did not make
+        self.snapshot = Snapshot(self.older)
+
+    def changed(self) -> dict[Slot, Any]:
+        """`changes`, without the objects that it only looked at."""
+        return {
+            slot: value
+            for slot, value in self.changes.items()
+            if not (isinstance(slot, Contents) and are_same(value, slot.value))
+        }
 
 
 class Run:
@@ -40,6 +50,7 @@ class Run:
         self.path: list[tuple[Any, bool]] = []
         self.refusal: StagingError | None = None
         self.frozen: dict[int | None, tuple[Callable[[], bool], StagingError]] = {}
+        self.spent: dict[int, tuple[Any, StagingError]] = {}  # iterators that we ran on too far
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -55,8 +66,13 @@ class Run:
         if self.refusal:  # The user's `except` has caught what Python would never have raised.
             raise self.refusal
 
-    def refuse(self, reason: str, hint: str = "", cause: Exception | None = None) -> NoReturn:
-        self.refusal = self.refusal or StagingError(reason, hint, locate(cause))
+    def refuse(
+        self, reason: str, hint: str = "", cause: Exception | None = None, at: Source | None = None
+    ) -> NoReturn:
+        self.fail(StagingError(reason, hint, at or locate(cause)), cause)
+
+    def fail(self, error: StagingError, cause: Exception | None = None) -> NoReturn:
+        self.refusal = self.refusal or error
         raise self.refusal from cause
 
     def refuse_if_for_a_value(self, error: Exception) -> None:
@@ -91,9 +107,12 @@ class Run:
 
         for _ in reachable([value], stops):
             pass
+        scope.snapshot.take(value, name)
 
     def refuse_older_iterator(self, x: Any) -> None:
         """The journal cannot put back what an iterator has given."""
+        if id(x) in self.spent:
+            self.fail(self.spent[id(x)][1])
         scope = current_scope()
         if isinstance(x, Iterator) and isinstance(scope, Isolation) and id(x) in scope.older:
             self.refuse("advancing an iterator cannot depend on a traced condition", "use a list")
@@ -131,8 +150,7 @@ class Run:
     def check_frozen(self) -> None:
         for is_unchanged, error in self.frozen.values():
             if not is_unchanged():
-                self.refusal = self.refusal or error
-                raise self.refusal
+                self.fail(error)
 
 
 def run() -> Run:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..conversion.calls import CallHook
 from ..conversion.defaults import PLAIN_OPERATORS
-from .objects import is_users
+from .origins import is_users
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _SEQUENCES = (list, tuple, str, bytes, bytearray)
@@ -26,12 +26,12 @@ def users_method(obj: Any, name: str) -> FunctionType | None:
 
 
 def _is_users(method: Any) -> bool:
-    return isinstance(method, FunctionType) and is_users(method.__globals__.get("__name__", ""))
+    return isinstance(method, FunctionType) and is_users(method)
 
 
 def users_attempts(function: Callable[..., Any], operands: Sequence[Any]) -> list[Attempt]:
     """The methods that Python would try in turn, or none if the user wrote none of them."""
-    if not any(is_users(type(x).__module__) for x in operands):
+    if not any(is_users(type(x)) for x in operands):
         return []
     attempts = [x for x in _attempts(function, *operands) if x[0] is not None]
     attempts.sort(key=lambda x: x[0] in _LAST_RESORTS)  # `[0] * x` asks `x` first.
