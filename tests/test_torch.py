@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501
 import copy
+import operator
 
 import numpy as np
 import pytest
@@ -247,6 +248,181 @@ def test_a_returned_view_counts_writes_with_its_base(requires_grad):
     assert (x._version, y._version) == (before[0] + 1, before[1] + 1)
 
 
+def outcome(function, *args):
+    """What a call gives and leaves in its arguments, or that it raises."""
+    try:
+        return function(*args), args
+    except RuntimeError:
+        return RuntimeError
+
+
+def square():
+    return torch.arange(16.0).view(4, 4)
+
+
+def test_a_write_may_share_a_buffer_with_its_source():
+    def function(x, i, j):
+        x[i] += x[j]
+        x[:, i] *= x[:, j]
+        x[:, :2] -= x[:, 2:]
+        x[::2] = x[1::2]
+        x[:, :-1] = x[:, 1:]  # PyTorch reads ahead of its writes.
+        x[i].add_(x[:, i], alpha=2)
+        x[i, :1].expand(3).fill_(i)
+        x += x
+        x[:] = x[j]
+
+    compiled = ns.jit(function)
+    for i, j in [(0, 2), (3, 3), (2, -1)]:
+        assert_same(outcome(compiled, square(), i, j), outcome(function, square(), i, j))
+
+
+# fmt: off
+OVERLAPS = {
+    "shifted": lambda x: x[1:].add_(x[:-1]),
+    "shifted back": lambda x: x[:-1].copy_(x.detach()[1:]),
+    "transposed": lambda x: x.copy_(x.t()),
+    "scattered": lambda x: operator.setitem(x, torch.tensor([1, 0, 3, 2]), x),
+    "expanded": lambda x: x[0].expand(len(x), -1).add_(1),
+    "between gaps": lambda x: x[:, 1:].add_(x[:, :-1]),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("function", OVERLAPS.values(), ids=OVERLAPS)
+def test_a_write_that_overlaps_its_source_raises(function):
+    x = square()
+    with pytest.raises(ns.StagingError, match="memory") as refusal:
+        ns.jit(function)(x)
+    assert refusal.value.at[:2] == (__file__, function.__code__.co_firstlineno)
+    assert_same(x, square())
+    # Gaps hide an overlap from PyTorch, which then reads what it has just written.
+    if outcome(function, x) is not RuntimeError:
+        assert not torch.equal(x[:, 1:], square()[:, 1:] + square()[:, :-1])
+
+
+def test_arguments_that_overlap_in_one_call():
+    def add(a, b):
+        a += b
+
+    compiled = ns.jit(add)
+    for pick in [
+        lambda x: (x[0], square()[0]),
+        lambda x: (x[0], x[0]),
+        lambda x: (x[0, 1:], x[0, :-1]),
+        lambda x: (x[:, 0], x[:, 1]),
+        lambda x: (x[0, :1].expand(4), x[1]),
+    ]:
+        assert_same(outcome(compiled, *pick(square())), outcome(add, *pick(square())))
+
+
+def test_view_fails_in_just_the_calls_where_it_does():
+    def function(x, stop, turn):
+        y = (x * 2)[:, :stop]
+        if turn:
+            y = y.T
+        return y.view(-1), x.view(-1)
+
+    compiled = ns.jit(function)
+    for x, stop, turn in [
+        (square(), 4, False),
+        (square(), 3, False),
+        (square(), 4, True),
+        (square(), 1, True),
+        (square()[:, ::2], 4, False),
+        (square()[:, :2], 4, False),
+        (square().T, 1, False),
+    ]:
+        args = x, stop, torch.tensor(turn)
+        assert_same(outcome(compiled, *args), outcome(function, *args))
+
+
+def test_results_keep_their_operands_order_in_memory():
+    def function(x):
+        y, z = x.T * 2, x.T.exp()
+        for alias in (y.T.reshape(-1), y.flatten(), z.T.contiguous(), z.contiguous(), z.T.ravel()):
+            alias += 1
+        return y, z, x.T.softmax(0), torch.einsum("ij,kj->ki", x, x + 1)
+
+    compiled = ns.jit(function)
+    for x in (square()[:1], square(), square().T):
+        actual, expected = compiled(x), function(x)
+        assert_same(actual, expected)
+        assert [y.is_contiguous() for y in actual] == [y.is_contiguous() for y in expected]
+
+
+def backward(function, *args, edit=lambda result: None):
+    inputs = [torch.full((2,), 0.5, requires_grad=True) for _ in range(3)]
+    results = function(*inputs, *args)
+    edit(results)
+    return results, outcome(lambda: results[0].sum().backward()), [x.grad for x in inputs]
+
+
+def test_a_contribution_that_a_later_trip_discards_gives_no_gradient():
+    def function(a, b, c, signs):
+        y, rows = a * 2, torch.zeros(2)
+        early = rows * 2
+        for sign in signs:
+            y = y + b if sign > 0 else c * 2
+        rows += a
+        return y, early, rows
+
+    compiled = ns.jit(function)
+    for signs in ([1, -1], [-1, 1], [1, 1], []):
+        args = (torch.tensor(signs, dtype=int),)
+        assert_same(backward(compiled, *args), backward(function, *args))
+
+
+def test_overwriting_what_the_backward_pass_needs():
+    def function(a, b, c, count, clip):
+        rows, h, total = torch.zeros(3, 2), a.exp(), 0
+        for t in range(count):
+            if clip:
+                h += 1  # `exp` has saved the first `h`, and nothing has saved the others.
+            h = (h * b).relu_() + c
+            rows[t] = h
+            total += h.sum()
+        return total + rows.sum(), h
+
+    def scale_state(results):
+        results[1].detach().mul_(2)
+
+    compiled = ns.jit(function)
+    for count, clip in [(2, False), (2, True), (0, True)]:
+        args = count, torch.tensor(clip)
+        assert_same(backward(compiled, *args)[:2], backward(function, *args)[:2])
+    args = 2, torch.tensor(False)
+    assert_same(*(backward(f, *args, edit=scale_state) for f in (compiled, function)))
+
+
+def test_overwriting_a_result_that_the_backward_pass_needs():
+    def function(a, b, c):
+        y = a.tanh()
+        return y * 2, y, b.exp()
+
+    compiled = ns.jit(function)
+    for k in range(3):
+        pair = (backward(f, edit=lambda x, k=k: x[k].add_(1)) for f in (compiled, function))
+        assert_same(*pair)
+
+
+def test_gradients_where_there_is_no_derivative():
+    def function(x, y):
+        rows = torch.stack([x, y], 1)
+        return (
+            *(x.abs(), x.acosh(), x**0, x**y, F.elu(x), x.clamp(0, 1), x.clamp(y, y), x.max()),
+            *(torch.maximum(x, y), x.lerp(y, 1.0), rows.norm(3, 1), rows.norm(0.5, 1), rows.std(1)),
+        )
+
+    points = torch.tensor([0.0, 1.0, -3.0, np.inf, np.nan])
+    inputs = [x.clone().requires_grad_() for x in torch.cartesian_prod(points, points).T]
+    for pair in zip(ns.jit(function)(*inputs), function(*inputs)):
+        assert_same(*pair)
+        options = {"retain_graph": True, "materialize_grads": True}
+        for actual, expected in zip(*(torch.autograd.grad(y.sum(), inputs, **options) for y in pair)):
+            assert_same(actual[expected.isfinite()], expected[expected.isfinite()])
+
+
 def test_our_own_transforms():
     def loss(w, x):
         return (x @ w).tanh().sum() * w.detach()[0]
@@ -273,7 +449,7 @@ REFUSED = {
     "dtype": lambda x: x @ x.double().T,
     "bfloat16": lambda x: x.to(torch.bfloat16),
     "another device": lambda x: torch.zeros(2, device="meta"),
-    "strides do not allow": lambda x: (x.T * 2).view(-1),
+    "strides that vary": lambda x: (x[:, :3].T if x.sum() > 0 else x[:, :3]).exp().view(-1),
     "hooks": lambda x: HOOKED(x),
     "dropout in training": lambda x: DROPPING(x),
     "NumPy's arrays": lambda x: x + np.ones(4),

@@ -120,6 +120,7 @@ class Mode:
 def prepare(graph: Graph) -> None:
     """What every mode does first. No rewrite is sound before this."""
     rewrite.remove_dead_code(graph)  # Every temporary in a loop is staged as state.
+    rewrite.settle_layout_checks(graph)
     copy_at_edges(graph)
     # These come before anything takes two equal arrays for one.
     rewrite.follow_columns(graph)

@@ -1,36 +1,14 @@
-"""Where a gradient may flow in a staged graph: on any path, or on those that one call took."""
+"""Where a gradient may flow in a staged graph, on any path and in any order."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
 from .. import ops
-from ..graph import INT, Graph, Region, Size, Value, current, emit, from_size, sizes, walk
+from ..graph import Graph, Node, Value, free_values, walk
 from ..rewrite import Aliases
 from ..rewrite.aliasing import root
-
-
-class Fork(NamedTuple):
-    """One way through a branch, or through a loop: into its body or past it."""
-
-    node: ops.Cond | ops.Loop
-    is_entered: bool
-
-    def test(self) -> Size:
-        node = self.node
-        if isinstance(node, ops.Cond):
-            holds = node.test
-        else:
-            holds = 1 if node.stop is None else sizes.less(node.start, node.stop)
-        return holds if self.is_entered else 1 - holds
-
-
-class Edge(NamedTuple):
-    source: Value
-    fork: Fork | None  # which the call must take for the gradient to pass
 
 
 class Flow:
@@ -38,86 +16,67 @@ class Flow:
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.aliases = graph, Aliases(graph)
-        self._edges = defaultdict[object, list[Edge]](list)
-        self._puts: list[Edge] = []
-        self._survey(graph.body, None)
-        for get in (node for node in walk(graph.body.nodes) if isinstance(node, ops.Get)):
-            for item, fork in self._puts:
-                self._link(get, {item}.intersection(self.aliases.sources(get)), fork)
+        self._sources = defaultdict[object, set[Value]](set)
+        self._heirs = defaultdict[object, set[Value]](set)
+        for x in self.aliases.flows:
+            self._link([x], inexact(self.aliases.sources(x)))
+        for node in walk(graph.body.nodes):
+            if isinstance(node, ops.Get):
+                self._link([node], inexact(self.aliases.sources(node)))
+            elif not passes_values_on(node):
+                self._link([*node.outputs, *self.origins(node.writes())], operands(node))
 
-    def _survey(self, region: Region, fork: Fork | None) -> None:
-        for node in region.nodes:
-            forks: Sequence[Fork | None] = [fork] * len(node.regions)
-            if isinstance(node, ops.Cond):
-                forks = Fork(node, True), Fork(node, False)
-                self._pass_along(node.given, forks)
-            elif isinstance(node, ops.Loop) and not node.is_library:
-                forks = (Fork(node, True),)
-                self._pass_along(node.given, (Fork(node, False), *forks))
-                self._pass_along(node.state, (None, None))
-            elif isinstance(node, ops.Loop | ops.Recursive):
-                self._pass_along([*node.given, *node.regions[0].params])
-            elif isinstance(node, ops.Recurse):
-                self._pass_along(node.given)
-            elif isinstance(node, ops.Put):
-                self._puts.append(Edge(node.item, fork))
-            elif node.writes():
-                for target in self.origins(node.writes()):
-                    self._link(target, node.uses.difference(node.writes()), fork)
-            elif not isinstance(node, ops.Stop | ops.Get):
-                for target in node.outputs:
-                    self._link(target, node.uses, None)
-            for inner, inner_fork in zip(node.regions, forks):
-                self._survey(inner, inner_fork)
+    def _link(self, targets: Iterable[Value], sources: Iterable[Value]) -> None:
+        sources = set(sources)
+        for target in targets:
+            if target.dtype.kind in "fc" and not target.type.nesting:
+                self._sources[target] |= sources
+                for source in sources:
+                    self._heirs[source].add(target)
 
-    def _pass_along(self, values: Iterable[Value], forks: Sequence[Fork | None] = ()) -> None:
-        for x in values:
-            for k, source in enumerate(self.aliases.sources(x)):
-                self._link(x, [source], forks[k] if forks else None)
+    def origins(self, values: Iterable[Value]) -> set[Value]:
+        return {y for y in self.aliases.origins_of(inexact(values)) if isinstance(y, Value)}
 
-    def _link(self, target: object, sources: Iterable[Value], fork: Fork | None) -> None:
-        self._edges[target] += (Edge(x, fork) for x in _inexact(sources))
-
-    def origins(self, values: Iterable[Value]) -> set[object]:
-        return {y for x in _inexact(values) for y in self.aliases.origins(x)}
-
-    def sources(self, values: Iterable[Value], untaken: Container[Fork] = ()) -> set[Value]:
+    def sources(self, values: Iterable[Value]) -> set[Value]:
         """All that these values depend on."""
-        reached = set(_inexact(values))
-        pending = list(reached)
-        for x in pending:
-            new = {source for source, fork in self._edges[x] if fork not in untaken} - reached
-            reached |= new
-            pending += new
-        return reached
+        return _closure(self._sources, values)
 
-    def deciding(self, outputs: Sequence[Value], inputs: Iterable[Value]) -> list[Fork]:
-        """The forks on the ways from these inputs to these outputs."""
-        varying, given = self.sources(outputs), set(inputs)
-        gated = (edge for x in varying for edge in self._edges[x] if edge.fork)
-        forks = {fork for source, fork in gated if fork and self.sources([source]) & given}
-        return sorted(forks, key=lambda fork: (fork.node.number, fork.is_entered))
-
-    def record(self, forks: Sequence[Fork]) -> Value:
-        """Make the graph note which of these forks it takes, in an array that this returns."""
-        body = self.graph.body
-        with current().inside(Region()) as start:
-            taken = emit(ops.New(INT, (len(forks),)))
-            emit(ops.Write(taken, from_size(0)))
-        for region in [body, *(inner for node in walk(body.nodes) for inner in node.regions)]:
-            for k, fork in enumerate(forks):
-                if fork.node in region.nodes:
-                    with current().inside(Region()) as note:
-                        ops.cond(fork.test(), partial(_mark, taken, k))
-                    place = region.nodes.index(fork.node)
-                    region.nodes[place:place] = note.nodes
-        body.nodes[:0] = start.nodes
-        return taken
+    def heirs(self, values: Iterable[Value]) -> set[Value]:
+        """All that depends on these values."""
+        return _closure(self._heirs, values)
 
 
-def _mark(taken: Value, position: int) -> None:
-    emit(ops.Store(taken, (position,), from_size(1)))
+def _closure(edges: Mapping[object, set[Value]], values: Iterable[Value]) -> set[Value]:
+    reached = set(inexact(values))
+    pending = list(reached)
+    for x in pending:
+        pending += edges[x] - reached
+        reached |= edges[x]
+    return reached
 
 
-def _inexact(values: Iterable[Value]) -> Iterator[Value]:
-    return (root(x) for x in values if x.dtype.kind in "fc")
+def inexact(values: Iterable[Value]) -> Iterator[Value]:
+    """The buffers of those that can have a gradient."""
+    return (root(x) for x in values if x.dtype.kind in "fc" and not x.type.nesting)
+
+
+def passes_values_on(node: Node) -> bool:
+    return isinstance(node, ops.Cond | ops.Loop | ops.Recursive | ops.Recurse | ops.Put | ops.Get)
+
+
+def operands(node: Node) -> set[Value]:
+    """The buffers whose gradients come from what this node gives or writes."""
+    return set() if isinstance(node, ops.Stop) else set(inexact(free_values(node)))
+
+
+def is_one_operation(node: Node) -> bool:
+    """Whether this is a step of a framework's function, even if the library made a loop for it."""
+    if isinstance(node, ops.Loop) and node.is_library:
+        return not any(isinstance(inner, ops.Put | ops.Get) for inner in walk([node]))
+    return not passes_values_on(node)
+
+
+def targets(node: Node) -> set[Value]:
+    """The buffers from outside it that one operation writes."""
+    written = {root(x) for inner in walk([node]) for x in inner.writes()}
+    return written.intersection(map(root, free_values(node)))

@@ -105,7 +105,7 @@ def leaky_relu(x: Any, slope: Any) -> Any:
 
 
 def elu(x: Any, alpha: Any = 1.0) -> Any:
-    return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x)))
+    return np.where(x <= 0, alpha * np.expm1(np.where(x <= 0, x, 0)), x)
 
 
 def silu(x: Any) -> Any:

@@ -26,7 +26,7 @@ from ..staging.objects import Bound
 from ..staging.state import refuse, stager, takes, type_of
 from ..staging.tensors import Dialect, Tensor, without_gradient
 from .formulas import as_number
-from .trials import Example, trial
+from .trials import Example, Trial
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OUTSIDE = "call it outside the compiled function"
@@ -111,11 +111,15 @@ class TabledDialect(Dialect):
         """The staged form of a function's several results."""
         return List.of(items) if isinstance(real, list) else tuple(items)
 
-    def note_write(self, target: Tensor, nodes: Sequence[Node]) -> None:
-        """These nodes have changed a tensor in place."""
+    def entry(self, function: Any, keywords: Mapping[str, Any]) -> Entry:
+        return self.table[function]
 
-    def note_trial(self, function: Any, operands: Sequence[Any], ours: Any, real: Any) -> None:
-        """What a call gave, and what it gave in its trial."""
+    def after_write(self, trial: Trial, nodes: Sequence[Node]) -> None:
+        """These nodes have changed the first operand in place."""
+
+    def after_call(self, trial: Trial, results: list[Any]) -> list[Any]:
+        """The last word on the tensors that any other call gives."""
+        return results
 
     # What they share
 
@@ -144,22 +148,26 @@ class TabledDialect(Dialect):
             refuse(f"`{name}` with tensors", _OUTSIDE)
         if function in PLAIN_OPERATORS and not isinstance(args[0], Tensor):  # as in `0 += tensor`
             function = PLAIN_OPERATORS[function]
-        entry, options = self.table[function], self.options(keywords)
+        entry, options = self.entry(function, keywords), self.options(keywords)
         if not takes(entry.function, args, options):
             refuse(f"`{name}` with these arguments", _OUTSIDE)
         if entry.effect is Effect.DESCRIBES:
             return self._run(name, entry, args, options)
         with self.trying():
-            real, example = trial(function, args, keywords, self.example)
+            trial = Trial(function, args, keywords, self.example)
         start = len(current().region.nodes)
-        result = self._run(name, entry, args, options)
+        ours = self._run(name, entry, args, options)
         if entry.effect is Effect.WRITES:
-            self.note_write(args[0], current().region.nodes[start:])
+            self.after_write(trial, current().region.nodes[start:])
             return args[0]
+        are_several = isinstance(trial.result, tuple | list)
+        ours = ours if are_several else [ours]
+        _require_agreement(len(ours) == len(trial.results))
         source = args[0] if entry.effect is Effect.VIEWS else None
-        result = self._result(result, real, example, source)
-        self.note_trial(function, [*args, *keywords.values()], result, real)
-        return result
+        results = [self._result(*pair, trial.example, source) for pair in zip(ours, trial.results)]
+        if all(isinstance(x, Tensor) for x in results):
+            results = self.after_call(trial, results)
+        return self.sequence(trial.result, results) if are_several else results[0]
 
     def _run(self, name: str, entry: Entry, args: Sequence[Any], options: dict[str, Any]) -> Any:
         nodes, effect = current().region.nodes, entry.effect
@@ -210,10 +218,6 @@ class TabledDialect(Dialect):
 
     def _result(self, ours: Any, real: Any, example: Example, source: Any) -> Any:
         """Our result, in the types of the trial's. It may be a view of `source`."""
-        if isinstance(real, tuple | list):
-            _require_agreement(len(ours) == len(real))
-            items = [self._result(*pair, example, source) for pair in zip(ours, real)]
-            return self.sequence(real, items)
         if (dtype := self.dtype_of(real)) is None:
             _require_agreement(type_of(ours) is type(real))
             return ours

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,18 +36,19 @@ class Example(NamedTuple):
         is_known = current().facts.in_example(n) is not None
         return max(self.size(n), 0 if is_known and self.has_real_sizes else 1)
 
-    def of(self, x: Any, convert: Convert) -> Any:
+    def of(self, x: Any, convert: Convert | None) -> Any:
+        """A real argument for a staged one. Without a way to `convert` them, tensors stay."""
         match x:
             case Tensor():
-                return convert(x, self.of(x.array, convert))
+                return convert(x, self.of(x.array, None)) if convert else x
             case Traced(kind=Kind.ARRAY):
                 return np.full(list(map(self.length, x.sizes)), self.element, x.dtype)
             case Traced() if x.dtype.kind == "i":
                 return x.python_type(self.size(as_size(x.value)))
             case Traced():
                 return x.python_type(0.5)
-            case tuple():
-                return tuple(self.of(item, convert) for item in x)
+            case tuple() | list():
+                return (list if isinstance(x, list) else tuple)(self.of(y, convert) for y in x)
             case slice():
                 return slice(*self.of((x.start, x.stop, x.step), convert))
             case Series() if x.known is not None:
@@ -60,20 +61,50 @@ class Example(NamedTuple):
         return x
 
 
-_EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (0, 1, 2), (1, 0)))]
+_EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (2, 1, 0), (1, 0)))]
 
 
-def trial(
-    function: Any, args: Sequence[Any], keywords: Mapping[str, Any], convert: Convert
-) -> tuple[Any, Example]:
-    """What the real function gives, and for which example."""
-    failure = None
-    for example in _EXAMPLES:
-        real_args = example.of(tuple(args), convert)
-        real_keywords = {key: example.of(x, convert) for key, x in keywords.items()}
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return function(*real_args, **real_keywords), example
-        except Exception as error:
-            failure = failure or f"{type(error).__name__}: {error}".partition("\n")[0]
-    raise StagingError(f"`{function.__name__}` fails for such arguments, with {failure}")
+class Trial:
+    """A call that is valid for some example."""
+
+    def __init__(
+        self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any], convert: Convert
+    ) -> None:
+        self.function, self.names, failure = function, list(keywords), None
+        for self.example in _EXAMPLES:
+            # The lists among them may change, before the call is made again.
+            self.arguments = self.example.of((*args, *keywords.values()), None)
+            try:
+                self.result = self._call(convert)
+                return
+            except Exception as error:
+                failure = failure or f"{type(error).__name__}: {error}".partition("\n")[0]
+        raise StagingError(f"`{function.__name__}` fails for such arguments, with {failure}")
+
+    def _call(self, convert: Convert) -> Any:
+        real = self.example.of(self.arguments, convert)
+        count = len(real) - len(self.names)
+        with warnings.catch_warnings(action="ignore"):
+            return self.function(*real[:count], **dict(zip(self.names, real[count:])))
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The operands, in the order in which they are converted."""
+        return [x for x in _leaves(self.arguments) if isinstance(x, Tensor)]
+
+    @property
+    def results(self) -> list[Any]:
+        return list(_leaves(self.result))
+
+    def again(self, convert: Convert) -> list[Any]:
+        """The results for other tensors of the same shapes."""
+        return list(_leaves(self._call(convert)))
+
+
+def _leaves(x: Any) -> Iterator[Any]:
+    if isinstance(x, slice):
+        x = x.start, x.stop, x.step
+    if isinstance(x, tuple | list):
+        yield from itertools.chain.from_iterable(map(_leaves, x))
+    else:
+        yield x

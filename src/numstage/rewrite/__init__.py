@@ -16,6 +16,7 @@ from .database import EquilibriumDB, LocalGroupDB, SequenceDB, TopoDB
 from .dead_code import remove_dead_code
 from .drivers import Rewrite, RewriteWarning
 from .hoist import hoist_invariants
+from .layout_checks import settle_layout_checks
 from .local import local_optimizer
 from .masks import select_under_masks
 from .merge import MergeOptimizer
@@ -47,6 +48,7 @@ __all__ = [
     "remove_dead_code",
     "select_under_masks",
     "separate_references",
+    "settle_layout_checks",
     "settle_objects",
     "settle_reshapes",
     "simplify_control",

@@ -71,6 +71,13 @@ class Companions(Editor):
 
     def carry(self, marked: Iterable[Value]) -> None:
         """Edit the graph so that the numbers of these arrays reach their heirs."""
+        self.follow(marked)
+        self.run()
+        if self._recursions:
+            separate_references(self.graph)  # A recursive call may now reach more memory.
+
+    def follow(self, marked: Iterable[Value]) -> None:
+        """Make the companions that regions receive."""
         self.marked = self.lineage(marked)
         self._listed = {(x.dtype, x.ndim) for x in self.marked if isinstance(x, ops.Get)}
         # A loop's state and its output share their sources, and must get a companion together.
@@ -81,26 +88,29 @@ class Companions(Editor):
                 self.companions[x] = Param(_like(x))
             elif flow.sources in channels:
                 self.companions[x] = Param(_like(x), low=0, high=self.greatest)
-        for x in self.marked.intersection(self.graph.body.params):
-            self.companions[x] = from_size(self.own(x))
-        self.run()
-        if self._recursions:
-            separate_references(self.graph)  # A recursive call may now reach more memory.
+        self.companions.update(
+            (x, self.made(x)) for x in self.graph.body.params if x in self.marked
+        )
+
+    def made(self, x: Value) -> Value:
+        return from_size(self.own(x))
+
+    def is_list_of_arrays(self, x: Value) -> bool:
+        return x.type.nesting > 0 and x.type.is_reference
 
     def of(self, x: Value) -> Size:
-        return as_size(self._companion(x))
+        return as_size(self.companion(x))
 
-    def _companion(self, x: Value) -> Value:
+    def companion(self, x: Value) -> Value:
         return self.companions.get(x, from_size(0))
 
     def _is_followed_list(self, x: Value) -> bool:
         """Such a list has a second beside it, of its items' companions."""
-        is_list = x.type.nesting > 0 and x.type.is_reference
-        return is_list and (x.dtype, x.ndim) in self._listed
+        return self.is_list_of_arrays(x) and (x.dtype, x.ndim) in self._listed
 
     def _sent(self, values: Sequence[Value], receivers: Sequence[Value]) -> list[Value]:
         """The companions of those values whose receivers have one."""
-        return [self._companion(x) for x, to in zip(values, receivers) if to in self.companions]
+        return [self.companion(x) for x, to in zip(values, receivers) if to in self.companions]
 
     def _receive(self, params: list[Param]) -> None:
         params += [x for x in map(self.companions.get, params) if isinstance(x, Param)]
@@ -114,7 +124,7 @@ class Companions(Editor):
         elif isinstance(node, ops.Put | ops.Get) and node.items in self.companions:
             items = self.companions[node.items]
             if isinstance(node, ops.Put):
-                emit(ops.Put(items, node.position, self._companion(node.item)))
+                emit(ops.Put(items, node.position, self.companion(node.item)))
             else:
                 greatest = None if node.type.nesting else self.greatest
                 self.companions[node] = emit(ops.Get(items, node.position, _like(node), greatest))
@@ -126,7 +136,7 @@ class Companions(Editor):
             )
         elif node in self.marked:
             donors = self.donors(node)
-            self.companions[node] = from_size(self.of(*donors) if donors else self.own(node))
+            self.companions[node] = self.companion(*donors) if donors else self.made(node)
 
     def _control(self, node: ops.Cond | ops.Loop | ops.Recursive | ops.Recurse) -> None:
         for region in node.regions:

@@ -69,6 +69,8 @@ class Packing:
             return self.pack(x.read())
         if isinstance(x, Tensor) and x.original:
             return self.pack(stager().outside.handle(x.original[1]))
+        if isinstance(x, Tensor):
+            return self.apply(x.realise, x.array, x.is_detached)
         if isinstance(x, Compound):
             return self.apply(x.realise, *x.parts())
         self.has_objects |= has_hooks(x)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .. import library, ops
-from ..graph import emit
+from ..graph import Value, emit
 from ..graph.interface import Path, Recipe
 from ..library import Kind, Traced
 from ..library.creation import asarray
@@ -91,6 +91,14 @@ def without_gradient(x: Traced) -> Traced:
     if x.dtype.kind not in "fc":
         return x
     return Traced(emit(ops.Stop(x.value)), Kind.ARRAY, library.operands.layout_after(x))
+
+
+def memory_behind(contents: Value) -> Value:
+    """The array that `Tensor.read` gave these contents of."""
+    match contents:
+        case ops.Stop(array) | ops.Map("where", (_, ops.Stop(array), _)):
+            return array
+    return contents
 
 
 def array_of(x: Any) -> Any:

@@ -19,12 +19,16 @@ from ...compiled import Compiled
 from ...errors import StagingError
 from ...graph import Argument, Graph, Node, Region, Value, current, emit, walk
 from ...graph.interface import Applied, Boxed, Input, Literally, Path, Recipe, make_tuple
-from ...library import Traced
+from ...library import Kind, Traced
+from ...rewrite.aliasing import root
 from ...staging.callbacks import Packing
 from ...staging.state import forced, stager
-from ..flow import Flow, Fork
-from ..pullbacks import compiled_pullback
+from ..certainty import certain_sources
+from ..flow import Flow
+from ..marks import Sources, in_words
+from ..reruns import Rerun, compiled_pullback
 from .memory import Storages, to_array, to_tensor
+from .saved import Audit, Recorded, Save, note_saves, take_out
 
 
 class Call:
@@ -41,6 +45,7 @@ class Call:
         self.unrecorded = unrecorded
         self.graph = Graph(current().region, current().facts)
         self.flow = Flow(self.graph)
+        self.varying = self.flow.heirs(watched)
 
     def recorded(self, result: Recipe) -> Recipe:
         if self.watched:
@@ -49,7 +54,8 @@ class Call:
         results = _tensors_in(result)
         self._share_memory(results)
         if outputs := list(filter(self._requires_grad, results)):
-            self._attach(outputs)
+            self._attach(outputs, results)
+        take_out(self.graph, Recorded)
         self._announce_writes()
         return result
 
@@ -73,7 +79,7 @@ class Call:
             self.graph.body.nodes[:0] = start.nodes
 
     def _vary(self, values: Iterable[Value]) -> bool:
-        return not self.flow.sources(values).isdisjoint(self.watched)
+        return not self.varying.isdisjoint(map(root, values))
 
     def _requires_grad(self, tensor: Applied) -> bool:
         is_detached = tensor.parts[1]
@@ -111,29 +117,69 @@ class Call:
                 reason = "this write mixes detached tensors with ones that require gradients"
                 raise StagingError(reason, "make a new tensor instead", node.source)
 
-    def _attach(self, outputs: Sequence[Applied]) -> None:
-        """Make these recipes give tensors that share one `grad_fn`."""
+    def _attach(self, outputs: Sequence[Applied], results: Sequence[Applied]) -> None:
+        """Make the recipes for these outputs give tensors that share one `grad_fn`."""
         steps = [step for step in stager().outside.steps if isinstance(step, Input)]
         tensors = [step for step in steps if step.param in self.tensors]
         others = [step for step in steps if step.param not in self.tensors]
-        values = list(map(self._value, outputs))
+        values, params = list(map(self._value, outputs)), [step.param for step in tensors]
         sources = self.flow.sources(values).intersection(self.watched)
-        params = [step.param for step in tensors]
         watched = [x for x in params if x in sources]
-        pullback = compiled_pullback(self.graph, tensors, others, watched, values)
-        forks = self.flow.deciding(values, watched)
-        taken = self.packing.pack(Traced(self.flow.record(forks)) if forks else ())
-        backward = _Backward(pullback, self.flow, forks, params, watched, values)
+        audit = self._audit(Rerun(self.graph, tensors, others), watched, values, results)
+        pullback = compiled_pullback(Rerun(self.graph, tensors, others), watched, values)
+        needs = _Needs(self.flow, watched, values)
+        made = {id(x): Applied(x.function, x.parts) for x in results}
         operands = [
-            Literally(backward),
-            taken,
-            Applied(make_tuple, [Applied(x.function, x.parts) for x in outputs]),
+            Literally(_Backward(pullback, audit, needs, params, watched)),
+            self.packing.pack(tuple(Traced(x, Kind.PYTHON) for x in needs.marks)),
+            Applied(make_tuple, [made[id(x)] for x in outputs]),
+            Applied(make_tuple, [made[id(results[k])] for k in audit.exposed]),
             Applied(make_tuple, [self._fetched(step.path) for step in others]),
             *(self._fetched(self.tensors[x]) for x in params),
         ]
-        results = Applied(CompiledFunction.apply, operands)
-        for k, output in enumerate(outputs):
-            output.function, output.parts = _output, [results, Literally(k), output.parts[1]]
+        self.graph.body.results = self.packing.values
+        attached = Applied(CompiledFunction.apply, operands)
+        for x in results:
+            x.function, x.parts = _itself, [made[id(x)]]
+        for k, x in enumerate(outputs):
+            x.function, x.parts = _output, [attached, Literally(k), made[id(x)].parts[1]]
+
+    def _audit(
+        self,
+        rerun: Rerun,
+        watched: Sequence[Value],
+        outputs: Sequence[Value],
+        results: Sequence[Applied],
+    ) -> Audit:
+        aliases, values = self.flow.aliases, list(map(self._value, results))
+        exposed = aliases.written(self.graph.body.nodes) | aliases.origins_of(values)
+        note_saves(self.flow, self.varying, exposed)
+        take_out(self.graph, Recorded)
+        audit = Audit(self.flow, rerun, watched, outputs, values)
+        take_out(self.graph, Save)
+        return audit
+
+
+class _Needs:
+    """For each output, the watched tensors that it depends on. Some only the run can tell."""
+
+    def __init__(self, flow: Flow, watched: Sequence[Value], outputs: Sequence[Value]) -> None:
+        self.certain = certain_sources(flow.graph, watched, outputs)
+        doubtful = [flow.sources([x]) - certain for x, certain in zip(outputs, self.certain)]
+        self.words = in_words([x for x in watched if any(x in each for each in doubtful)])
+        self.marks: list[Value] = []  # of each output, for each word
+        for bits in self.words:
+            (sources := Sources(flow.graph, bits)).add_to_graph()
+            self.marks += map(sources.now, outputs)
+        self.given = functools.lru_cache(maxsize=256)(self._given)
+
+    def _given(self, *marks: int) -> list[frozenset[Value]]:
+        def needs(position: int) -> frozenset[Value]:
+            words = zip(self.words, marks[position :: len(self.certain)])
+            found = (x for bits, word in words for x, bit in bits.items() if word & bit)
+            return self.certain[position].union(found)
+
+        return list(map(needs, range(len(self.certain))))
 
 
 def _tensors_in(result: Recipe) -> list[Applied]:
@@ -144,6 +190,10 @@ def _tensors_in(result: Recipe) -> list[Applied]:
             found[id(recipe)] = recipe
             pending += recipe.parts
     return [recipe for recipe in found.values() if recipe.function is to_tensor]
+
+
+def _itself(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor
 
 
 def _output(results: Sequence[torch.Tensor], position: int, is_detached: bool) -> torch.Tensor:
@@ -163,22 +213,13 @@ class _Backward:
     def __init__(
         self,
         pullback: Compiled,
-        flow: Flow,
-        forks: Sequence[Fork],
+        audit: Audit,
+        needs: _Needs,
         tensors: Sequence[Value],
         watched: Sequence[Value],
-        outputs: Sequence[Value],
     ) -> None:
-        self.pullback, self.at = pullback, stager().definition
-        self.tensors, self.watched = tensors, frozenset(watched)
-
-        @functools.lru_cache(maxsize=256)
-        def needs(*taken: int) -> list[frozenset[Value]]:
-            """For each output, the watched tensors that it depends on in such a call."""
-            untaken = {fork for fork, is_taken in zip(forks, taken) if not is_taken}
-            return [self.watched & flow.sources([x], untaken) for x in outputs]
-
-        self.needs = needs
+        self.pullback, self.audit, self.needs = pullback, audit, needs.given
+        self.tensors, self.watched, self.at = tensors, frozenset(watched), stager().definition
 
     def gradients(self, call: Any, cotangents: Sequence[Any]) -> Iterator[torch.Tensor | None]:
         """A tensor that none of the used outputs depends on gets None, which is not zero."""
@@ -189,7 +230,10 @@ class _Backward:
             to_array(torch.zeros(shape, dtype=dtype) if x is None else x.contiguous())
             for x, (shape, dtype) in zip(cotangents, call.outputs)
         ]
-        found = iter(self.pullback(*map(to_array, call.saved_tensors), *call.others, *seeds))
+        inputs = [*map(to_array, call.saved_tensors), *call.others]
+        changed = [x._version != version for x, version in call.exposed]
+        self.audit.check(inputs, changed, [x is not None for x in cotangents])
+        found = iter(self.pullback(*inputs, *seeds))
         used = set().union(*(x for x, seed in zip(call.needs, cotangents) if seed is not None))
         for x in self.tensors:
             gradient: Any = next(found) if x in self.watched else None
@@ -199,12 +243,18 @@ class _Backward:
 class CompiledFunction(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, backward: _Backward, taken: Any, outputs: Any, others: Any, *tensors: Any
+        ctx: Any,
+        backward: _Backward,
+        marks: Any,
+        outputs: Any,
+        exposed: Any,
+        others: Any,
+        *tensors: Any,
     ) -> Any:
         # Autograd notices a later change to a tensor, but not to one of NumPy's arrays.
         ctx.others = [x.copy() if isinstance(x, np.ndarray) else x for x in others]
         ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in outputs]
-        ctx.needs = backward.needs(*taken)
+        ctx.needs, ctx.exposed = backward.needs(*marks), [(x.detach(), x._version) for x in exposed]
         ctx.mark_non_differentiable(*(x for x, needs in zip(outputs, ctx.needs) if not needs))
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
@@ -212,4 +262,4 @@ class CompiledFunction(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor) -> Any:
-        return None, None, None, None, *ctx.gradients(ctx, cotangents)
+        return None, None, None, None, None, *ctx.gradients(ctx, cotangents)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import operator
 import types
 from collections import namedtuple
@@ -16,28 +15,33 @@ import numpy as np
 import torch
 
 from ... import ops
-from ...graph import Argument, DType, Node, Value, current, free_in, walk
+from ...graph import Argument, DType, Node, Value, current, emit, free_in, walk
 from ...graph.interface import Path, Recipe
 from ...library import Traced
+from ...rewrite.layout_checks import LayoutCheck
 from ...staging.callbacks import Packing
 from ...staging.markers import Block
 from ...staging.state import refuse, stager, takes
 from ...staging.tensors import Lengths, Tensor
-from ..table import Effect, TabledDialect
-from . import modules, neural, views  # noqa: F401
+from ..formulas import holds
+from ..table import Effect, Entry, TabledDialect
+from ..trials import Trial
+from . import layouts, modules, neural, views  # noqa: F401
 from .autograd import Call
 from .dtypes import FROM_NUMPY, to_numpy
-from .functions import table
-from .memory import to_array, to_tensor
+from .functions import in_place, table
+from .layouts import TorchTensor, laid_out, ranks_of, with_ranks
+from .memory import to_array
+from .saved import Recorded
+from .strides import require_view
 
 _CPU = torch.device("cpu")
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
+_RESHAPES: dict[Any, Any] = {
+    torch.Tensor.view: torch.Tensor.reshape,
+    torch.Tensor.view_as: torch.Tensor.reshape_as,
+}
 _DECORATED = torch.no_grad()(lambda: None).__code__
-
-
-class TorchTensor(Tensor):
-    framework, plain_type = "torch", torch.Tensor
-    realise = staticmethod(to_tensor)
 
 
 class Size(Lengths):
@@ -87,8 +91,6 @@ class Torch(TabledDialect):
         self.watched: list[Value] = []  # the arguments that require gradients
         # The writes that autograd is not to see, and what else each of them reads.
         self.unrecorded: dict[Node, set[Value]] = {}
-        # The shape and strides that torch gives a tensor in this call, where they are known.
-        self.layouts: dict[Value, tuple[tuple[int, ...], tuple[int, ...]]] = {}
         self.no_grad_blocks: list[int] = []  # how many derivatives were being taken around each
 
     @property
@@ -108,7 +110,9 @@ class Torch(TabledDialect):
             refuse(f"a {type(obj).__name__}", "pass a plain tensor")
         to_numpy(obj.dtype)
         adopted = self.pass_in(obj, path, to_array)
-        self.layouts[adopted.array.value] = tuple(obj.shape), obj.stride()
+        if not obj.is_contiguous():
+            outside.guard(path.apply(ranks_of), "equals", ranks_of(obj))
+            adopted = with_ranks(adopted, ranks_of(obj))
         if self.is_recording and outside.attribute(obj, path, "requires_grad"):
             self.watched.append(adopted.array.value)
         return adopted
@@ -129,9 +133,10 @@ class Torch(TabledDialect):
         if modules.is_layers_own(function):
             return NotImplemented
         args, keywords = _without_defaults(function, args, keywords)
-        if function in table and keywords.get("inplace") is True:
-            result = self.call(function, args, {**keywords, "inplace": False})
-            return self.call(torch.Tensor.copy_, (args[0], result), {})
+        if function in _RESHAPES:
+            view = super().call(_RESHAPES[function], args, keywords)
+            require_view(args[0].array, view.array.sizes)
+            return view
         return super().call(function, args, keywords)
 
     def _call_decorated(self, function: Any, args: Any, keywords: Any) -> Any:
@@ -141,26 +146,28 @@ class Torch(TabledDialect):
         with _NoGrad(self):
             return stager().call(stager().outside.constant(captured["func"]), args, keywords)
 
-    def example(self, x: Tensor, array: np.ndarray) -> torch.Tensor:
-        tensor = torch.from_numpy(array)
-        shape, strides = self.layouts.get(x.array.value, (None, ()))
-        if shape != array.shape or not array.size:
-            return tensor
-        return torch.empty_strided(array.shape, strides, dtype=tensor.dtype).fill_(array.item(0))
+    def entry(self, function: Any, keywords: Mapping[str, Any]) -> Entry:
+        entry = table[function]
+        if entry.effect is Effect.COMPUTES and holds(keywords.get("inplace", False)):
+            return Entry(in_place(entry.function), Effect.WRITES)
+        return entry
 
-    def note_trial(self, function: Any, operands: Sequence[Any], ours: Any, real: Any) -> None:
-        """NumPy's `reshape` copies where `view` fails, so the trials keep track of strides."""
-        if isinstance(real, tuple | list):
-            for pair in zip(ours, real):
-                self.note_trial(function, operands, *pair)
-        layouts = [self.layouts.get(x.array.value) for x in operands if isinstance(x, Tensor)]
-        if not isinstance(ours, Tensor) or None in layouts:
-            return
-        shape: Any = tuple(map(current().facts.in_example, ours.array.sizes))
-        if function in (torch.Tensor.view, torch.Tensor.view_as) and None not in shape:
-            _require_view(self.layouts[operands[0].array.value], shape)
-        if shape == tuple(real.shape):
-            self.layouts[ours.array.value] = shape, real.stride()
+    def example(self, x: Tensor, array: np.ndarray) -> torch.Tensor:
+        return layouts.example(x, array)
+
+    def after_call(self, trial: Trial, results: list[Any]) -> list[Any]:
+        if not trial.tensors and trial.function in (torch.from_numpy, torch.as_tensor):
+            return results  # They lie as NumPy has them.
+        results = laid_out(trial, results)
+        if table[trial.function].effect is not Effect.CREATES:
+            self._record(trial, results, [])
+        return results
+
+    def _record(self, trial: Trial, results: Sequence[Tensor], writing: Sequence[Node]) -> None:
+        is_ours = current().derivative_depth or stager().outside.source  # to differentiate
+        if self.is_recording and not (is_ours or self.is_frozen):
+            values = tuple(x.array.value for x in results if x.is_detached is not True)
+            emit(Recorded(trial, values, list(writing)))
 
     def trying(self) -> AbstractContextManager[Any]:
         return torch.no_grad()
@@ -173,20 +180,23 @@ class Torch(TabledDialect):
         return to_numpy(result.dtype)
 
     def options(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        # The trial has shown what these do.
-        needless = ("device", "requires_grad", "_stacklevel")
+        # The trial has shown what these do, or they have chosen the entry.
+        needless = ("device", "requires_grad", "_stacklevel", "inplace")
         return {_SYNONYMS.get(k, k): x for k, x in keywords.items() if k not in needless}
 
     def sequence(self, real: Any, items: list[Any]) -> Any:
         is_named = type(real) not in (tuple, list)
         return _stand_in_for(real.__class__)(*items) if is_named else super().sequence(real, items)
 
-    def note_write(self, target: Tensor, nodes: Sequence[Node]) -> None:
+    def after_write(self, trial: Trial, nodes: Sequence[Node]) -> None:
+        target = trial.tensors[0]
         if self.is_frozen or target.is_detached is not False:
             if current().derivative_depth:
                 refuse("a write that the derivative is not to see", "make a new tensor instead")
-            read = free_in([node for node in nodes if not isinstance(node, ops.Stop)])
+            read = free_in([x for x in nodes if not isinstance(x, ops.Stop | LayoutCheck)])
             self.unrecorded |= dict.fromkeys(walk(nodes), {*read} - {target.array.value})
+        if nodes:
+            self._record(trial, [target], nodes)
 
     def finish(self, result: Recipe, packing: Packing) -> Recipe:
         if stager().outside.source:  # The target of an export may differentiate by any array.
@@ -214,21 +224,12 @@ def _without_defaults(
     return required, {name: x for name, x in optional if not _is_same(x, defaults[name])}
 
 
-def _require_view(layout: tuple[tuple[int, ...], tuple[int, ...]], shape: tuple[int, ...]) -> None:
-    tensor = torch.empty_strided(*layout, dtype=torch.bool)
-    if (
-        tensor.numel() == math.prod(shape) > 0
-        and tensor.reshape(shape).data_ptr() != tensor.data_ptr()
-    ):
-        refuse("a `view` that this tensor's strides do not allow", "use `reshape`")
-
-
 def _is_same(x: Any, default: Any) -> bool:
     return type(x) is type(default) and x == default
 
 
-def _detached(x: Tensor) -> Tensor:
-    return TorchTensor(x.array, is_detached=True)
+def _detached(x: TorchTensor) -> Tensor:
+    return TorchTensor(x.array, True, x.ranks)
 
 
 def _of_original(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -11,13 +12,14 @@ import torch
 
 from ... import library
 from ...graph import sizes
-from ...library import Kind, Traced, Unsupported, condition, creation
-from ...library.operands import refuse_unless, require
-from ...staging.tensors import without_gradient
+from ...library import Kind, Traced, Unsupported, creation
+from ...library.operands import require
 from .. import formulas
-from ..formulas import as_number, axes, cast, holds, integers, require_all, unary
+from ..formulas import as_number, axes, cast, integers, require_all, unary
 from ..table import Effect, Table
+from . import kinks
 from .dtypes import as_dtype, floating, promoted
+from .overlaps import require_apart
 
 Function = Callable[..., Any]
 table = Table(torch, torch.Tensor, torch.nn.functional, torch.special)
@@ -77,19 +79,24 @@ def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None) -> Any:
 # Elementwise
 
 
+def in_place(function: Function) -> Function:
+    @functools.wraps(function)
+    def update(x: Any, *args: Any, **keywords: Any) -> None:
+        result = cast(function(x, *args, **keywords), x.dtype)
+        require_apart(x, [*args, *keywords.values()], "update")
+        x[...] = result
+
+    return update
+
+
 def elementwise(names: str, function: Function, symbol: str = "") -> None:
     """Register a function, its form that works in place, and its operators."""
-
-    def in_place(x: Any, *args: Any, **keywords: Any) -> None:
-        x[...] = cast(function(x, *args, **keywords), x.dtype)
-
-    in_place.__wrapped__ = function  # type: ignore[attr-defined]
     table.add(names, function)
-    table.add(" ".join(f"{name}_" for name in names.split()), in_place, Effect.WRITES)
+    table.add(" ".join(f"{name}_" for name in names.split()), in_place(function), Effect.WRITES)
     if symbol:
         table.add(getattr(operator, f"__{symbol}__"), function)
         if augmented := getattr(operator, f"__i{symbol}__", None):
-            table.add(augmented, in_place, Effect.WRITES)
+            table.add(augmented, in_place(function), Effect.WRITES)
 
 
 def _on_floats(function: Function) -> Function:
@@ -132,51 +139,23 @@ def _div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
     return np.trunc(quotient) if rounding_mode else quotient
 
 
-def _pow(x: Any, exponent: Any) -> Any:
-    base, power = promoted(x, exponent)
-    if base.dtype.kind != "f":
-        refuse_unless(
-            condition(np.all(power >= 0)),
-            "a negative power of integers is not supported",
-            "use floats",
-        )
-    return base ** (exponent if type(exponent) in (int, float) and base.ndim else power)
-
-
-def _atan2(x: Any, other: Any) -> Any:
-    y, x = map(floating, promoted(x, other))
-    angle: Any = np.arctan2(y, x)
-    at_origin = (x == 0) & (y == 0)  # where its gradient is zero
-    return np.where(at_origin, without_gradient(angle), angle)
-
-
-def _clamp(x: Any, min: Any = None, max: Any = None) -> Any:
-    for bound in (min, max):
-        x = x if bound is None else promoted(x, bound)[0]
-    return formulas.clamp(
-        x, *(bound if bound is None else cast(bound, x.dtype) for bound in (min, max))
-    )
+def _lerp(x: Any, end: Any, weight: Any) -> Any:
+    """From the nearer end, so that both ends are exact."""
+    weight, gap = cast(weight, x.dtype), end - x
+    return np.where(abs(weight) < 0.5, x + weight * gap, end - gap * (1 - weight))
 
 
 for _name in (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "sin", "cos", "tan"),
-    *("sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "reciprocal"),
-    *("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "deg2rad", "rad2deg"),
+    *("sinh", "cosh", "tanh", "asin", "acos", "atan", "asinh", "atanh", "reciprocal"),
+    *("arcsin", "arccos", "arctan", "arcsinh", "arctanh", "deg2rad", "rad2deg"),
 ):
     elementwise(_name, _on_floats(getattr(np, _name)))
 for _name in ("isnan", "isinf", "isfinite", "logical_not", "square"):
     elementwise(_name, unary(getattr(np, _name)))
 for _name in ("floor", "ceil", "trunc", "round"):
     elementwise(_name, _rounding(getattr(np, _name)))
-for _name in (
-    "maximum",
-    "minimum",
-    "logaddexp",
-    "hypot",
-    "logical_and",
-    "logical_or",
-    "logical_xor",
-):
+for _name in ("logaddexp", "hypot", "logical_and", "logical_or", "logical_xor"):
     elementwise(_name, _on_promoted(getattr(np, _name)))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
     elementwise(_name, _on_promoted(getattr(operator, _name)), _name)
@@ -189,9 +168,12 @@ elementwise("div divide true_divide", _div, "truediv")
 elementwise("floor_divide", _dividing(np.floor_divide), "floordiv")
 elementwise("remainder", _dividing(np.remainder), "mod")
 elementwise("fmod", _dividing(np.fmod))
-elementwise("pow", _pow, "pow")
+elementwise("pow", kinks.power, "pow")
+elementwise("maximum", kinks.of_two(np.maximum))
+elementwise("minimum", kinks.of_two(np.minimum))
+elementwise("acosh arccosh", kinks.acosh)
 elementwise("neg negative", lambda x: -x, "neg")
-elementwise("abs absolute", unary(abs), "abs")
+elementwise("abs absolute", kinks.absolute, "abs")
 elementwise("bitwise_not", lambda x: ~x, "invert")
 elementwise("sign", lambda x: np.where(x != x, 0, np.sign(x)))
 elementwise("rsqrt", _on_floats(lambda x: 1 / np.sqrt(x)))
@@ -199,17 +181,17 @@ elementwise("sigmoid expit", _on_floats(formulas.expit))
 elementwise("erf", _on_floats(formulas.erf))
 elementwise("erfc", _on_floats(formulas.erfc))
 elementwise("relu", formulas.relu)
-elementwise("atan2 arctan2", _atan2)
-elementwise("clamp clip", _clamp)
-elementwise("clamp_min", lambda x, min: _clamp(x, min))
-elementwise("clamp_max", lambda x, max: _clamp(x, None, max))
-elementwise("lerp", lambda x, end, weight: x + cast(weight, x.dtype) * (end - x))
+elementwise("atan2 arctan2", kinks.atan2)
+elementwise("clamp clip", kinks.clamp)
+elementwise("clamp_min", lambda x, min: kinks.clamp(x, min))
+elementwise("clamp_max", lambda x, max: kinks.clamp(x, None, max))
+elementwise("lerp", _lerp)
 elementwise("addcmul", lambda x, a, b, *, value=1: x + value * a * b)
 elementwise("addcdiv", lambda x, a, b, *, value=1: x + value * a / b)
 elementwise("masked_fill", lambda x, mask, value: np.where(mask, cast(value, x.dtype), x))
 elementwise("tril", lambda x, diagonal=0: np.tril(x, diagonal))
 elementwise("triu", lambda x, diagonal=0: np.triu(x, diagonal))
-table.add(abs, unary(abs))
+table.add(abs, kinks.absolute)
 
 
 @table(torch.where)
@@ -260,17 +242,12 @@ def _variance(x: Any, dim: Any, ddof: Any, keepdim: Any) -> Any:
     return np.var(x, dim, ddof=ddof, keepdims=keepdim)
 
 
-def _root(x: Any) -> Any:
-    """A square root whose gradient at zero is zero, as in its norms."""
-    return np.where(x == 0, 0, np.sqrt(np.where(x == 0, 1, x)))
-
-
 def _extreme(of_all: Function, position: Function, of_two: Function) -> Function:
     def extreme(x: Any, dim: Any = None, keepdim: Any = False) -> Any:
         if dim is None:
-            return of_all(x)
+            return kinks.of_all(of_all, x)
         if isinstance(dim, Traced) and dim.kind is Kind.ARRAY:
-            return of_two(*promoted(x, dim))
+            return kinks.of_two(of_two)(x, dim)
         indices = position(x, dim, keepdims=True)
         pair = np.take_along_axis(x, indices, dim), indices
         return pair if keepdim else [np.squeeze(part, dim) for part in pair]
@@ -283,7 +260,7 @@ for _name in ("sum", "mean", "prod", "amax", "amin", "any", "all", "count_nonzer
 for _name in ("argmax", "argmin"):
     table.add(_name, _position(getattr(np, _name)))
 table.add("var", _spread(_variance))
-table.add("std", _spread(lambda *args: _root(_variance(*args))))
+table.add("std", _spread(lambda *args: kinks.root(_variance(*args))))
 table.add("max", _extreme(np.max, np.argmax, np.maximum))
 table.add("min", _extreme(np.min, np.argmin, np.minimum))
 table.add(
@@ -305,13 +282,7 @@ table.add("cumprod", _running(np.cumprod))
 
 @table(torch.linalg.vector_norm)
 def vector_norm(x: Any, ord: Any = 2, dim: Any = None, keepdim: Any = False) -> Any:
-    if holds(ord == 2):
-        return _root(np.sum(x * x, over(dim), keepdims=keepdim))
-    if holds(abs(ord) == np.inf):
-        return (np.max if holds(ord > 0) else np.min)(abs(x), over(dim), keepdims=keepdim)
-    if holds(ord == 0):
-        return np.sum(x != 0, over(dim), keepdims=keepdim)
-    return np.sum(abs(x) ** ord, over(dim), keepdims=keepdim) ** (1 / ord)
+    return kinks.norm(x, ord, over(dim), keepdim)
 
 
 @table("norm")

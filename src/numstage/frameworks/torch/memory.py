@@ -14,7 +14,7 @@ def to_array(tensor: torch.Tensor) -> np.ndarray | str:
 
 
 def to_tensor(array: np.ndarray, is_detached: bool = False) -> torch.Tensor:
-    # Only an expanded tensor is read-only to us, and `from_numpy` would warn of it.
+    # `from_numpy` would warn of an array that is read-only.
     return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
 
 

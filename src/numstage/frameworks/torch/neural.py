@@ -15,6 +15,7 @@ from ...library.operands import refuse_unless, same_length
 from .. import formulas
 from ..formulas import checked_indices, expit, holds, require_all
 from ..table import Effect
+from . import kinks
 from .dtypes import as_dtype, promoted
 from .functions import table, vector_norm
 
@@ -164,7 +165,9 @@ def _huber(x: Any, target: Any, delta: Any = 1.0) -> Any:
 
 
 def _smooth_l1(x: Any, target: Any, beta: Any = 1.0) -> Any:
-    return np.where(beta == 0, abs(x - target), _huber(x, target, beta) / (beta + (beta == 0)))
+    return np.where(
+        beta == 0, kinks.absolute(x - target), _huber(x, target, beta) / (beta + (beta == 0))
+    )
 
 
 def _logistic(x: Any, target: Any) -> Any:
@@ -173,7 +176,7 @@ def _logistic(x: Any, target: Any) -> Any:
 
 
 table.add(F.mse_loss, _loss(lambda x, target: (x - target) ** 2))
-table.add(F.l1_loss, _loss(lambda x, target: abs(x - target)))
+table.add(F.l1_loss, _loss(lambda x, target: kinks.absolute(x - target)))
 table.add(F.huber_loss, _loss(_huber))
 table.add(F.smooth_l1_loss, _loss(_smooth_l1))
 table.add(F.binary_cross_entropy_with_logits, _loss(_logistic))

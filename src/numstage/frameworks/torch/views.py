@@ -11,13 +11,14 @@ import numpy as np
 from ... import library
 from ...graph import sizes
 from ...library import Kind, Series, Traced, Unsupported, creation, number, size, trace
-from ...library.operands import require
+from ...library.operands import is_python, require
 from ...staging.tensors import without_gradient
 from .. import formulas
 from ..formulas import along, axes, cast, checked_indices, holds, integers
 from ..table import Effect
 from .dtypes import promoted
 from .functions import shape_from, table
+from .overlaps import require_apart
 
 VIEWS, WRITES = Effect.VIEWS, Effect.WRITES
 
@@ -31,8 +32,8 @@ table.add("dim ndimension", lambda x: x.ndim, Effect.DESCRIBES)
 table.add("numel nelement", lambda x: x.size, Effect.DESCRIBES)
 table.add("is_floating_point", lambda x: x.dtype.kind == "f", Effect.DESCRIBES)
 
-table.add("reshape view", lambda x, *lengths: x.reshape(shape_from(lengths)), VIEWS)
-table.add("reshape_as view_as", lambda x, other: x.reshape(other.shape), VIEWS)
+table.add("reshape", lambda x, *lengths: x.reshape(shape_from(lengths)), VIEWS)
+table.add("reshape_as", lambda x, other: x.reshape(other.shape), VIEWS)
 table.add("ravel", lambda x: x.ravel(), VIEWS)
 table.add("contiguous", lambda x: creation.ascontiguousarray(x) if x.ndim else x, VIEWS)
 table.add("t", lambda x: x.T, VIEWS)
@@ -40,7 +41,6 @@ table.add("transpose swapaxes", lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1)
 table.add("permute", lambda x, *order: np.transpose(x, axes(shape_from(order))), VIEWS)
 table.add("movedim moveaxis", lambda x, old, new: np.moveaxis(x, axes(old), axes(new)), VIEWS)
 table.add("unsqueeze", lambda x, dim: np.expand_dims(x, dim), VIEWS)
-table.add("expand_as", lambda x, other: np.broadcast_to(x, other.shape), VIEWS)
 table.add("select", lambda x, dim, index: along(x, dim, number(size(index))), VIEWS)
 table.add("unbind", lambda x, dim=0: formulas.unstack(x, dim), VIEWS)
 table.add("flip", lambda x, *order, dims=None: np.flip(x, axes(shape_from(order or (dims,)))))
@@ -92,7 +92,13 @@ def squeeze(x: Any, dim: Any = None) -> Any:
 def expand(x: Any, *lengths: Any) -> Any:
     shape = shape_from(lengths)
     kept = (None,) * (len(shape) - x.ndim) + x.shape
-    return np.broadcast_to(x, tuple(old if holds(n == -1) else n for n, old in zip(shape, kept)))
+    wanted = tuple(old if holds(n == -1) else n for n, old in zip(shape, kept))
+    view: Any = np.broadcast_to(x, wanted)
+    view.value.update(is_read_only=0)  # Each write is checked for repeated elements instead.
+    return view
+
+
+table.add("expand_as", lambda x, other: expand(x, other.shape), VIEWS)
 
 
 @table("narrow", VIEWS)
@@ -162,8 +168,21 @@ def getitem(x: Any, index: Any) -> Any:
 @table(operator.setitem, WRITES)
 def setitem(x: Any, index: Any, value: Any) -> None:
     view, rest = _selection(x, index)
+    arrays = [part for part in rest if isinstance(part, Traced)]
+    # A single value is read first, unless index arrays say where it goes.
+    is_fill = not trace(value).ndim and [part.dtype.kind for part in arrays] in ([], ["b"])
+    if arrays and not is_fill:
+        require_apart(view, [value, *arrays], "scatter")
+    elif arrays or not is_python(value):
+        require_apart(view, arrays if is_fill else [value], "assign")
     view[rest or ...] = cast(value, x.dtype)
 
 
-table.add("copy_ fill_", lambda x, value: setitem(x, ..., value), WRITES)
+@table("copy_", WRITES)
+def copy_(x: Any, src: Any) -> None:
+    require_apart(x, [src], "copy")
+    x[...] = cast(src, x.dtype)
+
+
+table.add("fill_", lambda x, value: setitem(x, ..., value), WRITES)
 table.add("zero_", lambda x: setitem(x, ..., 0), WRITES)

@@ -1,4 +1,4 @@
-"""The pullback of a staged graph, for a framework to call later with the same inputs.
+"""A staged graph run again with the same inputs, as for the pullback that a framework calls later.
 
 It comes from the graph and not from the function, so whatever Python changes in between, it is the
 derivative of what ran. No tape outlives a call, so it runs the forward part again.
@@ -6,7 +6,8 @@ derivative of what ran. No tape outlives a call, so it runs the forward part aga
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .. import ops
@@ -32,10 +33,11 @@ from ..graph import (
 from ..graph.interface import Applied, Boxed, Input, Interface, Path, make_tuple
 from ..library.operands import LONGEST, copy_of, with_shape
 from ..rewrite import Aliases
+from ..rewrite.layout_checks import LayoutCheck
 from ..staging import History, Staged
 
 
-class _Pullback(Compiled):
+class _Ready(Compiled):
     """Its function gives a graph that is staged already."""
 
     __slots__ = ()
@@ -44,46 +46,59 @@ class _Pullback(Compiled):
         return self._function()
 
 
-def compiled_pullback(
-    graph: Graph,
-    kept: Sequence[Input],
-    copied: Sequence[Input],
-    watched: Sequence[Value],
-    outputs: Sequence[Value],
-) -> Compiled:
-    """A function of the `kept` inputs, the `copied` ones in C order, and the outputs' cotangents.
+class Rerun:
+    """A copy of a graph, whose arguments are the `kept` inputs and the `copied` ones in C order."""
 
-    It gives the cotangents of those that are `watched`, and is compiled when it is first called.
-    """
-    _refuse_unrepeatable(graph)
-    inputs = [*kept, *map(_in_c_order, copied)]
-    change = Substitution((old.param, new.param) for old, new in zip([*kept, *copied], inputs))
-    with building(Builder(graph.facts.copy())) as builder:
-        builder.facts.example = dict(graph.facts.example)
+    def __init__(self, graph: Graph, kept: Sequence[Input], copied: Sequence[Input]) -> None:
+        _refuse_unrepeatable(graph)
+        self.original, self.inputs = graph, [*kept, *map(_in_c_order, copied)]
+        pairs = zip([*kept, *copied], self.inputs)
+        self.change = Substitution((old.param, new.param) for old, new in pairs)
+        self.builder = Builder(graph.facts.copy())
+        self.builder.facts.example = dict(graph.facts.example)
+
+    def copy_nodes(self) -> Graph:
+        region = self.builder.region
+        region.nodes += [node.copy(self.change) for node in self.original.body.nodes]
+        region.params = [param for step in self.inputs for param in (*step.sizes, step.param)]
+        _drop_output(region)
+        return Graph(region, self.builder.facts)
+
+    def compiled(self, results: Callable[[], Sequence[Value]]) -> Compiled:
+        """A function that gives these as arrays. They are asked for when it is first called."""
+        region, given = self.builder.region, functools.cache(results)
+
+        def staged() -> Staged:
+            region.results = list(given())
+            steps: list[Any] = [
+                Input(Path("argument", k), x.param, x.sizes, x.is_python)
+                for k, x in enumerate(self.inputs)
+            ]
+            region.params = [param for step in steps for param in (*step.sizes, step.param)]
+            positions = range(len(region.results))
+            recipe = Applied(make_tuple, [Boxed(k, "array") for k in positions])
+            graph = Graph(region, self.builder.facts, frozenset(positions))
+            return Staged(graph, Interface(len(steps), (), steps, recipe))
+
+        return compile_with(staged, Options(frozenset(), None, None), _Ready)
+
+
+def compiled_pullback(rerun: Rerun, watched: Sequence[Value], outputs: Sequence[Value]) -> Compiled:
+    """It also takes the outputs' cotangents, and gives those of the inputs that are `watched`."""
+    with building(rerun.builder):
         watches = tuple(emit(ops.Watch(x)) for x in watched)
         for x, watch in zip(watched, watches):
-            change[x] = watch
-        builder.region.nodes += [node.copy(change) for node in graph.body.nodes]
-        _drop_output(builder.region)
-        results = tuple(copy_of(change(x)) for x in outputs)
+            rerun.change[x] = watch
+        rerun.copy_nodes()
+        results = tuple(copy_of(rerun.change(x)) for x in outputs)
         emit(ops.Unwatch(watches))
         seeds = list(map(_seed, results))
+        rerun.inputs += seeds
         cotangents = tuple(copy_of(with_shape(x.param, y.shape)) for x, y in zip(seeds, results))
         given = [Param(Type(x.dtype, x.shape)) for x in watches]
         emit(ops.Pullback(watches, results, cotangents, 0, watches[0], given=given))
-        builder.region.results = list(map(copy_of, given))
-    steps: list[Any] = [
-        Input(Path("argument", k), x.param, x.sizes, x.is_python)
-        for k, x in enumerate([*inputs, *seeds])
-    ]
-    builder.region.params = [param for step in steps for param in (*step.sizes, step.param)]
-    positions = range(len(watches))
-    recipe = Applied(make_tuple, [Boxed(k, "array") for k in positions])
-    staged = Staged(
-        Graph(builder.region, builder.facts, frozenset(positions)),
-        Interface(len(steps), (), steps, recipe),
-    )
-    return compile_with(lambda: staged, Options(frozenset(), None, None), _Pullback)
+        gradients = list(map(copy_of, given))
+    return rerun.compiled(lambda: gradients)
 
 
 def _in_c_order(step: Input) -> Input:
@@ -120,9 +135,12 @@ def _refuse_unrepeatable(graph: Graph) -> None:
 
 
 def _drop_output(region: Region) -> None:
-    """What the forward run has printed or stored is not to be done again."""
+    """What the forward run has printed, stored or found to be in place is not to be done again."""
     region.nodes = [
-        x for x in region.nodes if not isinstance(x, ops.Callback) or x.given or x.raises
+        x
+        for x in region.nodes
+        if not isinstance(x, LayoutCheck)
+        and (not isinstance(x, ops.Callback) or x.given or x.raises)
     ]
     for node in region.nodes:
         for inner in node.regions:
