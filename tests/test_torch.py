@@ -277,6 +277,21 @@ def test_a_write_may_share_a_buffer_with_its_source():
         assert_same(outcome(compiled, square(), i, j), outcome(function, square(), i, j))
 
 
+def test_views_that_a_loop_or_a_list_gives():
+    def function(x, width):
+        flat, rows = x.view(-1), [row * 2 for row in x]
+        before = flat[:4]
+        for i in range(1, len(x)):
+            flat[i * width : i * width + 4] += before
+            before = flat[i * width : i * width + 4]
+            rows[i] += rows[i - 1]
+        return rows
+
+    compiled = ns.jit(function)
+    for width in (4, 3, 0):
+        assert_same(outcome(compiled, square(), width), outcome(function, square(), width))
+
+
 # fmt: off
 OVERLAPS = {
     "shifted": lambda x: x[1:].add_(x[:-1]),

@@ -49,13 +49,13 @@ class Marks(Companions):
         views = (x for x in walk(graph.body.nodes) if isinstance(x, ops.View | ops.Reshape))
         self.arrays = buffers.union(x for x in views if root(x) in buffers)
         super().__init__(graph, self.arrays)
-        self.changing = self.aliases.origins_of(changing)
+        self.changing, self.prelude = self.aliases.origins_of(changing), Region()
 
     def add_to_graph(self) -> None:
-        with self.building(Region()) as start:
+        with self.building(self.prelude):
             self.follow(self.arrays)
         self.run()
-        self.graph.body.nodes[:0] = start.nodes
+        self.graph.body.nodes[:0] = self.prelude.nodes
 
     @contextmanager
     def building(self, region: Region) -> Iterator[Region]:

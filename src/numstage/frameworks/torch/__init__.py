@@ -12,6 +12,7 @@ In reading order:
     strides     where an array lies in memory, and when `view` fails
     layouts     its tensors, with their axes in its order
     overlaps    the writes that it forbids, or makes in an order that shows
+    addresses   telling two arrays apart at run time, for those checks
     dialect     its modes and calls, as staging meets them
     saved       what its backward pass needs unchanged
     autograd    a compiled call as one node of its graph

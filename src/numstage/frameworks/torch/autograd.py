@@ -137,7 +137,6 @@ class Call:
             Applied(make_tuple, [self._fetched(step.path) for step in others]),
             *(self._fetched(self.tensors[x]) for x in params),
         ]
-        self.graph.body.results = self.packing.values
         attached = Applied(CompiledFunction.apply, operands)
         for x in results:
             x.function, x.parts = _itself, [made[id(x)]]

@@ -27,6 +27,7 @@ from ..formulas import holds
 from ..table import Effect, Entry, TabledDialect
 from ..trials import Trial
 from . import layouts, modules, neural, views  # noqa: F401
+from .addresses import measure_distances
 from .autograd import Call
 from .dtypes import FROM_NUMPY, to_numpy
 from .functions import in_place, table
@@ -204,7 +205,11 @@ class Torch(TabledDialect):
             Call({}, arrays, self.unrecorded, packing).refuse_hidden_writes()
             return result
         paths = {value: path for value, (_, path) in self.originals.items()}
-        return Call(paths, self.watched, self.unrecorded, packing).recorded(result)
+        call = Call(paths, self.watched, self.unrecorded, packing)
+        result = call.recorded(result)
+        measure_distances(call.graph)
+        call.graph.body.results = packing.values
+        return result
 
 
 def _without_defaults(

@@ -47,16 +47,11 @@ def power(x: Any, exponent: Any) -> Any:
         return base**n
     if not (is_python(exponent) and base.ndim):
         return flat_where(n == 0, base) ** n
-    if isinstance(exponent, Traced) or exponent == 0:
-        y = flat_where(n == 0, base) ** n
-    else:
-        y = base**exponent
-    # It takes this power for `rsqrt`, which differs at -0 and -inf.
-    return np.where(exponent == -0.5, 1 / np.sqrt(base), y) if _may_be(exponent, -0.5) else y
-
-
-def _may_be(number: Any, wanted: float) -> bool:
-    return number.dtype.kind == "f" if isinstance(number, Traced) else number == wanted
+    if not isinstance(exponent, Traced) and exponent not in (0, -0.5):
+        return base**exponent
+    # It takes a power of -1/2 for `rsqrt`, which differs at -0 and -inf.
+    factor: Any = np.where(base == -np.inf, np.nan, np.copysign(1, np.where(base == 0, base, 1)))
+    return flat_where(n == 0, base) ** n * np.where(n == -0.5, without_gradient(factor), 1)
 
 
 def of_two(extreme: Function) -> Function:

@@ -6,6 +6,7 @@ A trial shows the order, since its examples are laid out like the operands that 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,7 +49,11 @@ class TorchTensor(Tensor):
 
 
 def ranks_of(x: torch.Tensor) -> Ranks:
-    strides, shape = x.stride(), x.shape
+    return _ranks(x.shape, x.stride())
+
+
+@functools.lru_cache(maxsize=256)  # A guard asks at every call.
+def _ranks(shape: Sequence[int], strides: Sequence[int]) -> Ranks:
     ranks = [BROADCAST if n > 1 and not strides[k] else k for k, n in enumerate(shape)]
     moving = [k for k, n in enumerate(shape) if n > 1 and strides[k]]
     for rank, axis in zip(moving, sorted(moving, key=lambda k: -strides[k])):

@@ -56,6 +56,7 @@ class Apart(LayoutCheck):
     target: Value
     operand: Value
     how: How
+    distance: Size | None = None  # from the target to the operand, in `addresses`
 
     def condition(self, aliases: Aliases) -> Size:
         if not aliases.may_overlap(self.target, self.operand):
@@ -70,8 +71,10 @@ class Apart(LayoutCheck):
         return as_size(*ops.cond(plain, lambda: [from_size(1)], ask, is_likely=True))
 
     def _is_plainly_safe(self, aliases: Aliases) -> Size:
-        a, b = map(_as_one_view, (self.target, self.operand))
-        if a.base is not b.base or _may_repeat(a.base, aliases):
+        a, b = map(as_one_view, (self.target, self.operand))
+        if a.base is not b.base:
+            return self._is_out_of_reach(aliases)
+        if _may_repeat(a.base, aliases):
             return 0
         axes = range(a.base.ndim)
         reasons = [_are_apart_along(k, a, b) for k in axes]
@@ -82,6 +85,21 @@ class Apart(LayoutCheck):
             is_level = sizes.product(sizes.equal(a.start[k], b.start[k]) for k in moving)
             reasons.append(is_alike * sizes.either(is_level, _reads_ahead(a, b, aliases)))
         return 1 if 1 in reasons else sizes.less(0, sum(reasons))
+
+    def _is_out_of_reach(self, aliases: Aliases) -> Size:
+        ours, theirs = (strides_of(x, aliases) for x in (self.target, self.operand))
+        if self.distance is None or ours is None or theirs is None or aliases.arguments_overlap:
+            return 0
+        reasons = sizes.less(_reach(self.target, ours), self.distance)
+        reasons += sizes.less(_reach(self.operand, theirs), -self.distance)
+        if self.how != "scatter" and (ours, self.target.shape) == (theirs, self.operand.shape):
+            reasons += sizes.equal(self.distance, 0)
+        return sizes.less(0, reasons)
+
+
+def _reach(x: Value, strides: Shape) -> Size:
+    """From the first element to the last."""
+    return sum((n - 1) * stride for n, stride in zip(x.shape, strides))
 
 
 def _may_repeat(x: Value, aliases: Aliases) -> bool:
@@ -95,7 +113,7 @@ def _may_repeat(x: Value, aliases: Aliases) -> bool:
     return False
 
 
-def _as_one_view(x: Value) -> ops.View:
+def as_one_view(x: Value) -> ops.View:
     """`x`, as a view of the first array behind it that is no view."""
     origin: Shape = (0,) * x.ndim
     steps: tuple[Shape, ...] = tuple(

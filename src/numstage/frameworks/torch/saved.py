@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from ... import ops
-from ...graph import Graph, Node, Region, Value, constant, emit, regions_in, walk
+from ...graph import Graph, Node, Value, constant, emit, regions_in, walk
 from ...library.operands import copy_of
 from ...rewrite.aliasing import root
 from ...staging.tensors import Tensor
@@ -170,9 +170,8 @@ class _Savers(Marks):
         candidates = [*aliases.order, *walk(graph.body.nodes), *map(root, saved)]
         buffers = {x for x in candidates if not origins.isdisjoint(aliases.origins(x))}
         super().__init__(graph, buffers, saved)
-        with self.building(Region()) as start:
+        with self.building(self.prelude):
             self.overwritten = copy_of(constant(0))
-        graph.body.nodes[:0] = start.nodes
 
     def operate(self, node: Node) -> None:
         if isinstance(node, Save) and node in self.bits:
