@@ -1,8 +1,10 @@
 """Exported functions against plain NumPy, in the real frameworks."""
 
 import copy
+import gc
 import inspect
 import runpy
+import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.special
 import tensorflow as tf
 import torch
 
@@ -23,6 +26,7 @@ runner = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "run.py")))
 ARRAYS = {"jax": jnp.asarray, "tensorflow": tf.constant, "torch": torch.tensor, "numpy": np.array}
 GRAPHS = {"jax": jax.jit, "tensorflow": lambda f: tf.function(f, autograph=False)}
 every_target = pytest.mark.parametrize("to", ARRAYS)
+every_framework = pytest.mark.parametrize("to", ["jax", "tensorflow", "torch"])
 every_tracer = pytest.mark.parametrize("to", GRAPHS)
 JAX_ERRORS = (jax.errors.JaxRuntimeError, ValueError)  # the second once a call is cached
 X = np.array([0.5, -1.0, 2.0, 4.0, -3.0], np.float32)
@@ -52,6 +56,24 @@ def assert_same(function, to, *args):
             np.testing.assert_allclose(ours, theirs, rtol=1e-5, atol=1e-5, err_msg=label)
         else:
             np.testing.assert_array_equal(ours, theirs, label)
+
+
+def gradient(function, to, x):
+    """By the target's own means."""
+    exported = ns.export(function, to=to)
+    if to == "jax":
+        return jax.jit(jax.grad(exported))(x)
+    if to == "torch":
+        return torch.func.grad(exported)(torch.tensor(x))
+
+    @tf.function(autograph=False)
+    def taped(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = exported(x)
+        return tf.convert_to_tensor(tape.gradient(y, x))
+
+    return taped(tf.constant(x))
 
 
 def line_of(function, text):
@@ -98,7 +120,7 @@ def test_a_sample_of_the_library(to, first):
     assert compared > len(cases) / 2
 
 
-@pytest.mark.parametrize("to", ["jax", "tensorflow", "torch"])
+@every_framework
 @pytest.mark.parametrize("seed", [1, 2, 3, 5, 90])
 def test_generated_program(seed, to):
     program = generate(seed)
@@ -148,6 +170,92 @@ def test_primitives(to):
     assert_same(extremes, to, X)
     a, b = np.array([[7, -7, 2**31 - 1, -(2**31), 3, 5], [2, 2, 0, -1, 70, -3]], np.int32)
     assert_same(integers, to, a, b)
+
+
+def transforms(a):
+    spectrum = np.fft.fft2(a, (3, 7), (0, 1), norm="ortho")
+    halves = np.fft.rfft(a), np.fft.rfft(a, 2, axis=0, norm="forward")
+    return np.fft.ifft(spectrum).real, halves, np.fft.irfft(spectrum), np.fft.irfft(spectrum, 5)
+
+
+def factors(a):
+    square = a.T @ a + np.triu(a[:3], 1)  # whose triangles differ
+    return (
+        (np.linalg.qr(a), np.linalg.qr(a, "complete"), np.linalg.qr(a.T), np.linalg.pinv(a)),
+        (
+            np.linalg.lstsq(a, a[:, 0] ** 2)[::2],
+            np.linalg.svdvals(a),
+            np.linalg.solve(square, a[0]),
+        ),
+        (np.linalg.cholesky(square, upper=True), np.linalg.eigvalsh(square, "U")),
+    )
+
+
+def specials(x):
+    s, a = scipy.special, x[:, None]
+    gammas = s.gammaln(x), s.digamma(x), s.gamma(x), s.gammainc(a, x), s.gammaincc(a, x)
+    return gammas, s.erfcinv(x), s.ndtri(x), s.i0e(x), s.expit(x), s.gammaln(x[x > 1]).min()
+
+
+def folds(n):
+    bits = np.bitwise_xor.reduce(n), n.astype(np.uint64) >> 60
+    return bits, np.logaddexp.reduce(n * np.ones((2, 1)), None), np.hypot.reduce(n[1:] * 1.0)
+
+
+@every_framework
+def test_routines(to):
+    a = np.random.default_rng(0).normal(size=(5, 3))
+    assert_same(transforms, to, a)
+    assert_same(factors, to, a)
+    assert_same(specials, to, np.array([-np.inf, -2.5, -1, 0, 0.3, 1, 7, np.inf, np.nan]))
+    assert_same(folds, to, np.array([-9, 4, 7]))
+
+
+@every_framework
+def test_vectors_have_numpys_signs_or_are_refused(to):
+    def f(a):
+        return np.linalg.eigh(a), np.linalg.eigh(a, "U"), np.linalg.svd(a[1:])
+
+    a = np.random.default_rng(0).normal(size=(4, 4))
+    if to == "jax":
+        assert_same(f, to, a)
+    else:
+        assert_refused(f, to, [a], "choice of signs", "eigh")
+
+
+@pytest.mark.parametrize("to", ["jax", "torch"])
+def test_divisors_of_the_least_integer(to):
+    n = np.int8([-128, 127, 0, 24, -18])
+    assert_same(lambda n: (np.gcd.outer(n, n), np.lcm.outer(n, n)), to, n)
+
+
+def tallies(x, labels):
+    means = np.bincount(labels, x, minlength=4) / np.maximum(np.bincount(labels, minlength=4), 1)
+    _, groups = np.unique(labels, return_inverse=True)
+    return means, groups, np.unique(labels).sum(), np.isin(labels, labels[:2])
+
+
+@every_framework
+def test_counts_and_sets(to):
+    assert_same(tallies, to, X, np.array([2, 0, 2, 1, 0]))
+
+
+@every_tracer
+def test_counts_past_minlength_are_an_error(to):
+    with pytest.raises(Exception, match="longer than `minlength`"):
+        run(lambda n: np.bincount(n, minlength=4), to, np.array([0, 4]))
+
+
+@every_tracer
+def test_a_loop_may_change_shapes_in_a_known_way(to):
+    def butterflies(x):
+        x = x[None, :4]
+        while x.shape[1] > 1:
+            left, right = x[:, : x.shape[1] // 2], x[:, x.shape[1] // 2 :]
+            x = np.concatenate([left + right, left - right])
+        return x
+
+    assert_same(butterflies, to, X)
 
 
 def test_views_are_not_gathers():
@@ -247,6 +355,25 @@ def test_a_write_to_an_unknown_buffer_is_refused(to):
     assert_refused(listed, to, [X], "depends on the path", "row[0]")
 
 
+def sweep(a, picks):
+    a = a.copy()
+    for i in range(1, len(picks)):
+        before = a[i - 1, :2].copy()
+        a[i - 1, 0] *= a[picks[i], 1].sum()
+        a[i, ::2] += before
+        a.ravel()[i] = a[i, 1]
+    return a
+
+
+def test_torch_writes_a_part_without_copying_the_whole():
+    a, picks = np.linspace(0, 1, 4000).reshape(1000, 4), np.arange(40).reshape(20, 2)
+    assert_same(sweep, "torch", a, picks)
+    with torch.profiler.profile(record_shapes=True) as profile:
+        run(sweep, "torch", a, picks)
+    clones = [x.input_shapes[0] for x in profile.events() if x.name == "aten::clone"]
+    assert 0 < sum(np.prod(shape) == a.size for shape in clones) < 4
+
+
 def test_eager_targets_follow_any_reference():
     assert_same(either, "torch", X)
     assert_same(listed, "torch", X)
@@ -282,6 +409,79 @@ def test_targets_differentiate_and_map():
     leaf = torch.tensor(w, requires_grad=True)
     ns.export(recurrence, to="torch")(leaf, torch.tensor(X)).backward()
     np.testing.assert_allclose(leaf.grad, expected, rtol=1e-5)
+
+
+def untaken(x):
+    """Each part has an infinite or NaN slope somewhere that Python does not go."""
+    y, total = x.copy(), np.log(x[x > 0]).sum() + np.sqrt(x[x > 1]).sum()
+    y[x > 0] = x[x > 0] ** 1.5
+    for i in range(len(x)):
+        if x[i] != 0:
+            total += x[0] / x[i]
+        if x[1] > 0:
+            total += np.exp(x[i]) * np.sqrt(x[1])
+    rows = np.outer(x, np.float32([1, 2])) + np.float32([0, 0, 0, 0, np.nan])[:, None]
+    total += rows[~np.isnan(rows[:, 0])].max(1).sum()
+    return total + y.sum() + scipy.special.expit(100 * x).sum()
+
+
+def corners(x):
+    ties = np.logaddexp(0, x) + np.hypot(x, 2)
+    lower = np.linalg.cholesky(np.outer(x, x + 1) + 40 * np.eye(5))
+    return (ties + np.fmod(x, 0.7) + x // 0.7).sum() + lower.sum()
+
+
+def uneven(x):
+    """Its loops have bounds, but no fixed lengths."""
+    root = x[2]
+    for _ in range(20):
+        root, last = (root + x[2] / root) / 2, root
+        if abs(root - last) < 1e-6:
+            break
+    for i in range(len(x)):
+        for j in range(i):
+            root += x[i] * x[j]
+    return root + np.cumsum(x[x > 0]).sum()
+
+
+@every_framework
+@pytest.mark.parametrize("function", [untaken, corners, uneven])
+def test_the_targets_gradient_is_ours(function, to):
+    x = np.float32([0.5, -1, 2, 0, -3])
+    expected = ns.export(ns.grad(function), to="numpy")(x)
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(gradient(function, to, x), expected, rtol=1e-4)
+
+
+def test_a_zero_cotangent_keeps_its_derivative():
+    slope = ns.grad(lambda x: np.sin(x) ** 2)
+    assert gradient(slope, "torch", np.float32(0)) == 2
+
+
+@every_framework
+def test_a_rule_that_the_target_cannot_see_is_refused(to):
+    rounded = ns.custom_vjp(lambda x: np.round(x))
+    rounded.defvjp(lambda x: (np.round(x), None), lambda _, cotangent: (cotangent,))
+
+    def f(x):
+        return rounded(x) @ x
+
+    assert_same(f, to, X)
+    assert_same(ns.grad(f), to, X)
+    with pytest.raises(ns.StagingError, match="own derivative") as caught:
+        gradient(f, to, X)
+    assert caught.value.at.line == line_of(f, "rounded(x)")
+
+
+def test_vmap_ends_a_loop_that_python_does_not_reach():
+    def steps(n):
+        count = 0
+        if n > 0:
+            while n != 1:
+                n, count = 3 * n + 1 if n % 2 else n // 2, count + 1
+        return count
+
+    assert jax.vmap(ns.export(steps, to="jax"))(jnp.array([6, 0])).tolist() == [8, 0]
 
 
 @every_target
@@ -328,6 +528,23 @@ def test_jax_reports_an_index_under_vmap_and_grad():
             jax.block_until_ready(call())
     with pytest.raises(IndexError, match="index 7"):
         exported(X, bad)
+
+
+def test_jax_reports_all_of_a_large_index():
+    with pytest.raises(JAX_ERRORS, match=f"index {2**32} is out of bounds"):
+        run(pick, "jax", X, np.array([2**32]))
+
+
+def test_a_failed_graph_leaves_its_variable_alone():
+    def f(x, indices):
+        total = pick(x, indices)
+        x[0] = 9
+        return total
+
+    x, indices = tf.Variable(X), tf.constant([0] * 200 + [7])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        tf.function(ns.export(f, to="tensorflow"))(x, indices)
+    np.testing.assert_array_equal(x, X)
 
 
 def test_jax_reports_a_failure_where_nothing_is_returned():
@@ -388,6 +605,24 @@ def test_an_unknown_target_is_an_error():
 
 
 # Calls
+
+
+def test_no_tracer_leaks():
+    with jax.checking_leaks():
+        jax.eval_shape(ns.export(recurrence, to="jax"), X[:2], X)
+
+
+def test_a_run_keeps_no_array_alive():
+    exported, x = ns.export(lambda x: x[x > 0].sum(), to="torch"), torch.tensor(X)
+    exported(x + 1)
+    alive = weakref.ref(x)
+    gc.disable()
+    try:
+        exported(x)
+        del x
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 @every_target

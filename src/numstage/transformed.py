@@ -227,6 +227,8 @@ class custom_vjp(Intrinsic):
 
     def stage(self, *args: Any, **keywords: Any) -> Any:
         if not current().derivative_depth:
+            if exporting := current().exporting:
+                exporting.dropped_rule = current().locate()
             return _read(self.fun)(*args, **keywords)
         rules = stager().outside.attribute(self, Path.to(self), "rules")
         if rules is None:

@@ -116,13 +116,13 @@ def _refuse_strided_reshapes(
 class _Unmarker(Editor):
     def visit(self, node: Node) -> None:
         match node:
-            case ops.Stop() if self.graph.keeps_stops:
+            case ops.Stop() if self.graph.is_exported:
                 self.keep(node)
             case ops.Watch(x) | ops.Stop(x):
                 self.replace(node, [x])
             case ops.CustomRule() | ops.KnownRule():
                 self.replace(node, node.results)
-            case ops.Map("scale" | "scale_both" as function, inputs):
+            case ops.Map("scale" | "scale_both" as function, inputs) if not self.graph.is_exported:
                 zero, product = constant(0, node.dtype), ops.apply("multiply", *inputs)
                 for factor in inputs if function == "scale_both" else inputs[:1]:
                     product = ops.apply("where", ops.apply("equal", factor, zero), zero, product)

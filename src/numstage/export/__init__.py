@@ -4,7 +4,12 @@ In reading order:
 
     exported     `export`: from a call's arguments to its results
     programs     staging for those arguments, and the test of whether a later call fits
+    rolls        `np.roll`, as copies of blocks
+    unrolling    loops whose arrays change shape in a way that is known beforehand
+    routines     transforms and linear algebra, by the few routines that a target has
     functions    elementwise functions that a target lacks, or defines otherwise than NumPy
+    special      the same for SciPy's
+    untaken      keeping what a select leaves out from the target's own derivatives
     capacities   how much room an array needs whose size depends on data
     ownership    whether references may pass through traced control flow as values
     target       what the interpreter asks of a framework
@@ -15,6 +20,7 @@ In reading order:
     operations   maps, reductions, products and sorts
     interpreter  each node, and control flow
     jax, tensorflow, torch    the tables
+    jax_loops    a `while_loop` that JAX can differentiate in reverse
 """
 
 import sys

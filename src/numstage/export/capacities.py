@@ -15,6 +15,7 @@ from ..rewrite import Aliases
 from .target import Inexpressible, Lengths
 
 _MOST = 2**28  # A greater bound says only that the size fits its integer type.
+_MOST_TRIPS = 2**24  # of a nest, for each of which a derivative keeps something
 
 
 class Capacities:
@@ -39,6 +40,11 @@ class Capacities:
         runs = (math.prod(self._trips[y] for y in self._loops[p] if y not in outer) for p in puts)
         items = [(0,) * x.ndim, *(self.shape(put.item) for put in puts)]
         return (_checked(sum(runs)), *map(max, zip(*items)))
+
+    def most_trips(self, loop: ops.Loop) -> int | None:
+        """With one more, in which a check may fail. None if its nest might run far too long."""
+        in_all = math.prod(self._trips[x] for x in (*self._loops[loop], loop))
+        return self._trips[loop] + 1 if in_all <= _MOST_TRIPS else None
 
     def _interval(self, size: Size) -> tuple[int, int]:
         return sizes.interval(sizes.substitute(size, self._bounded))
@@ -133,6 +139,7 @@ def _checked(capacity: int) -> int:
     if capacity > _MOST:
         raise Inexpressible(
             "an array or list whose size depends on data and has no bound",
-            "make an array of a fixed size and use a part of it, or pass the size as a Python int",
+            "use a part of an array of a fixed size, pass the size as a Python int, "
+            "or give `np.bincount` a `minlength`",
         )
     return max(capacity, 0)

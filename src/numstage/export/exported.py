@@ -7,23 +7,28 @@ import importlib
 import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from ..errors import StagingError
+from ..conversion import room_to_recurse
+from ..errors import NotDifferentiable, Source, StagingError
 from ..frameworks.sources import WrittenFor
 from ..graph import OBJECT, Value, evaluate, walk
 from ..graph.interface import Applied, Boxed, Recipe
-from ..rewrite import Aliases
+from ..rewrite import Aliases, remove_dead_code
 from ..settings import suggestion
 from ..staging import History, definition
 from .capacities import Capacities
 from .functions import fit_functions
 from .interpreter import Interpreter
+from .memory import gather_from_references
 from .ownership import check_ownership
 from .programs import Arguments, Program
+from .routines import fit_routines
 from .target import Target, Tracer
+from .unrolling import unroll_reshaping_loops
+from .untaken import gate_untaken
 
 TARGETS = ("jax", "tensorflow", "torch", "numpy")
 _MOST_KEPT = 32  # programs for one function
@@ -43,7 +48,7 @@ def export(fn: Callable[..., Any], to: str, source: str | None = None) -> Callab
     if to not in TARGETS:
         raise ValueError(f"unknown target {to!r}{suggestion(str(to), TARGETS)}")
     target = None if to == "numpy" else importlib.import_module(f".{to}", __package__).TARGET
-    prepare: Any = functools.partial(_Interpreted, target) if target else _Evaluated
+    prepare: Any = _Interpreted if target else _Evaluated
     programs: deque[_Exported] = deque(maxlen=_MOST_KEPT)
     history, written = History(), fn if source is None else WrittenFor(fn, source)
 
@@ -52,7 +57,7 @@ def export(fn: Callable[..., Any], to: str, source: str | None = None) -> Callab
         arguments: Arguments = dict([*enumerate(args), *keywords.items()])
         program = next((x for x in tuple(programs) if x.takes(arguments)), None)
         if program is None:
-            programs.appendleft(program := prepare(written, arguments, history))
+            programs.appendleft(program := prepare(written, arguments, history, target))
         return program.run(program.inputs(arguments))
 
     return target.present(exported) if target else exported
@@ -85,11 +90,6 @@ class _Exported(Program):
 class _Evaluated(_Exported):
     """NumPy needs no table, since each primitive knows its own meaning there."""
 
-    keeps_identity = True
-
-    def __init__(self, function: Callable[..., Any], arguments: Arguments, history: History):
-        super().__init__(function, arguments, lambda _: None, history)
-
     def run(self, inputs: Sequence[Any]) -> Any:
         self._refuse_overlap(inputs)
         body = self.graph.body
@@ -102,14 +102,21 @@ def _as_numpy(x: Value, obj: Any) -> Any:
 
 
 class _Interpreted(_Exported):
-    def __init__(
-        self, target: type[Target], function: Any, arguments: Arguments, history: History
-    ) -> None:
-        super().__init__(function, arguments, target.describe, history)
-        self.target = target
-        fit_functions(self.graph, target)
+    def __init__(self, function: Any, arguments: Arguments, history: History, target: Any) -> None:
+        super().__init__(function, arguments, history, target)
+        self.target: type[Target] = target
+        is_traced = issubclass(target, Tracer)
+        with room_to_recurse():
+            if is_traced:
+                unroll_reshaping_loops(self.graph)
+            fit_routines(self.graph)
+            fit_functions(self.graph, target)
+            gate_untaken(self.graph)  # last, since the definitions of functions have selects too
+            if not is_traced:
+                gather_from_references(self.graph)
+            remove_dead_code(self.graph)
         self.capacities = Capacities(self.graph)
-        self.stale = check_ownership(self.graph) if issubclass(target, Tracer) else {}
+        self.stale = check_ownership(self.graph) if is_traced else {}
 
     def run(self, inputs: Sequence[Any]) -> Any:
         target, params = self.target(), self.graph.body.params
@@ -120,14 +127,25 @@ class _Interpreted(_Exported):
         with target.running():
             interpreter = Interpreter(target, self.capacities)
             outputs = [*self.graph.body.results, *(params[k] for k in mutable)]
-            lent = [target.borrow(x) if k in mutable else x for k, x in enumerate(inputs)]
+            lent = list(inputs)
+            for k in mutable:  # What is computed from them must outlast `assign`.
+                lent[k] = target.copy(target.array(inputs[k], params[k].dtype))
             results = interpreter.run(self.graph, lent, outputs)
+            if at := self.exporting.dropped_rule:
+                results = [self._sealed(target, x, y, at) for x, y in zip(outputs, results)]
             for k, contents in zip(mutable, results[len(self.graph.body.results) :]):
                 target.assign(inputs[k], contents)
             for position, x in enumerate(self.graph.body.results):
                 for k in (k for k in mutable if interpreter.frame.is_same(x, params[k])):
                     results[position] = inputs[k]
             return self._build(self.interface.result, target, results, {})
+
+    def _sealed(self, target: Target, x: Value, contents: Any, at: Source) -> Any:
+        def refuse(*_: Any) -> NoReturn:
+            reason = f"{target.name} cannot see this function's own derivative"
+            raise NotDifferentiable(reason, "export `ns.grad` of the whole function", at)
+
+        return target.with_derivative(contents, refuse) if x.dtype.kind in "fc" else contents
 
     def _refuse_lost_writes(self, mutable: Sequence[int]) -> None:
         for k, at in self.writes.items():

@@ -20,7 +20,11 @@ class Frame:
         self.target, self.capacities = target, capacities
         self.tracer = target if isinstance(target, Tracer) else None
         self.values: dict[Value, Any] = {}  # thin arrays, references, lists and known indices
-        self.scalars = Scalars(target, self.thin if self.tracer else self._number)
+
+    @property
+    def scalars(self) -> Scalars:
+        """Made anew, since a cycle would keep a run's arrays alive until the next collection."""
+        return Scalars(self.target, self.thin if self.tracer else self._number, bool(self.tracer))
 
     def is_same(self, x: Value, argument: Value) -> bool:
         return self.values.get(x) is self.values[argument]
@@ -42,17 +46,23 @@ class Frame:
             return self.target.array(found, x.dtype)
         return found.read() if x.type.is_reference or x.type.nesting else found
 
+    def peek(self, x: Value) -> Array:
+        """With its whole shape, for an operation that copies what it takes before any write."""
+        found = self.values.get(x)
+        contents = found.peek() if isinstance(found, Reference) else self.thin(x)
+        return fit(self.target, contents, self.shape(x), x.dtype)
+
     def _number(self, x: Value) -> Any:
         return self.thin(x) if x.type.is_reference else self.values[x]
 
     def array(self, x: Value, like: Value | None = None) -> Array:
         return fit(self.target, self.thin(x), self.room(like or x), x.dtype)
 
-    def filled(self, x: Value, filler: Any, axes: Sequence[int] | None = None) -> Array:
+    def filled(self, x: Value, filler: Any) -> Array:
         """With its padding set to a value that does no harm."""
         if not (extents := self.extents(x)).is_padded:
             return self.array(x)
-        return masked(self.target, self.array(x), extents, self.target.array(filler, x.dtype), axes)
+        return masked(self.target, self.array(x), extents, self.target.array(filler, x.dtype))
 
     def held(self, x: Value, contents: Array | None = None) -> Any:
         """These contents as `x` has them, which for a reference or a list is in a new buffer."""

@@ -8,6 +8,8 @@ division, powers and shifts, and on casts that lose something.
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,13 +17,14 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import BOOL, INT, Editor, Graph, Node, Value, constant, emit
-from ..rewrite import remove_dead_code
-from ..rewrite.rules import apply, filled
+from ..graph import BOOL, INT, Editor, Graph, Node, Size, Value, constant, emit
+from ..rewrite.rules import apply, filled, inputs_of, known
+from . import special
 from .target import Target
 
 Definition = Callable[..., Value]
 _FLOAT = np.dtype(float)
+_LN2 = math.log(2)
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _LOGICAL = ("logical_and", "logical_or", "logical_xor", "logical_not")
 _MODULAR = ("add", "subtract", "multiply", "invert", "left_shift", "bitwise_and", "bitwise_or")
@@ -37,23 +40,24 @@ def fit_functions(graph: Graph, target: type[Target]) -> None:
     _Fitter(graph, target).run()
     if not target.has_unsigned_arithmetic:
         _Widener(graph).run()
-    remove_dead_code(graph)
 
 
 class _Fitter(Editor):
     def __init__(self, graph: Graph, target: type[Target]) -> None:
         super().__init__(graph)
-        self.f = _Functions(target)
+        self.f, self.reductions = _Functions(target), target.reductions
 
     def visit(self, node: Node) -> None:
         match node:
             case ops.Map("cast", (x,)):
                 self.replace(node, [_cast(x, node.dtype)])
+            case ops.Map("divide" | "reciprocal") if power := _logistic_power(node):
+                self.replace(node, [self.f.expit(self.f.negative(power))])
             case ops.Map(function, inputs) if found := self.f.definition(function, inputs):
                 self.replace(node, [filled(node, ops.cast(found(self.f, *inputs), node.dtype))])
-            case ops.Reduce(function, x, axes) if x.dtype == BOOL:
-                function = _OF_BOOLEANS.get(function, function)
-                self.replace(node, [emit(ops.Reduce(function, x, axes))])
+            case ops.Reduce(function, x) if x.dtype == BOOL and function in _OF_BOOLEANS:
+                node.update(function=_OF_BOOLEANS[function])
+                self.visit(node)
             case ops.Reduce("fmax" | "fmin" as function, x, axes):
                 plain, missing = f"{function[1:]}imum", self.f.isnan(x)
                 present = self.f.where(missing, ops.identity(plain, x.dtype), x)
@@ -62,8 +66,33 @@ class _Fitter(Editor):
                     none = emit(ops.Reduce("logical_and", filled(x, missing), axes))
                     best = self.f.where(none, np.nan, best)
                 self.replace(node, [best])
+            case ops.Reduce(function, x, axes) if function not in self.reductions:
+                for axis in sorted(axes, reverse=True):
+                    x = self._fold(function, x, axis)
+                self.replace(node, [x])
             case _:
                 self.keep(node)
+
+    def _fold(self, function: str, x: Value, axis: int) -> Value:
+        """A reduction that the target lacks, as a loop."""
+        kept = [(n, k, 1) for k, n in enumerate(x.shape) if k != axis]
+
+        def trip(i: Size, total: Value) -> list[Value]:
+            terms = ops.view(x, kept, tuple(i * (k == axis) for k in range(x.ndim)))
+            return [getattr(self.f, function)(total, terms)]
+
+        start = ops.broadcast(ops.identity(function, x.dtype), tuple(n for n, _, _ in kept))
+        return ops.loop(0, x.shape[axis], trip, [start])[0]
+
+
+def _logistic_power(node: ops.Map) -> Value | None:
+    """`x` in `1 / (1 + exp(x))`, whose slope a target makes NaN once the exponential overflows."""
+    *numerator, total = node.inputs
+    if node.dtype.kind == "f" and all(known(x) == 1 for x in numerator):
+        for one, term in itertools.permutations(inputs_of(total, "add"), 2):
+            if known(one) == 1 and inputs_of(term, "exp"):
+                return inputs_of(term, "exp")[0]
+    return None
 
 
 class _Widener(Editor):
@@ -125,7 +154,9 @@ class _Functions:
             return _OF_INTEGERS[function]
         if kinds == {"c"} and function in _OF_COMPLEXES:
             return _OF_COMPLEXES[function]
-        return None if function in self.native else _COMPOSED.get(function)
+        if function in self.native:
+            return _OF_FLOATS.get(function) if kinds == {"f"} else None
+        return _COMPOSED.get(function)
 
 
 def _compare_mixed(function: str, a: Value, b: Value) -> Value:
@@ -174,22 +205,37 @@ def _shift(function: str) -> Definition:
     return shift
 
 
+def _gcd(f: Any, a: Value, b: Value) -> Value:
+    """A target's own may never end for the least integer, whose divisors are the powers of two."""
+    if a.dtype.kind == "u":
+        return apply("gcd", a, b)
+    least, bits = np.iinfo(a.dtype).min, f.bitwise_or(a, b)
+    is_least = f.logical_or(f.equal(a, least), f.equal(b, least))
+    usual = apply("gcd", f.where(is_least, 0, a), f.where(is_least, 0, b))
+    return f.where(is_least, f.bitwise_and(bits, f.negative(bits)), usual)
+
+
 def _multiply_overflows(f: Any, a: Value, b: Value) -> Value:
     """A product that wraps is out by 2**64 or more, which no rounding can hide."""
     rounded = f.multiply(ops.cast(a, _FLOAT), ops.cast(b, _FLOAT))
     return f.greater(f.absolute(f.subtract(rounded, ops.cast(f.multiply(a, b), _FLOAT))), 2.0**63)
 
 
+def _by_size(f: Any, a: Value, b: Value) -> tuple[Value, Value]:
+    """At a tie each has its own derivative, which `maximum` and `minimum` do not promise."""
+    is_first = f.greater(a, b)
+    return f.where(is_first, a, b), f.where(is_first, b, a)
+
+
 def _logaddexp(f: Any, a: Value, b: Value) -> Value:
-    gap = f.where(f.equal(a, b), 0, f.subtract(a, b))  # also of equal infinities
-    is_first = f.greater(gap, 0)
-    return f.add(f.where(is_first, a, b), f.log1p(f.exp(f.where(is_first, f.negative(gap), gap))))
+    large, small = _by_size(f, a, b)
+    gap = f.where(f.isinf(large), f.minimum(small, 0), f.subtract(small, large))
+    return f.add(large, f.log1p(f.exp(gap)))
 
 
 def _hypot(f: Any, a: Value, b: Value) -> Value:
-    a, b = f.absolute(a), f.absolute(b)
-    large = f.maximum(a, b)
-    ratio = f.divide(f.minimum(a, b), f.where(f.equal(large, 0), 1, large))
+    large, small = _by_size(f, f.absolute(a), f.absolute(b))
+    ratio = f.divide(small, f.where(f.equal(large, 0), 1, large))
     length = f.multiply(large, f.sqrt(f.add(1, f.square(ratio))))
     return f.where(f.logical_or(f.isinf(a), f.isinf(b)), np.inf, length)
 
@@ -212,8 +258,27 @@ def _reciprocal(f: Any, x: Value) -> Value:
     return f.where(f.equal(x, 0), of_zero, f.where(f.equal(f.absolute(x), 1), x, 0))
 
 
-def _scale(f: Any, a: Value, b: Value) -> Value:
-    return f.where(f.equal(a, 0), 0, f.multiply(a, b))
+def _floor_divide(f: Any, a: Value, b: Value) -> Value:
+    """NumPy's steps. To round the quotient first would make `1 // 0.1` ten and not nine."""
+    a, b = emit(ops.Stop(a)), emit(ops.Stop(b))
+    rest = f.fmod(a, b)
+    is_past = f.logical_and(f.not_equal(rest, 0), f.not_equal(f.less(b, 0), f.less(rest, 0)))
+    whole = f.subtract(f.rint(f.divide(f.subtract(a, rest), b)), ops.cast(is_past, a.dtype))
+    return f.where(f.equal(b, 0), f.divide(a, b), whole)
+
+
+def _scale(zeros: int) -> Definition:
+    """A product that is zero if one of its first factors is, even against NaN or infinity.
+
+    Any other zero must stay a product, for the sake of its derivative.
+    """
+
+    def scale(f: Any, *factors: Value) -> Value:
+        is_zero = functools.reduce(f.logical_or, (f.equal(x, 0) for x in factors[:zeros]))
+        is_spoilt = f.logical_and(is_zero, f.isnan(f.multiply(*factors)))
+        return f.where(is_spoilt, 0, f.multiply(*factors))
+
+    return scale
 
 
 _OF_INTEGERS: dict[str, Definition] = {
@@ -229,16 +294,20 @@ _OF_INTEGERS: dict[str, Definition] = {
     "fmax": lambda f, a, b: f.maximum(a, b),
     "fmin": lambda f, a, b: f.minimum(a, b),
     "power": _integer_power,
+    "gcd": _gcd,
+    "lcm": lambda f, a, b: f.multiply(f.absolute(f.floor_divide(a, f.gcd(a, b))), f.absolute(b)),
     "add_overflows": lambda f, a, b: f.not_equal(f.less(f.add(a, b), a), f.less(b, 0)),
     "subtract_overflows": lambda f, a, b: f.not_equal(f.greater(f.subtract(a, b), a), f.less(b, 0)),
     "multiply_overflows": _multiply_overflows,
 }
+_OF_FLOATS: dict[str, Definition] = {**special.CORRECTED, "floor_divide": _floor_divide}
 _OF_COMPLEXES = {
     "isnan": _of_parts("isnan", "logical_or"),
     "isinf": _of_parts("isinf", "logical_or"),
     "isfinite": _of_parts("isfinite", "logical_and"),
 }
 _COMPOSED: dict[str, Definition] = {
+    **special.COMPOSED,
     **dict.fromkeys(("deg2rad", "radians"), lambda f, x: f.multiply(x, math.pi / 180)),
     **dict.fromkeys(("rad2deg", "degrees"), lambda f, x: f.multiply(x, 180 / math.pi)),
     "positive": lambda f, x: x,
@@ -248,14 +317,15 @@ _COMPOSED: dict[str, Definition] = {
     "trunc": lambda f, x: f.where(f.less(x, 0), f.ceil(x), f.floor(x)),
     "cbrt": lambda f, x: f.copysign(f.power(f.absolute(x), 1 / 3), x),
     "exp2": lambda f, x: f.power(2, x),
-    "log2": lambda f, x: f.divide(f.log(x), math.log(2)),
+    "log2": lambda f, x: f.divide(f.log(x), _LN2),
     "log10": lambda f, x: f.divide(f.log(x), math.log(10)),
     "fmax": lambda f, a, b: f.where(f.logical_or(f.greater_equal(a, b), f.isnan(b)), a, b),
     "fmin": lambda f, a, b: f.where(f.logical_or(f.less_equal(a, b), f.isnan(b)), a, b),
     "copysign": lambda f, a, b: f.where(f.equal(f.signbit(a), f.signbit(b)), a, f.negative(a)),
     "heaviside": lambda f, x, half: f.where(f.equal(x, 0), half, f.maximum(f.sign(x), 0)),
-    "scale_both": lambda f, a, b: f.where(f.equal(b, 0), 0, _scale(f, a, b)),
-    "scale": _scale,
+    "logaddexp2": lambda f, *xs: f.divide(f.logaddexp(*(f.multiply(x, _LN2) for x in xs)), _LN2),
+    "scale": _scale(1),
+    "scale_both": _scale(2),
     "signbit": _signbit,
     "hypot": _hypot,
     "logaddexp": _logaddexp,

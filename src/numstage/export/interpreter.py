@@ -20,6 +20,7 @@ from . import operations
 from .capacities import Capacities
 from .frame import Frame
 from .memory import Buffer
+from .routines import Call
 from .target import MOVE_IT, Array, Failed, Inexpressible, Report, Target, Tracer
 
 _RAISED = Failure(RuntimeError, "the function raised an exception here")
@@ -112,8 +113,8 @@ class Interpreter:
                 return operations.arg_reduce(frame, node)
             case ops.MatMul():
                 return operations.matmul(frame, node)
-            case ops.Foreign():
-                return operations.foreign(frame, node)
+            case Call():
+                return operations.call(frame, node)
             case ops.Routine(purpose="sort" | "argsort" | "stable argsort"):
                 return operations.sort(frame, node)
             case ops.New() | ops.NewList() | ops.Undefined() if node.dtype != OBJECT:
@@ -144,6 +145,8 @@ class Interpreter:
                 return self._cond(node)
             case ops.Loop():
                 return self._traced_loop(node, self.tracer) if self.tracer else self._loop(node)
+            case ops.Foreign(ufunc):
+                raise Inexpressible(f"`{ufunc.__name__}`", MOVE_IT)
             case ops.Recursive():
                 raise Inexpressible("recursion", "use a loop")
         raise Inexpressible("a call of Python or NumPy, as for output or a random draw", MOVE_IT)
@@ -190,10 +193,10 @@ class Interpreter:
             return self._region(node.then if test else node.otherwise)
         assert self.tracer
         buffers = self._written(node)
-        before = [buffer.read() for buffer in buffers]
+        before = {buffer: buffer.read() for buffer in buffers}
 
         def side(region: Region) -> Callable[[], list[Array]]:
-            return lambda: self._trace(region, node.given, buffers, before)
+            return lambda: self._trace(region, [], node.given, before)
 
         carried = self.tracer.cond(test, side(node.then), side(node.otherwise))
         return self._receive(node.given, buffers, carried)
@@ -206,14 +209,14 @@ class Interpreter:
         buffers, again = self._written(node), node.body.results[0]
 
         def body(index: Array, carried: list[Array]) -> tuple[Array, list[Array]]:
-            state = map(self.frame.held, node.state, carried)
-            self.values.update(zip(node.body.params, (index, *state)))
-            contents = carried[len(node.state) :]
-            goes_on, *following = self._trace(node.body, [again, *node.state], buffers, contents)
+            args = [index, *map(self.frame.held, node.state, carried)]
+            contents = dict(zip(buffers, carried[len(node.state) :]))
+            goes_on, *following = self._trace(node.body, args, [again, *node.state], contents)
             return goes_on, following
 
         initial = [*map(self.frame.array, node.initial, node.state), *(x.read() for x in buffers)]
-        carried = tracer.loop(start, stop, body, initial, may_break=again != TRUE)
+        most = self.frame.capacities.most_trips(node)
+        carried = tracer.loop(start, stop, body, initial, again != TRUE, most)
         return self._receive(node.given, buffers, carried)
 
     def _written(self, node: Node) -> list[Buffer]:
@@ -224,25 +227,36 @@ class Interpreter:
         return list(dict.fromkeys(self.values[x].buffer for x in roots if x not in own))
 
     def _trace(
-        self, region: Region, takers: Sequence[Value], buffers: list[Buffer], contents: list[Array]
+        self, region: Region, args: list[Any], takers: Sequence[Value], buffers: dict[Buffer, Array]
     ) -> list[Array]:
         """A region's results as arrays, and then what it leaves in the buffers."""
         assert self.tracer
-        self._receive((), buffers, contents)
+        before, count = {buffer: buffer.read() for buffer in buffers}, len(self.values)
+        self.values.update(zip(region.params, args, strict=True))
+        _fill(buffers)
         try:
             self._nodes(region)
             results = list(map(self.frame.array, region.results, takers))
         except Failed as failed:
             self.tracer.check(self.target.array(False, BOOL), failed.report, failed.details)
             results = [self.target.zeros(self.frame.room(x), x.dtype) for x in takers]
-        return [*results, *(buffer.read() for buffer in buffers)]
+        results += (buffer.read() for buffer in buffers)
+        # Nothing traced in the region may outlive it.
+        _fill(before)
+        while len(self.values) > count:
+            self.values.popitem()
+        return results
 
     def _receive(
         self, given: Sequence[Value], buffers: list[Buffer], carried: list[Array]
     ) -> list[Any]:
-        for buffer, contents in zip(buffers, carried[len(given) :], strict=True):
-            buffer.write(contents)
+        _fill(dict(zip(buffers, carried[len(given) :], strict=True)))
         return list(map(self.frame.held, given, carried))
+
+
+def _fill(buffers: dict[Buffer, Array]) -> None:
+    for buffer, contents in buffers.items():
+        buffer.write(contents)
 
 
 @functools.lru_cache(256)  # An eager loop asks on every trip.

@@ -10,29 +10,48 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy import special
 
 from ..graph import BOOL, INT, DType
 from ..library import Kind
-from .target import Array, Integer, Lengths, Placeholder, Report, Tracer
+from .jax_loops import bounded_while_loop
+from .target import MOVE_IT, Array, Inexpressible, Integer, Lengths, Placeholder, Report, Tracer
 
 _MOST_DETAILS = 2  # of a failure that are carried, which is enough for an index and a length
 _SAME_NAMES = """
     absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_count
     bitwise_or bitwise_xor cbrt ceil conjugate copysign cos cosh divide equal exp exp2 expm1 floor
-    floor_divide fmod gcd greater greater_equal hypot imag invert isfinite isinf isnan lcm ldexp
+    floor_divide fmod gcd greater greater_equal hypot imag invert isfinite isinf isnan ldexp
     left_shift less less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not
     logical_or logical_xor maximum minimum multiply negative nextafter not_equal power real
     reciprocal remainder right_shift rint sign signbit sin sinh spacing sqrt subtract tan tanh trunc
     where
 """
+_SPECIAL = (
+    "erf erfc erfcx erfinv expit gamma gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr ndtri"
+)
+_SAME_ROUTINES = "cholesky det eigvalsh inv slogdet solve svdvals"
+
+
+def _by_lapack(routine: Callable[..., Any]) -> Callable[..., Any]:
+    """On the CPU, JAX calls the routines that NumPy does, and so makes the same choices."""
+
+    def call(*operands: Any) -> Any:
+        if jax.default_backend() != "cpu":
+            raise Inexpressible("NumPy's choice of signs on this device", MOVE_IT)
+        return routine(*operands)
+
+    return call
 
 
 class Jax(Tracer):
     name = "JAX"
-    functions = {name: getattr(jnp, name) for name in _SAME_NAMES.split()} | {
+    functions = {
+        **{name: getattr(jnp, name) for name in _SAME_NAMES.split()},
+        **{name: getattr(special, name) for name in _SPECIAL.split()},
+        "psi": special.digamma,
         "complex": lax.complex,
-        "erf": lax.erf,
-        "erfc": lax.erfc,
+        "gate": lambda is_open, x: jnp.where(is_open, x, lax.stop_gradient(x)),
         "frexp_mantissa": lambda x: jnp.frexp(x)[0],
         "frexp_exponent": lambda x: jnp.frexp(x)[1],
     }
@@ -45,23 +64,26 @@ class Jax(Tracer):
         "logical_or": jnp.any,
     }
     routines = {
-        "solve": jnp.linalg.solve,
-        "solve1": lambda a, b: jnp.linalg.solve(a, b[..., None])[..., 0],
-        "inv": jnp.linalg.inv,
-        "det": jnp.linalg.det,
-        "slogdet": jnp.linalg.slogdet,
-        "cholesky_lo": lambda a: lax.linalg.cholesky(a, symmetrize_input=False),
-        "eigvalsh_lo": lambda a: jnp.linalg.eigvalsh(a, symmetrize_input=False),
+        **{name: getattr(jnp.fft, name) for name in ("fft", "ifft", "rfft", "irfft")},
+        **{name: getattr(jnp.linalg, name) for name in _SAME_ROUTINES.split()},
+        "qr": lambda a, is_complete: jnp.linalg.qr(a, "complete" if is_complete else "reduced"),
+        "any_svd": jnp.linalg.svd,
+        "svd": _by_lapack(jnp.linalg.svd),
+        "eigh": _by_lapack(lambda a, is_lower: jnp.linalg.eigh(a, "L" if is_lower else "U")),
+        "eig": _by_lapack(jnp.linalg.eig),
+        "eigvals": _by_lapack(jnp.linalg.eigvals),
     }
 
     def __init__(self) -> None:
         self.reports: list[tuple[Report, int]] = []  # each with its number of details
         # Which check has failed first, counted from one, and its details
         self.failure: Array = np.zeros(1 + _MOST_DETAILS, INT)
+        # `vmap` also runs the branches and trips that Python would not. Their loops might not end.
+        self.is_reached: Array = True
 
     @staticmethod
     def describe(obj: Any) -> Placeholder | None:
-        if not isinstance(obj, jax.Array):
+        if not isinstance(obj, jax.Array) or not isinstance(obj.dtype, np.dtype):  # as of a key
             return None
         if obj.shape:
             return Placeholder(obj.shape, obj.dtype)
@@ -83,6 +105,11 @@ class Jax(Tracer):
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return jnp.asarray(x, dtype)
+
+    def with_derivative(self, x: Array, derivative: Callable[..., Any]) -> Array:
+        same = jax.custom_jvp(lambda x: x)
+        same.defjvp(derivative)
+        return same(x)
 
     def arange(self, length: int) -> Array:
         return lax.iota(INT, length)
@@ -126,37 +153,54 @@ class Jax(Tracer):
         ours = jnp.stack([self.array(n, INT) for n in numbers])
         self.failure = jnp.where(holds | (self.failure[0] != 0), self.failure, ours)
 
-    def _carrying(self, failure: Array, region: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
-        outer, self.failure = self.failure, failure
+    def _carrying(self, failure: Array, is_reached: Array, region: Any, *args: Any) -> Any:
+        outer = self.failure, self.is_reached
+        self.failure, self.is_reached = failure, is_reached
         with self.running():  # JAX may trace a region again, later.
             results = region(*args)
-        failure, self.failure = self.failure, outer
+        failure, (self.failure, self.is_reached) = self.failure, outer
         return failure, results
 
     def cond(self, test: Array, then: Any, otherwise: Any) -> list[Array]:
-        sides = (lambda failure, side=x: self._carrying(failure, side) for x in (then, otherwise))
-        self.failure, results = lax.cond(test, *sides, self.failure)
+        is_reached = self.is_reached
+        self.failure, results = lax.cond(
+            test,
+            lambda failure: self._carrying(failure, is_reached & test, then),
+            lambda failure: self._carrying(failure, is_reached & ~test, otherwise),
+            self.failure,
+        )
         return list(results)
 
     def loop(
-        self, start: Integer, stop: Integer | None, body: Any, state: list[Array], may_break: bool
+        self,
+        start: Integer,
+        stop: Integer | None,
+        body: Any,
+        state: list[Array],
+        may_break: bool,
+        most: int | None,
     ) -> list[Array]:
+        is_reached = self.is_reached
+        is_counted = isinstance(start, int) and isinstance(stop, int) and not may_break
+
         def goes_on(carry: Any) -> Array:
             index, again, failure, _ = carry
             # After a failure the bounds mean nothing, and the loop might never end.
-            return again & (failure[0] == 0) & (stop is None or index < stop)
+            return is_reached & again & (failure[0] == 0) & (stop is None or index < stop)
 
         def trip(carry: Any) -> Any:
             index, again, failure, state = carry
-            failure, (wanted, state) = self._carrying(failure, body, index, state)
+            is_made = is_reached if is_counted else goes_on(carry)
+            failure, (wanted, state) = self._carrying(failure, is_made, body, index, state)
             return index + 1, wanted if may_break else again, failure, state
 
         carry = self.array(start, INT), self.array(True, BOOL), self.failure, state
-        if isinstance(start, int) and isinstance(stop, int) and not may_break:
-            # Only a scan can be differentiated in reverse.
+        if is_counted:
             carry, _ = lax.scan(lambda carry, _: (trip(carry), None), carry, length=stop - start)
-        else:
+        elif most is None:
             carry = lax.while_loop(goes_on, trip, carry)
+        else:
+            carry = bounded_while_loop(goes_on, trip, carry, most)
         *_, self.failure, state = carry
         return state
 
@@ -167,7 +211,8 @@ class Jax(Tracer):
 
         def throw(failures: np.ndarray) -> np.ndarray:
             """Under `vmap` there are many, and perhaps none has failed."""
-            for number, *details in np.reshape(failures, (-1, 1 + _MOST_DETAILS)).tolist():
+            rows = np.array(failures, order="C").view(INT).reshape(-1, 1 + _MOST_DETAILS)
+            for number, *details in rows.tolist():
                 if number:
                     report, count = reports[number - 1]
                     raise report(*[*details, *"?" * count][:count])
@@ -177,7 +222,7 @@ class Jax(Tracer):
             throw(known)
             return results
 
-        narrow = self.cast(self.failure, np.dtype(np.int32))
+        narrow = self.failure.view(np.int32)  # A callback runs under the caller's setting.
         if not results:
             jax.debug.callback(throw, narrow)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from ..errors import Failure, StagingError
 from ..graph import BOOL, INT, Size, Value
 from .frame import Frame
 from .memory import Reference, Viewed
-from .target import MOVE_IT, Array, Inexpressible, Table
+from .routines import Call
+from .target import MOVE_IT, Array, Inexpressible
 from .views import Extents, Regrouping, Window, clamped, fit, masked
 
 _TIED = Failure(StagingError, "the order of equal elements is NumPy's own", 'pass kind="stable"')
@@ -46,10 +46,10 @@ def part(frame: Frame, x: Value, index: Sequence[Size], item: Value) -> Referenc
 
 
 def element(frame: Frame, x: Value, index: Sequence[Size], item: Value) -> Array:
-    whole = fit(frame.target, frame.thin(x), frame.shape(x), x.dtype)
-    if not frame.tracer:
-        return whole[frame.scalars.sizes(index)]
-    return _window(frame, x, index, item).read(frame.target, whole)
+    if frame.tracer:
+        return _window(frame, x, index, item).read(frame.target, frame.peek(x))
+    found = frame.peek(x)[frame.scalars.sizes(index)]
+    return frame.target.copy(found) if x.type.is_reference else found
 
 
 def elementwise(frame: Frame, node: ops.Map) -> Array:
@@ -61,11 +61,13 @@ def elementwise(frame: Frame, node: ops.Map) -> Array:
         # A NaN made in the padding would reach the target's own derivatives.
         ones = (target.array(1, x.dtype) for x in node.inputs)
         operands = [masked(target, x, extents, one) for x, one in zip(operands, ones)]
-    return target.cast(_entry(target.functions, node.function)(*operands), node.dtype)
+    if node.function not in target.functions:
+        raise Inexpressible(f"`{node.function}`", MOVE_IT)
+    return target.cast(target.apply(node.function, *operands), node.dtype)
 
 
 def gather(frame: Frame, node: ops.Gather) -> Array:
-    base, first = frame.array(node.base), node.indices[0]
+    base, first = frame.peek(node.base), node.indices[0]
     if 0 in frame.room(node.base):
         return frame.held(node)
     indices = [frame.array(x, first) for x in node.indices]
@@ -80,14 +82,14 @@ def reduce(frame: Frame, node: ops.Reduce) -> Array:
         return frame.target.array(start, node.dtype)
     if not node.axes:
         return frame.thin(node.x)
-    fold = _entry(frame.target.reductions, node.function, ".reduce")
-    return frame.target.cast(fold(frame.filled(node.x, start, node.axes), node.axes), node.dtype)
+    fold = frame.target.reductions[node.function]
+    return frame.target.cast(fold(frame.filled(node.x, start), node.axes), node.dtype)
 
 
 def arg_reduce(frame: Frame, node: ops.ArgReduce) -> Array:
     is_least = node.comparison == "less"
     worst = ops.identity("minimum" if is_least else "maximum", node.x.dtype).data
-    return frame.target.argmax(frame.filled(node.x, worst, [node.axis]), node.axis, is_least)
+    return frame.target.argmax(frame.filled(node.x, worst), node.axis, is_least)
 
 
 def matmul(frame: Frame, node: ops.MatMul) -> Array:
@@ -99,25 +101,15 @@ def matmul(frame: Frame, node: ops.MatMul) -> Array:
     return frame.target.cast(product, node.dtype)
 
 
-def foreign(frame: Frame, node: ops.Foreign) -> Sequence[Array]:
-    target, routine = frame.target, _entry(frame.target.routines, node.ufunc.__name__)
-    if any(frame.extents(x).is_padded for x in node.inputs):
+def call(frame: Frame, node: Call) -> Sequence[Array]:
+    if node.routine not in frame.target.routines:
+        what = f"`{node.routine}` with NumPy's choice of signs and order"
+        raise Inexpressible(what, f"use `eigvalsh`, `svdvals`, `pinv` or `lstsq`, or {MOVE_IT}")
+    if any(frame.extents(x).is_padded for x in (*node.inputs, *node.given)):
         raise Inexpressible("this for a shape that depends on data", "use a fixed shape")
-    operands = list(map(frame.array, node.inputs))
-    results = routine(*operands)
-    results = list(results) if isinstance(results, tuple) else [results]
-    if node.failure:  # which shows as numbers that are not finite, made from ones that are
-        excused = target.apply("logical_not", _are_finite(frame, operands))
-        holds = target.apply("logical_or", _are_finite(frame, results), excused)
-        frame.check(holds, node, node.failure, ())
-    return results
-
-
-def _are_finite(frame: Frame, arrays: Sequence[Array]) -> Array:
-    apply, every = frame.target.apply, frame.target.reductions["logical_and"]
-    tests = (apply("isfinite", apply("absolute", x)) for x in arrays)
-    each = (every(x, tuple(range(len(x.shape)))) for x in tests)
-    return functools.reduce(frame.target.functions["logical_and"], each)
+    operands = [*map(frame.array, node.inputs), *frame.scalars.sizes(node.options)]
+    results = frame.target.routines[node.routine](*operands)
+    return results if len(node.given) > 1 else [results]
 
 
 def sort(frame: Frame, node: ops.Routine) -> Array:
@@ -150,9 +142,3 @@ def _refuse_ties(frame: Frame, node: ops.Routine, line: Array, extents: Extents)
         apart = target.apply("logical_and", target.apply("not_equal", first, second), is_number)
         apart = masked(target, apart, Extents((room - 1,), (used - 1,)), target.array(1, BOOL))
         frame.check(target.reductions["logical_and"](apart, (0,)), node, _TIED, ())
-
-
-def _entry(table: Table, name: str, suffix: str = "") -> Callable[..., Any]:
-    if name not in table:
-        raise Inexpressible(f"`{name}{suffix}`", MOVE_IT)
-    return table[name]

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..conversion import room_to_recurse
 from ..frameworks.sources import source_of
-from ..graph import Graph
+from ..graph import Graph, current
+from ..graph.builder import Exporting
 from ..graph.interface import MISSING, Guard, Input, Path
 from ..modes import Mode
 from ..pipeline import compiling
@@ -19,7 +20,7 @@ from ..rewrite.references import copy_before_reshapes
 from ..staging import History, Intrinsic, stage
 from ..staging.state import stager
 from .rolls import expand_rolls
-from .target import Placeholder
+from .target import Placeholder, Target, Tracer
 
 Describe = Callable[[Any], Placeholder | None]
 Arguments = Mapping[int | str, Any]  # by position or keyword
@@ -52,24 +53,26 @@ def follow(path: Path, arguments: Arguments) -> Any:
 class Program:
     """A rewritten graph, in which every size that the call brings is a constant."""
 
-    keeps_identity = False  # whether a result that is a view in NumPy must be one
-
     def __init__(
         self,
         function: Callable[..., Any],
         arguments: Arguments,
-        describe: Describe,
         history: History,
+        target: type[Target] | None = None,
     ) -> None:
-        self.keys, self.describe = list(arguments), describe
+        """With no target the graph is for NumPy, where a result that is a view must stay one."""
+        self.keys = list(arguments)
+        self.describe: Describe = target.describe if target else lambda _: None
+        self.exporting = Exporting(target is not None and issubclass(target, Tracer))
+        call = _Call(function, arguments, self.describe, self.exporting if target else None)
         with compiling, room_to_recurse():
-            staged = stage(_Call(function, arguments, describe), (), {}, lambda _: False, history)
+            staged = stage(call, (), {}, lambda _: False, history)
             self.graph: Graph = staged.graph
-            self.graph.keeps_stops = True
+            self.graph.is_exported = True
             example: Any = self.graph.facts.example
             specialise(self.graph, example, list(example), guess=False)
             expand_rolls(self.graph)
-            if not self.keeps_identity:  # Then only a write is a reason to be a reference.
+            if target:  # Then only a write is a reason to be a reference.
                 self.graph.array_results = frozenset()
                 copy_before_reshapes(self.graph)
             Mode().rewrite(self.graph)
@@ -111,12 +114,15 @@ class Program:
 class _Call(Intrinsic):
     """Stages a call in which the target's arrays, wherever they are found, are abstract."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Arguments, describe: Describe):
-        self.__wrapped__, self.arguments, self.describe = function, arguments, describe
+    def __init__(
+        self, function: Any, arguments: Arguments, describe: Describe, exporting: Exporting | None
+    ) -> None:
+        self.__wrapped__, self.arguments = function, arguments
+        self.describe, self.exporting = describe, exporting
 
     def stage(self) -> Any:
         outside = stager().outside
-        outside.describe = self.describe
+        outside.describe, current().exporting = self.describe, self.exporting
         outside.source = source_of([self.__wrapped__, *self.arguments.values()], self.describe)
         read = {key: outside.read(x, Path("argument", key)) for key, x in self.arguments.items()}
         keywords = {key: x for key, x in read.items() if isinstance(key, str)}

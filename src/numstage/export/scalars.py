@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..graph import BOOL, INT, Size, Value, sizes
-from .target import Array, Integer, Target, Tracer
+from .target import Array, Integer, Target
 
 
 class Scalars:
-    def __init__(self, target: Target, contents: Callable[[Value], Array]) -> None:
-        self.target, self.contents = target, contents
-        self.is_traced = isinstance(target, Tracer)
+    def __init__(self, target: Target, contents: Callable[[Value], Array], is_traced: bool) -> None:
+        self.target, self.contents, self.is_traced = target, contents, is_traced
 
     def size(self, size: Size) -> Integer:
         if isinstance(size, int):

@@ -1,11 +1,11 @@
-"""What the interpreter asks of a framework. Arrays are immutable here, and their shapes static."""
+"""What the interpreter asks of a framework. Shapes are static here, and arrays are values."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Target(ABC):
     has_unsigned_arithmetic: ClassVar[bool] = True
     functions: ClassVar[Table]  # elementwise, by NumPy's names
     reductions: ClassVar[Table]  # of an array and its axes, by the function that they fold with
-    routines: ClassVar[Table]  # by the names of NumPy's generalised ufuncs
+    routines: ClassVar[Table]  # transforms and linear algebra, as `routines.Call` lists them
 
     @staticmethod
     def present(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,10 +78,6 @@ class Target(ABC):
         """An array over the same memory, to tell whether two arguments overlap."""
         return None
 
-    def borrow(self, obj: Any) -> Any:
-        """The contents of a mutable array, in a form that outlasts `assign`."""
-        return obj
-
     def assign(self, obj: Any, contents: Array) -> None:
         raise NotImplementedError
 
@@ -99,6 +95,8 @@ class Target(ABC):
     @abstractmethod
     def stop_gradient(self, x: Array) -> Array: ...
     @abstractmethod
+    def with_derivative(self, x: Array, derivative: Callable[..., NoReturn]) -> Array: ...
+    @abstractmethod
     def arange(self, length: int) -> Array: ...
     @abstractmethod
     def reshape(self, x: Array, shape: Lengths) -> Array: ...
@@ -115,9 +113,13 @@ class Target(ABC):
     def block(self, x: Array, corner: Sequence[Integer], shape: Lengths) -> Array:
         """`x[corner : corner + shape]`"""
 
+    def copy(self, x: Array) -> Array:
+        """`x` in memory of its own, for a target whose arrays can be overwritten."""
+        return x
+
     @abstractmethod
     def with_block(self, x: Array, corner: Sequence[Integer], block: Array) -> Array:
-        """`x`, with another block at that corner."""
+        """`x`, which may be overwritten, with another block at that corner."""
 
     def stride(self, x: Array, steps: Sequence[int]) -> Array:
         return x[tuple(slice(None, None, step) for step in steps)]
@@ -127,7 +129,7 @@ class Target(ABC):
 
     @abstractmethod
     def scatter(self, line: Array, positions: Array, elements: Array) -> Array:
-        """`line`, with other elements at these positions. Each has one axis."""
+        """`line`, which may be overwritten, with other elements at these positions."""
 
     @abstractmethod
     def argmax(self, x: Array, axis: int, is_least: bool) -> Array:
@@ -164,8 +166,12 @@ class Tracer(Target):
         body: Callable[[Array, list[Array]], tuple[Array, list[Array]]],
         state: list[Array],
         may_break: bool,
+        most: int | None,
     ) -> list[Array]:
-        """As `ops.Loop`: the body gives whether to go on, and the following state."""
+        """As `ops.Loop`: the body gives whether to go on, and the following state.
+
+        It runs at most `most` times, if a modest bound is known.
+        """
 
     def crop(self, x: Array, shape: Sequence[Integer]) -> Array:
         """A result without its padding, for a shape that is being traced."""

@@ -18,31 +18,43 @@ from ..library import Kind
 from .target import Array, Failed, Inexpressible, Integer, Lengths, Placeholder, Report, Tracer
 
 _SAME_NAMES = """
-    add ceil cos cosh equal exp expm1 floor greater greater_equal imag less less_equal log
+    add ceil cos cosh equal erfinv exp expm1 floor greater greater_equal imag less less_equal log
     log1p logical_and logical_not logical_or logical_xor maximum minimum multiply negative nextafter
-    not_equal real reciprocal rint sign sin sinh sqrt subtract tan tanh
+    ndtri not_equal real reciprocal rint sign sin sinh sqrt subtract tan tanh
 """
 _OTHER_NAMES = """
     absolute:abs arccos:acos arccosh:acosh arcsin:asin arcsinh:asinh arctan:atan arctan2:atan2
     arctanh:atanh conjugate:conj divide:truediv isfinite:is_finite isinf:is_inf isnan:is_nan
-    power:pow remainder:floormod
+    power:pow remainder:floormod floor_divide:floordiv
+    expit:sigmoid gammainc:igamma gammaincc:igammac gammaln:lgamma psi:digamma
 """
+_BESSEL = "i0 i0e i1 i1e j0 j1 k0 k0e k1 k1e y0 y1"
 _BITWISE = "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"
 
 
-def _floor_divide(a: Array, b: Array) -> Array:
-    """For floats TensorFlow rounds the quotient first, which makes `1 // 0.1` ten and not nine."""
-    if a.dtype.is_integer:
-        return tf.math.floordiv(a, b)
-    whole = tf.math.rint((a - tf.math.floormod(a, b)) / b)
-    return tf.where(b == 0, a / b, whole)
-
-
 def _fmod(a: Array, b: Array) -> Array:
+    """TensorFlow's own has no derivative, and lacks most dtypes."""
     if a.dtype.is_unsigned:
         return tf.math.floormod(a, b)
-    wide = tf.int64 if a.dtype.is_integer else a.dtype
-    return tf.cast(tf.truncatemod(tf.cast(a, wide), tf.cast(b, wide)), a.dtype)
+    if a.dtype.is_floating:
+        rest = tf.math.floormod(tf.where(a < 0, -a, a), abs(b))
+        return tf.where(a < 0, -rest, rest)
+    return tf.cast(tf.truncatemod(tf.cast(a, tf.int64), tf.cast(b, tf.int64)), a.dtype)
+
+
+def _resized(x: Array, length: int) -> Array:
+    spare = max(length - x.shape[-1], 0)
+    return tf.pad(x[..., :length], [(0, 0)] * (len(x.shape) - 1) + [(0, spare)])
+
+
+def _rfft(x: Array, points: int) -> Array:
+    """The derivative of TensorFlow's own takes quadratic time and memory."""
+    return tf.signal.fft(_resized(tf.complex(x, tf.zeros_like(x)), points))[..., : points // 2 + 1]
+
+
+def _svd(a: Array, is_complete: bool) -> tuple[Array, Array, Array]:
+    s, u, v = tf.linalg.svd(a, is_complete)
+    return u, s, tf.linalg.adjoint(v)
 
 
 def _slogdet(a: Array) -> tuple[Array, Array]:
@@ -69,13 +81,14 @@ class TensorFlow(Tracer):
         **{name: getattr(tf.math, name) for name in _SAME_NAMES.split()},
         **{a: getattr(tf.math, b) for a, b in (x.split(":") for x in _OTHER_NAMES.split())},
         **{name: getattr(tf.bitwise, name) for name in _BITWISE.split()},
-        "floor_divide": _floor_divide,
+        **{name: getattr(tf.math.special, f"bessel_{name}") for name in _BESSEL.split()},
         "fmod": _fmod,
         # These give NaN for huge numbers.
         "erf": lambda x: tf.math.erf(tf.clip_by_value(x, -30, 30)),
         "erfc": lambda x: tf.math.erfc(tf.clip_by_value(x, -30, 30)),
         "complex": tf.complex,
         "where": tf.where,
+        "gate": lambda is_open, x: tf.where(is_open, x, tf.stop_gradient(x)),
     }
     reductions = {
         "add": tf.reduce_sum,
@@ -86,13 +99,15 @@ class TensorFlow(Tracer):
         "logical_or": tf.reduce_any,
     }
     routines = {
-        "solve": tf.linalg.solve,
-        "solve1": lambda a, b: tf.linalg.solve(a, b[..., None])[..., 0],
-        "inv": tf.linalg.inv,
-        "det": tf.linalg.det,
+        **{name: getattr(tf.linalg, name) for name in ("solve", "inv", "det", "cholesky", "qr")},
+        "fft": lambda x, points: tf.signal.fft(_resized(x, points)),
+        "ifft": lambda x, points: tf.signal.ifft(_resized(x, points)),
+        "rfft": _rfft,
+        "irfft": lambda x, points: tf.signal.irfft(_resized(x, points // 2 + 1), [points]),
         "slogdet": _slogdet,
-        "cholesky_lo": tf.linalg.cholesky,
-        "eigvalsh_lo": lambda a: tf.math.real(tf.linalg.eigvalsh(a)),
+        "eigvalsh": lambda a: tf.math.real(tf.linalg.eigvalsh(a)),
+        "svdvals": lambda a: tf.linalg.svd(a, compute_uv=False),
+        "any_svd": _svd,
     }
 
     # AutoGraph would rewrite the interpreter, whose control flow is not the user's.
@@ -100,11 +115,19 @@ class TensorFlow(Tracer):
 
     def __init__(self) -> None:
         self._tokens: dict[int, np.ndarray] = {}
-        self._latest: dict[Any, list[Any]] = {}  # assertion, in each graph
+        self._latest: dict[Any, list[Any]] = {}  # in each graph, what is done once its checks are
 
     def _checked(self) -> Any:
-        """For an operation that could fail by itself, with a message that names no line."""
+        """For what must wait for the checks so far, as it writes or could fail by itself."""
         return tf.control_dependencies(self._latest.get(tf.compat.v1.get_default_graph(), []))
+
+    def _once_checked(self, x: Array) -> Array:
+        with self._checked():
+            return tf.identity(x)
+
+    def _follow(self, step: Any) -> None:
+        if not tf.executing_eagerly():
+            self._latest[tf.compat.v1.get_default_graph()] = [step]
 
     @staticmethod
     def describe(obj: Any) -> Placeholder | None:
@@ -131,9 +154,13 @@ class TensorFlow(Tracer):
         return self._tokens.setdefault(id(obj), np.empty(1)) if self.is_mutable(obj) else None
 
     def assign(self, obj: Any, contents: Array) -> None:
-        obj.assign(contents)
+        with self._checked():
+            obj.assign(contents)
 
     stop_gradient = staticmethod(tf.stop_gradient)
+
+    def with_derivative(self, x: Array, derivative: Callable[..., Any]) -> Array:
+        return tf.custom_gradient(lambda x: (tf.identity(x), derivative))(x)
 
     def cast(self, x: Array, dtype: DType) -> Array:
         if x.dtype == tf.bool and dtype.kind == "c":
@@ -176,7 +203,8 @@ class TensorFlow(Tracer):
             return tf.gather_nd(x, tf.stack(indices, -1))
 
     def scatter(self, line: Array, positions: Array, elements: Array) -> Array:
-        return tf.tensor_scatter_nd_update(line, positions[:, None], elements)
+        with self._checked():
+            return tf.tensor_scatter_nd_update(line, positions[:, None], elements)
 
     def argmax(self, x: Array, axis: int, is_least: bool) -> Array:
         if x.dtype == tf.bool:
@@ -205,16 +233,24 @@ class TensorFlow(Tracer):
         places = traceback.format_tb(error.__traceback__, limit=-1)
         message = f"{type(error).__name__}: {error}\n{''.join(places)}"
         data = [message, *(self.array(n, INT) for n in details)]
-        assertion = tf.raw_ops.Assert(condition=holds, data=data)
-        self._latest[assertion.graph] = [assertion]
+        with self._checked():
+            self._follow(tf.raw_ops.Assert(condition=holds, data=data))
 
     def cond(self, test: Array, then: Any, otherwise: Any) -> list[Array]:
         # TensorFlow takes no branch that gives nothing.
-        sides = (lambda side=x: [test, *side()] for x in (then, otherwise))
-        return list(tf.cond(test, *sides))[1:]
+        sides = (lambda side=x: [*side(), self._once_checked(test)] for x in (then, otherwise))
+        *results, done = tf.cond(self._once_checked(test), *sides)
+        self._follow(done)
+        return results
 
     def loop(
-        self, start: Integer, stop: Integer | None, body: Any, state: list[Array], may_break: bool
+        self,
+        start: Integer,
+        stop: Integer | None,
+        body: Any,
+        state: list[Array],
+        may_break: bool,
+        most: int | None,
     ) -> list[Array]:
         def goes_on(index: Array, flags: list[Array], state: list[Array]) -> Array:
             tests = [*flags, *([] if stop is None else [index < stop])]
@@ -222,10 +258,13 @@ class TensorFlow(Tracer):
 
         def trip(index: Array, flags: list[Array], state: list[Array]) -> Any:
             again, state = body(index, list(state))
-            return index + 1, [again] * may_break, state
+            return self._once_checked(index) + 1, [again] * may_break, state
 
-        carry = self.array(start, INT), [self.array(True, BOOL)] * may_break, state
-        return list(tf.while_loop(goes_on, trip, carry)[2])
+        first = self._once_checked(self.array(start, INT))
+        carry = first, [self.array(True, BOOL)] * may_break, state
+        done, _, state = tf.while_loop(goes_on, trip, carry)
+        self._follow(done)
+        return list(state)
 
 
 TARGET = TensorFlow

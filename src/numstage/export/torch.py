@@ -13,10 +13,13 @@ from .target import Array, Integer, Lengths, Placeholder, Target
 
 _SAME_NAMES = """
     absolute add arccos arccosh arcsin arcsinh arctan arctan2 arctanh bitwise_and bitwise_or
-    bitwise_xor ceil complex copysign cos cosh divide erf erfc exp exp2 expm1 floor floor_divide
-    fmod gcd hypot imag isfinite isinf isnan lcm log log10 log1p log2 logaddexp logaddexp2
-    logical_and logical_not logical_or logical_xor maximum minimum multiply negative nextafter
+    bitwise_xor ceil complex copysign cos cosh divide exp exp2 expm1 floor floor_divide
+    fmod gcd hypot imag isfinite isinf isnan log log10 log1p log2 logaddexp logaddexp2
+    logical_and logical_not logical_or logical_xor multiply negative nextafter
     not_equal real reciprocal remainder signbit sin sinh sqrt subtract tan tanh trunc where
+"""
+_SPECIAL = """
+    erf erfc erfcx erfinv expit gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr ndtri psi
 """
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal")
 
@@ -36,6 +39,17 @@ def _comparison(name: str) -> Callable[..., Array]:
     return lambda a, b: getattr(torch, name)(_ordered(a), _ordered(b))
 
 
+def _extreme(pick: Callable[..., Array]) -> Callable[..., Array]:
+    def call(x: Array, other: Any) -> Array:
+        """`other` is another array, or the axes to fold."""
+        if x.dtype != torch.uint64:
+            return pick(x, other)
+        best = pick(_ordered(x), other if isinstance(other, tuple) else _ordered(other))
+        return (best ^ -(2**63)).to(x.dtype)
+
+    return call
+
+
 def _product(x: Array, axes: Lengths) -> Array:
     for axis in sorted(axes, reverse=True):
         x = x.prod(axis)
@@ -50,7 +64,25 @@ def _unless_failed(routine: Callable[..., Any]) -> Callable[..., Array]:
     return call
 
 
-_solve = _unless_failed(torch.linalg.solve_ex)
+def _right_shift(x: Array, count: Array) -> Array:
+    if x.dtype != torch.uint64:
+        return x >> count
+    x, count = x.to(torch.int64), count.to(torch.int64)
+    return ((x >> count) & ~(-2 << (63 - count))).to(torch.uint64)
+
+
+class _Derivative(torch.autograd.Function):
+    @staticmethod
+    def forward(x: Array, derivative: Callable[..., Any]) -> Array:
+        return x.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Array) -> None:
+        ctx.derivative = inputs[1]
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Array) -> Any:
+        return ctx.derivative(*cotangents)
 
 
 class Torch(Target):
@@ -58,7 +90,11 @@ class Torch(Target):
     has_unsigned_arithmetic = False
     functions = {
         **{name: getattr(torch, name) for name in _SAME_NAMES.split()},
+        **{name: getattr(torch.special, name) for name in _SPECIAL.split()},
         **{name: _comparison(name) for name in _COMPARISONS},
+        "gate": lambda is_open, x: torch.where(is_open, x, x.detach()) if x.requires_grad else x,
+        "maximum": _extreme(torch.maximum),
+        "minimum": _extreme(torch.minimum),
         "equal": torch.eq,
         "power": torch.pow,
         "rint": torch.round,
@@ -66,26 +102,26 @@ class Torch(Target):
         "conjugate": torch.conj_physical,
         "invert": torch.bitwise_not,
         "left_shift": torch.bitwise_left_shift,
-        "right_shift": torch.bitwise_right_shift,
+        "right_shift": _right_shift,
         "frexp_mantissa": lambda x: torch.frexp(x)[0],
         "frexp_exponent": lambda x: torch.frexp(x)[1],
     }
     reductions = {
         "add": torch.sum,
         "multiply": _product,
-        "maximum": torch.amax,
-        "minimum": torch.amin,
+        "maximum": _extreme(torch.amax),
+        "minimum": _extreme(torch.amin),
         "logical_and": torch.all,
         "logical_or": torch.any,
     }
     routines = {
-        "solve": _solve,
-        "solve1": lambda a, b: _solve(a, b[..., None])[..., 0],
+        **{name: getattr(torch.fft, name) for name in ("fft", "ifft", "rfft", "irfft")},
+        **{name: getattr(torch.linalg, name) for name in ("det", "slogdet", "eigvalsh", "svdvals")},
+        "solve": _unless_failed(torch.linalg.solve_ex),
         "inv": _unless_failed(torch.linalg.inv_ex),
-        "det": torch.linalg.det,
-        "slogdet": torch.linalg.slogdet,
-        "cholesky_lo": _unless_failed(torch.linalg.cholesky_ex),
-        "eigvalsh_lo": torch.linalg.eigvalsh,
+        "cholesky": _unless_failed(torch.linalg.cholesky_ex),
+        "qr": lambda a, is_complete: torch.linalg.qr(a, "complete" if is_complete else "reduced"),
+        "any_svd": torch.linalg.svd,
     }
 
     @staticmethod
@@ -106,17 +142,15 @@ class Torch(Target):
     def memory(self, obj: Any) -> np.ndarray | None:
         return self.concrete(obj) if isinstance(obj, torch.Tensor) else obj
 
-    def borrow(self, obj: Any) -> Any:
-        return obj.clone() if isinstance(obj, torch.Tensor) else obj
-
     def assign(self, obj: Any, contents: Array) -> None:
         obj[...] = contents if isinstance(obj, torch.Tensor) else self.concrete(contents)
 
     def deliver(self, results: list[Array]) -> list[Array]:
         """Here equal values may share memory, which the caller could tell by a write."""
-        return [x.clone(memory_format=torch.contiguous_format) for x in results]
+        return list(map(self.copy, results))
 
     stop_gradient = staticmethod(torch.detach)
+    with_derivative = staticmethod(_Derivative.apply)
 
     def cast(self, x: Array, dtype: DType) -> Array:
         return x.to(_dtype(dtype))
@@ -131,8 +165,10 @@ class Torch(Target):
     def block(self, x: Array, corner: Sequence[Integer], shape: Lengths) -> Array:
         return x[tuple(slice(start, start + n) for start, n in zip(corner, shape))]
 
+    def copy(self, x: Array) -> Array:
+        return x.clone(memory_format=torch.contiguous_format)
+
     def with_block(self, x: Array, corner: Sequence[Integer], block: Array) -> Array:
-        x = x.clone(memory_format=torch.contiguous_format)
         self.block(x, corner, block.shape).copy_(block)
         return x
 
@@ -142,7 +178,7 @@ class Torch(Target):
         return super().stride(x, list(map(abs, steps)))
 
     def scatter(self, line: Array, positions: Array, elements: Array) -> Array:
-        return line.index_put((positions,), elements)
+        return line.index_put_((positions,), elements.clone())  # which may be a view of the line
 
     def argmax(self, x: Array, axis: int, is_least: bool) -> Array:
         x = x.to(torch.uint8) if x.dtype == torch.bool else _ordered(x)

@@ -47,14 +47,12 @@ def _counting(target: Target, shape: Lengths, axis: int) -> Array:
     return reshape(target, target.arange(shape[axis]), thin)
 
 
-def masked(
-    target: Target, x: Array, extents: Extents, filler: Array, axes: Sequence[int] | None = None
-) -> Array:
-    """`x` with `filler` as its padding along these axes, or along all."""
+def masked(target: Target, x: Array, extents: Extents, filler: Array) -> Array:
+    """`x` with `filler` as its padding."""
     in_use = [
         target.apply("less", _counting(target, extents.room, axis), n)
         for axis, n in enumerate(extents.used)
-        if not isinstance(n, int) and (axes is None or axis in axes)
+        if not isinstance(n, int)
     ]
     if not in_use:
         return x
@@ -103,11 +101,10 @@ class Window(NamedTuple):
         return reshape(target, x, [n if axis in order else 1 for axis, n in enumerate(room)])
 
     def write(self, target: Target, x: Array, contents: Array) -> Array:
-        """`x`, with these contents in the view."""
+        """`x`, with these contents in the view. Unless that is whole, `x` may be overwritten."""
         if 0 in (*self.base, *self.extents.room):
             return x
-        block = self.block()
-        if block is None or set(block.steps) - {1, -1} or not self.is_distinct(block):
+        if (block := self.dense_block()) is None:
             return self._scatter(target, x, contents)
         if self.extents.is_padded:
             contents = masked(target, contents, self.extents, self.read(target, x))
@@ -136,8 +133,16 @@ class Window(NamedTuple):
             for low, span, length in zip(block.corner, block.shape, self.base)
         ]
 
-    def is_distinct(self, block: Block) -> bool:
-        return math.prod(block.shape) == math.prod(self.extents.room)
+    @property
+    def is_whole(self) -> bool:
+        is_as_large = math.prod(self.extents.room) == math.prod(self.base)
+        return is_as_large and self.dense_block() is not None
+
+    def dense_block(self) -> Block | None:
+        """The block, if the view has each of its elements once."""
+        if (block := self.block()) is None or set(block.steps) - {1, -1}:
+            return None
+        return block if math.prod(block.shape) == math.prod(self.extents.room) else None
 
     def block(self) -> Block | None:
         room = self.extents.room
@@ -195,6 +200,10 @@ class Regrouping(NamedTuple):
     base: Extents
     extents: Extents
     dtype: DType
+
+    @property
+    def is_whole(self) -> bool:
+        return True
 
     def read(self, target: Target, x: Array) -> Array:
         room = self.extents.room

@@ -8,10 +8,18 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from ..errors import Source, StagingError
+from ..structs import Struct
 from .facts import Facts
 from .nodes import Node, Region
 
 N = TypeVar("N", bound=Node)
+
+
+class Exporting(Struct):
+    """What staging must know, and what it finds out, when another framework will run the graph."""
+
+    has_fixed_shapes: bool
+    dropped_rule: Source | None = None  # a call of a `custom_vjp`, which that framework cannot see
 
 
 class Builder:
@@ -23,6 +31,7 @@ class Builder:
         self.source: Source | None = None
         self.derivative_depth = 0  # how many derivatives will be taken of the new nodes
         self.is_abstract = False  # whether only types are wanted, of arrays that may be huge
+        self.exporting: Exporting | None = None
         self.locate = locate or (lambda: self.source)
 
     @contextmanager

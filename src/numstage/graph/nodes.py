@@ -139,7 +139,7 @@ class Graph(Struct):
     facts: Facts
     array_results: frozenset[int] = frozenset()  # the positions of those that are not scalars
     may_overlap: bool = False  # whether arguments may share memory with one that is written
-    keeps_stops: bool = False  # whether another framework may yet differentiate it
+    is_exported: bool = False  # so another framework may yet differentiate it
 
     is_placed: bool = False  # its nests have gone to a GPU, and the rest has been lowered
 
@@ -149,7 +149,7 @@ class Graph(Struct):
         nodes = [node.copy(change) for node in self.body.nodes]
         body = Region(list(self.body.params), nodes, change(self.body.results))
         return Graph(
-            body, self.facts.copy(), self.array_results, self.may_overlap, self.keeps_stops
+            body, self.facts.copy(), self.array_results, self.may_overlap, self.is_exported
         )
 
 

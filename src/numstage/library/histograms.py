@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import INT, Size, Value, as_size, constant, emit, sizes
+from ..graph import INT, Size, Value, as_size, constant, current, emit, sizes
 from .creation import asarray, zeros
 from .folds import load
 from .numbers import select
@@ -20,6 +20,7 @@ from .operands import (
     number,
     operand,
     promoted,
+    refuse_unless,
     require,
     same_length,
     trace,
@@ -68,8 +69,17 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Traced:
         native_only_if(sizes.less(0, x.sizes[0]), reason, "test for an empty array first")
     x = x.astype(INT)
     require(condition(x.min(initial=0) == 0), ValueError, "the values must not be negative")
-    count = sizes.maximum(integer(x.max(initial=-1)) + 1, least)
-    return _tally(x, count, _weights(weights, x))
+    return _tally(x, _bins(integer(x.max(initial=-1)) + 1, least), _weights(weights, x))
+
+
+def _bins(needed: Size, least: Size) -> Size:
+    exporting = current().exporting
+    fixed = exporting and exporting.has_fixed_shapes and current().facts.specialise(least)
+    if not fixed:
+        return sizes.maximum(needed, least)
+    reason = "the counts are longer than `minlength`, and an exported graph has room for no more"
+    refuse_unless(1 - sizes.less(fixed, needed), reason, "pass a greater `minlength`")
+    return fixed
 
 
 @implements(np.digitize)

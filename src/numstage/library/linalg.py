@@ -36,6 +36,7 @@ from .traced import Kind, Traced
 
 _RANK = np.dtype(np.intc)
 _NOT_CONVERGED = "Eigenvalues did not converge"
+_NO_SVD = "SVD did not converge"
 
 
 @implements(np.linalg.norm)
@@ -140,6 +141,7 @@ def lapack(
     results: Sequence[Shape],
     failure: str | None = None,
     overwrites: bool = False,
+    signs_cancel: bool = False,
 ) -> list[Any]:
     """Call a routine whose operands and results have these core shapes. If it `overwrites` its
     first operand, what it leaves there is one more result."""
@@ -154,7 +156,7 @@ def lapack(
     given = [Param(Type(dtype, batch + core)) for core, dtype in zip(results, gives, strict=True)]
     given += [Param(Type(working, inputs[0].shape))] if overwrites else []
     problem = Failure(LinAlgError, failure) if failure else None
-    emit(ops.Foreign(routine, inputs, problem, overwrites, given=given))
+    emit(ops.Foreign(routine, inputs, problem, overwrites, signs_cancel, given=given))
     rounded = {"f": np.finfo(final).dtype, "c": final, "i": _RANK}
     return [computed(ops.cast(x, rounded[x.dtype.kind])) for x in given]
 
@@ -238,12 +240,12 @@ def eigvals(a: Any) -> Traced:
 def svd(a: Any, full_matrices: Any = True, compute_uv: Any = True) -> Any:
     a = asarray(a)
     m, n = _matrix(a)
-    least, failure = sizes.minimum(m, n), "SVD did not converge"
+    least = sizes.minimum(m, n)
     if not compute_uv:
-        return lapack("svd", [(a, (m, n))], [(least,)], failure)[0]
+        return lapack("svd", [(a, (m, n))], [(least,)], _NO_SVD)[0]
     name, left, right = ("svd_f", m, n) if full_matrices else ("svd_s", least, least)
     return _linalg.SVDResult(
-        *lapack(name, [(a, (m, n))], [(m, left), (least,), (right, n)], failure)
+        *lapack(name, [(a, (m, n))], [(m, left), (least,), (right, n)], _NO_SVD)
     )
 
 
@@ -288,7 +290,10 @@ def pinv(a: Any, rcond: Any = None) -> Traced:
     if a.dtype.kind not in "fc":
         reason = "the pseudo-inverse of an empty integer matrix has another dtype"
         refuse_unless(sizes.less(0, sizes.product(_matrix(a))), reason, "convert it to float")
-    u, s, vh = svd(a.conj(), full_matrices=False)
+    m, n = _matrix(a)
+    least = sizes.minimum(m, n)
+    cores = [(m, least), (least,), (least, n)]
+    u, s, vh = lapack("svd_s", [(a.conj(), (m, n))], cores, _NO_SVD, signs_cancel=True)
     cutoff = asarray(1e-15 if rcond is None else rcond)[..., None] * s[..., :1]
     return matmul(vh.mT, np.where(s > cutoff, 1 / s, 0)[..., None] * u.mT)
 

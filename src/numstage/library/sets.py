@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import INT, Size, Value, as_size, constant, emit, from_size, sizes
+from ..graph import INT, Size, Value, as_size, constant, current, emit, from_size, sizes
 from .creation import asarray, count_to, empty, zeros
 from .folds import load
 from .operands import Unsupported, condition, copy_of, integer, length, number, with_shape, write
@@ -32,7 +32,8 @@ def _by_table(
     low, high = values.min(initial=sizes.INT_MAX), values.max(initial=sizes.INT_MIN)
 
     def with_table() -> Sequence[Value]:
-        occurs = zeros(number(length(integer(high - low)) + 2), bool)
+        span = sizes.minimum(integer(high - low), longest)  # in a form that shows its bound
+        occurs = zeros(number(length(span) + 2), bool)
         offsets = (values - low).value
 
         def mark(i: Size) -> None:
@@ -86,7 +87,8 @@ def unique(
     if not (return_index or return_inverse or return_counts):
         return _distinct(flat, equal_nan)
     if return_index or return_inverse:
-        order = argsort(flat, stable=bool(return_index))
+        # The order of ties does not show, and only a stable one is the same in every framework.
+        order = argsort(flat, stable=bool(return_index or (current().exporting and equal_nan)))
         values = Traced(picked(flat.value, order.value))
     else:
         values = sort(flat)

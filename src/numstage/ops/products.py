@@ -101,6 +101,7 @@ class Foreign(Control):
     inputs: tuple[Value, ...]
     failure: Failure | None = None
     overwrites: bool = False
+    signs_cancel: bool = False  # in every use of its vectors, so any algorithm's will do
 
     @property
     def is_ordered(self) -> bool:

@@ -16,14 +16,15 @@ def hoist_invariants(graph: Graph) -> None:
             for inner in node.regions:
                 hoist_from(inner)
             if isinstance(node, ops.Loop):
-                moved = take(node.body, set(node.body.params), aliases.written([node]), True)
+                written, is_sure = aliases.written([node]), _runs(node) == 1
+                moved = take(node.body, set(node.body.params), written, True, is_sure)
                 nodes += _only_if_it_runs(node, moved) if _may_be_vast(moved) else [*moved, node]
             else:
                 nodes.append(node)
         region.nodes = nodes
 
     def take(
-        region: Region, varying: set[Value], written: frozenset[object], always: bool
+        region: Region, varying: set[Value], written: frozenset[object], always: bool, is_sure: bool
     ) -> list[Node]:
         """Remove a region's invariants. Where it may not run at all, only the cheap ones."""
         moved, staying = [], []
@@ -31,6 +32,7 @@ def hoist_invariants(graph: Graph) -> None:
             if (
                 varying.isdisjoint(node.uses)
                 and (always or _is_cheap(node))
+                and (is_sure or not (graph.is_exported and _may_have_nan_slope(node)))
                 and not any(map(aliases.may_be_undefined, node.uses))
                 and all(written.isdisjoint(aliases.origins(x)) for x in node.reads())
                 and node.is_safe_anywhere(graph.facts)
@@ -39,7 +41,7 @@ def hoist_invariants(graph: Graph) -> None:
                 continue
             if isinstance(node, ops.Cond):
                 for side in node.regions:
-                    moved += take(side, varying, written, False)
+                    moved += take(side, varying, written, False, False)
             staying.append(node)
             varying.update(node.outputs)
         region.nodes = staying
@@ -64,9 +66,17 @@ def _is_array_work(node: Node) -> bool:
     )
 
 
+def _may_have_nan_slope(node: Node) -> bool:
+    """Another framework would multiply that by zero, where Python never ran the node."""
+    return isinstance(node, ops.Map) and node.dtype.kind in "fc" and node.function != "cast"
+
+
+def _runs(loop: ops.Loop) -> sizes.Size:
+    return 1 if loop.stop is None else sizes.less(loop.start, loop.stop)
+
+
 def _only_if_it_runs(loop: ops.Loop, moved: list[Node]) -> list[Node]:
-    runs = 1 if loop.stop is None else sizes.less(loop.start, loop.stop)
-    if runs == 1:
+    if (runs := _runs(loop)) == 1:
         return [*moved, loop]
     given, change = loop.given, Substitution()
     loop.given = [change.fresh(x) for x in given]

@@ -94,7 +94,7 @@ class Packing:
 
     def _view(self, copy: ops.Detached) -> Recipe:
         """NumPy's own view, where only a copy of it could be staged."""
-        if current().is_abstract:
+        if current().is_abstract or current().exporting:
             return self.pack(Traced(copy.contents))
         return self.apply(copy.remake, Traced(copy.base), *map(library.number, copy.shape))
 
