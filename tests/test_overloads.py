@@ -3,12 +3,14 @@
 import contextlib
 import cProfile
 import datetime
+import enum
 import functools
 import heapq
 import inspect
 import io
 import itertools
 import logging
+import math
 import random
 import subprocess
 import sys
@@ -62,11 +64,15 @@ def on_z3(f):
     n = z3.Int("n")
     term = convert(f, z3_overloads.bounded(9, assuming=[0 <= n, n <= 6]))(n)
 
-    def evaluate(value):
-        found = z3.simplify(z3.substitute(term, (n, z3.IntVal(int(value)))))
-        return found.as_long() if z3.is_int(found) else found.as_fraction()
+    def evaluate(x, value):
+        if not z3.is_expr(x):
+            return [evaluate(part, value) for part in x] if isinstance(x, list) else x
+        found = z3.simplify(z3.substitute(x, (n, z3.IntVal(int(value)))))
+        if z3.is_bool(found):
+            return z3.is_true(found)
+        return found.as_long() if z3.is_int(found) else float(found.as_fraction())
 
-    return evaluate
+    return functools.partial(evaluate, term)
 
 
 frameworks = pytest.mark.parametrize("trace", [on_jax, on_tensorflow, on_torch, on_z3])
@@ -372,9 +378,32 @@ def indexes_a_list(n):
 
 def catches_the_frameworks_error(n):
     try:
-        return int(n)  # refused
-    except TypeError:
+        return [3, 1, 4][n]  # refused
+    except Exception:
         return -1
+
+
+def suppresses_the_frameworks_error(n):
+    with contextlib.suppress(Exception):
+        return [3, 1, 4][n]  # refused
+    return -1
+
+
+def asks_for_a_mixed_type(n):
+    x = 1 if n > 1 else 0.5
+    return isinstance(x, int)  # refused
+
+
+def looks_up_a_number(n):
+    k = 1 if n > 1 else 2
+    return {1: 5}.get(k, 0)  # refused
+
+
+def matches_a_number(n):
+    match not n:  # refused
+        case True:
+            n = 5
+    return n
 
 
 def refused_line(function):
@@ -390,7 +419,8 @@ def refused_line(function):
         *(may_be_unbound, may_return_none, changes_the_chosen_list, filters, stops_an_iterator),
         *(advances_an_iterator, formats, formats_with_percent, indexes_a_list),
         *(stops_a_counting_iterator, stops_a_wrapped_iterator, short_circuits_an_effect),
-        catches_the_frameworks_error,
+        *(catches_the_frameworks_error, suppresses_the_frameworks_error),
+        *(asks_for_a_mixed_type, looks_up_a_number, matches_a_number),
     ],
 )
 def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
@@ -839,8 +869,6 @@ def test_an_effect_is_refused_however_python_comes_to_run_it(trace, capsys):
         print("effect")  # refused
 
     for action in running_plainly(effect):
-        if trace is on_z3 and action.__name__ == "matches":
-            continue
         with pytest.raises(StagingError, match="`print`") as caught:
             trace(under_a_branch(action))
         assert caught.value.at[:2] == (__file__, refused_line(effect))
@@ -863,7 +891,7 @@ def test_every_kind_of_effect_is_noticed(tmp_path):
     ]
     for effect in effects:
         with pytest.raises(StagingError) as caught:
-            on_z3(under_a_branch(running_plainly(effect)[0]))
+            on_z3(under_a_branch(functools.lru_cache(0)(effect)))
         assert caught.value.at.filename == __file__
 
 
@@ -946,9 +974,147 @@ def test_observing_leaves_a_debugger_and_a_profiler_in_place():
         try:
             on_z3(branches)
             with pytest.raises(StagingError):
-                on_z3(under_a_branch(running_plainly(counts)[0]))
+                on_z3(under_a_branch(functools.lru_cache(0)(counts)))
             assert sys.gettrace() is debugger
         finally:
             sys.settrace(outer)
         _clip(0, 1)
     assert any(entry.code is _clip.__code__ for entry in profile.getstats())
+
+
+# Python's numbers, where they depend on the path
+
+
+class Level(enum.IntEnum):
+    LOW, HIGH = 1, 2
+
+
+def booleans(n):
+    merged, negated, converted = True if n > 1 else False, not n, bool(n > 4)  # noqa: SIM210
+    found, both = any(n == k for k in (1, 5)), merged and n in (2, 6)
+    alias = merged
+    alias += merged
+    return [
+        *(alias, merged + converted, -negated, found * 3, both - merged, merged & found),
+        *(sum([merged, converted, found]), abs(both), merged > both, merged is True, int(n > 1)),
+    ]
+
+
+def numbers(n):
+    a, b = -7 if n % 2 else 25, 2 if n > 1 else -3
+    x, level = 2.5 if n > 4 else -0.5, Level.HIGH if n > 1 else Level.LOW
+    return [
+        *(a // b, a % b, a / b, a**-1, b**3, a << 2, a >> 1, a >> 40, ~a, +a, abs(a)),
+        *(*divmod(x, b), round(x), round(a, -1), int(x), math.floor(x), math.ceil(x), float(a)),
+        *((a > 0) + (b > 0), (a < x) * 2, a < 10**30, max(a, b, key=abs), (a, b) < (25, 0)),
+        *(isinstance(a, int), type(x) is float, isinstance(x, int), level is Level.HIGH),
+    ]
+
+
+def counted_numbers(n):
+    total, mean = 0, 0.0
+    for i in range(n):
+        total += (i > 1) + (i > 2)
+        mean += (i - mean) / (i + 1)
+    return [total, mean]
+
+
+def powers(n):
+    k, bits = -2 if n > 1 else 3, 0
+    for i in range(n):
+        bits |= 1 << i
+    return [2**k, k**k, bits, bits >> abs(k), 1.0 // (0.1 if n else 0.5)]
+
+
+@frameworks
+@pytest.mark.parametrize("program", [booleans, numbers, counted_numbers, powers])
+def test_merged_numbers_are_pythons(trace, program):
+    if trace is on_z3 and program is powers:
+        with pytest.raises(StagingError):
+            trace(program)
+        return
+    traced = trace(program)
+    for n in INPUTS:
+        found = [np.asarray(x).item() for x in traced(np.int32(n))]
+        assert found == pytest.approx(program(n))
+        if program is not powers:
+            assert [*map(type, found)] == [*map(type, program(n))]
+
+
+def overflows(n):
+    product = 1
+    for _ in range(n):
+        product *= 10_000  # refused
+    return product
+
+
+def divides_by_zero(n):
+    count = 0
+    if n < 6:
+        count = 2
+    return 7 // count  # refused
+
+
+@pytest.mark.parametrize("trace", [on_jax, on_tensorflow, on_torch])
+@pytest.mark.parametrize("program", [overflows, divides_by_zero])
+def test_a_graph_raises_where_pythons_numbers_have_no_answer_in_it(trace, program):
+    traced = trace(program)
+    assert traced(np.int32(2)) == program(2)
+    with pytest.raises(Exception, match=f"test_overloads.py:{refused_line(program)}"):
+        float(traced(np.int32(6)))
+
+
+def test_jax_checks_only_the_lanes_that_python_would_reach():
+    def program(n):
+        count, product = 2 if n > 1 else 0, 1
+        while product < 10**8 and n > 0:
+            product, n = product * (10**9 if n > 5 else 10), n - 1
+        return product + (7 // count if count != 0 else 0)
+
+    batched = jax.jit(jax.vmap(convert(program, jax_overloads)))
+    assert batched(np.array(INPUTS)).tolist() == [*map(program, INPUTS)]
+
+
+def test_a_counter_needs_no_check():
+    for program in (collatz_steps, returns_from_nested_loops):
+        assert "callback" not in str(jax.make_jaxpr(convert(program, jax_overloads))(np.int32(1)))
+
+
+def test_a_large_int_is_kept_or_refused():
+    def program(n):
+        return (2**40 if n > 1 else 1) + 1  # refused
+
+    for trace in (on_tensorflow, on_torch, on_z3):
+        assert trace(program)(2) == program(2)
+    with pytest.raises(StagingError, match="does not fit in int32") as caught:
+        on_jax(program)
+    assert caught.value.at.line == refused_line(program)
+
+
+def test_a_merged_number_gives_way_to_a_tensor():
+    def program(n, tensor):
+        k, x = 2 if n > 1 else 3, 0.5 if n > 1 else 1.5
+        return n * k, tensor * x, (n > 1) + (n > 0)
+
+    graph = make_fx(convert(program, torch_overloads), tracing_mode="fake")
+    args = torch.tensor(2, dtype=torch.int32), torch.tensor(1, dtype=torch.float16)
+    torch.testing.assert_close(graph(*args)(*args), program(*args))
+
+
+@dataclass
+class Span:
+    width: int
+    half: float = 0
+
+    def __post_init__(self):
+        self.half = self.width % -2
+
+
+def test_z3_means_python_in_plain_code_too():
+    class Checked(Span):
+        __post_init__ = functools.lru_cache(0)(lambda self: 1 if self.width == 0 else 2)
+
+    traced = on_z3(lambda n: Span(n).half + (10 if Span(n) == Span(2) else 0))
+    assert [*map(traced, INPUTS)] == [0, -1, 10, -1, 0]
+    with pytest.raises(StagingError, match="concrete condition"):
+        on_z3(lambda n: Checked(n))

@@ -108,6 +108,26 @@ def _opaque_statement(construct: str, node: ast.stmt, site: Site) -> list[ast.st
     return [site.statement(site.hook("opaque", site.constant(construct))), node]
 
 
+def _handler(node: ast.ExceptHandler, site: Site) -> ast.ExceptHandler:
+    node.body.insert(0, site.statement(site.hook("caught")))
+    return node
+
+
+def _match(node: ast.Match, site: Site) -> list[ast.stmt]:
+    if any(_tests_numbers(part) for case in node.cases for part in ast.walk(case.pattern)):
+        node.subject = Builder(node.subject).hook("matched", node.subject)
+    return _opaque_statement("match", node, site)
+
+
+def _tests_numbers(pattern: ast.AST) -> bool:
+    match pattern:
+        case ast.MatchValue(ast.Constant(value)) | ast.MatchSingleton(value):
+            return not isinstance(value, str | bytes | None)
+        case ast.Name(name):  # of a class, in its box
+            return name.lstrip("$") in ("bool", "int", "float")
+    return isinstance(pattern, ast.MatchValue)
+
+
 def _raise(node: ast.Raise, site: Site) -> ast.stmt:
     node.exc = node.exc and site.hook("exception", node.exc)
     node.cause = node.cause and site.hook("exception", node.cause)
@@ -141,7 +161,8 @@ control_flow = Transformer(
         ast.With: _with,
         ast.Try: partial(_opaque_statement, "try"),
         ast.TryStar: partial(_opaque_statement, "try"),
-        ast.Match: partial(_opaque_statement, "match"),
+        ast.ExceptHandler: _handler,
+        ast.Match: _match,
         ast.ClassDef: partial(_opaque_statement, "class"),
         ast.Import: partial(_opaque_statement, "import"),
         ast.ImportFrom: _import_from,

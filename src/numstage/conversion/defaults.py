@@ -195,6 +195,15 @@ def context(manager: Any) -> Any:
     return manager
 
 
+def caught() -> None:
+    """Announces that an `except` clause has caught `sys.exception()`."""
+
+
+def matched(subject: Any) -> Any:
+    """The subject of a `match` statement whose patterns may tell one number from another."""
+    return subject
+
+
 def opaque(construct: str) -> None:
     """Announces a construct that runs as plain Python, and so needs concrete values.
 

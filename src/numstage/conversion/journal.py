@@ -115,13 +115,14 @@ def fixed_point(
     attempt: Callable[[], Trip],
     widened: Callable[[Slot, Trip], Form | None],
     unsettled: Callable[[Slot], Exception],
+    most_attempts: int = MOST_ATTEMPTS,
 ) -> Trip:
     """Attempt a loop's body until `forms` has room for all that it leaves, and return that trip.
 
     `attempt` isolates the body, on any state of these forms. `widened` gives the form that a slot
     needs after that trip, or None if it needs no other.
     """
-    for _ in range(MOST_ATTEMPTS):
+    for _ in range(most_attempts):
         trip, wider = attempt(), {}
         for slot, value in trip.changes.items():
             if (slot in forms or value is not slot.value) and (form := widened(slot, trip)):

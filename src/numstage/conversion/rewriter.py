@@ -227,7 +227,7 @@ class Rewriter:
                 build.place(ast.Delete([self.visit(build.name(node.name, DELETE))])),
             ]
             node.body = [build.statement(*copies), build.place(ast.Try(node.body, [], [], unbind))]
-        return node
+        return self.apply_rules(node)
 
     def visit_match_case(self, node: ast.match_case) -> ast.match_case:
         rules, self.rules = self.rules, {}  # a pattern may hold dotted names, but no calls

@@ -1,32 +1,29 @@
-"""What a call means: the user's functions are converted too, and outside effects are refused."""
+"""What a call means: the user's functions are converted too, and a tracer has no text or hash."""
 
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable
 from types import FunctionType, MethodType
 from typing import Any
 
 from ..conversion import is_converted
-from ..structs import Struct
-from .control import branch, known_truth
-from .iteration import Items
+from .numbers import traced_number
 from .objects import is_instance, reachable
 from .origins import is_users
 from .run import current_run, run
 
+_KEYED_METHODS = ("get", "pop", "setdefault", "add", "discard", "remove")
+
 
 def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
-    """Our form of a callable, if it is the user's or a builtin that needs one."""
-    if own := _BUILTINS.get(id(function)):
-        return own
+    """Our form of a callable, if it is the user's."""
     match function:
         case FunctionType() if is_converted(function):
             return function
         case FunctionType() if is_users(function):
-            is_generated = function.__code__.co_filename == "<string>"  # as by `dataclass`
-            return None if is_generated else convert(function)
+            return None if is_generated(function) else convert(function)
         case type() if _is_plain_class(function) and (init := callee(function.__init__, convert)):  # type: ignore[misc]
             return functools.partial(_construct, function, init)
         case MethodType() if inner := callee(function.__func__, convert):
@@ -34,6 +31,10 @@ def callee(function: Any, convert: Callable[[FunctionType], Any]) -> Any | None:
     if callable(function) and not isinstance(function, type) and is_instance(function):
         return callee(MethodType(type(function).__call__, function), convert)
     return None
+
+
+def is_generated(function: FunctionType) -> bool:
+    return function.__code__.co_filename == "<string>"  # as by `dataclass`
 
 
 def _is_plain_class(cls: Any) -> bool:
@@ -48,7 +49,8 @@ def _construct(cls: type, init: Callable[..., None], /, *args: Any, **keywords: 
 
 def makes_text(function: Any) -> bool:
     is_method = isinstance(getattr(function, "__self__", None), str)
-    return function is str or function is format or (is_method and "format" in function.__name__)
+    is_builtin = any(function is x for x in (str, repr, ascii, format))
+    return is_builtin or (is_method and "format" in function.__name__)
 
 
 def refuse_text(values: Iterable[Any]) -> None:
@@ -60,68 +62,18 @@ def refuse_text(values: Iterable[Any]) -> None:
             active.refuse("a traced value has no text yet", "use the framework's own printing")
 
 
-class Range(Struct):
-    """A range with a traced bound. Only a `for` statement can use it."""
-
-    start: Any
-    stop: Any
-    step: int
-
-    def __iter__(self) -> Iterator[int]:
-        run().refuse("a range with a traced bound can only be used by a `for` statement")
+def keys_in(function: Any, args: tuple[Any, ...]) -> Iterable[Any]:
+    """What a call would hash."""
+    if isinstance(getattr(function, "__self__", None), dict | set):
+        return args[:1] if function.__name__ in _KEYED_METHODS else ()
+    is_keyed = any(function is x for x in (hash, set, frozenset, Counter))
+    return args[:1] if is_keyed and args and not isinstance(args[0], dict) else ()
 
 
-def _range(*args: Any) -> range | Range:
-    is_traced = run().framework.is_traced
-    if not any(map(is_traced, args)):
-        return range(*args)
-    start, stop, step = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
-    if is_traced(step):
-        run().refuse("the step of a range cannot be traced", "write a `while` loop")
-    return Range(start, stop, range(0, 0, step).step)
-
-
-def truth(x: Any) -> Any:
-    holds = known_truth(x)
-    return run().framework.truth(x) if holds is None else holds
-
-
-def not_(x: Any) -> Any:
-    return branch(x, lambda: False, lambda: True)
-
-
-def any_(iterable: Iterable[Any], test: Callable[[Any], Any] = truth) -> Any:
-    found: Any = False
-    for item in (items := Items(iterable)):
-        found = branch(found, lambda: True, functools.partial(test, item))
-        if found is True:
-            break
-        if found is not False:
-            items.wanted = found, False
-    return found
-
-
-def all_(iterable: Iterable[Any]) -> Any:
-    return not_(any_(iterable, not_))
-
-
-def _extreme(builtin: Any, beats: Callable[[Any, Any], Any], *args: Any, **options: Any) -> Any:
-    items = list(args[0]) if len(args) == 1 else args
-    if options or not any(map(run().framework.is_traced, items)):
-        return builtin(items, **options)
-
-    def better(best: Any, x: Any) -> Any:
-        return branch(beats(x, best), lambda: x, lambda: best)
-
-    return functools.reduce(better, items)
-
-
-# The builtins that would ask a tensor for its truth, or for an integer
-_BUILTINS = {
-    id(range): _range,
-    id(bool): lambda x=False: truth(x),
-    id(any): any_,
-    id(all): all_,
-    id(min): functools.partial(_extreme, min, operator.lt),
-    id(max): functools.partial(_extreme, max, operator.gt),
-}
+def refuse_as_keys(keys: Iterable[Any]) -> None:
+    """A set or dict would tell equal numbers apart."""
+    for key in (pending := list(keys)):
+        if isinstance(key, tuple | list):
+            pending += key
+        elif traced_number(key):
+            run().refuse("a traced number cannot be in a set, or the key of a dict", "use a tensor")

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from ..conversion.journal import Slot, differences, fixed_point
+from ..conversion.journal import MOST_ATTEMPTS, Slot, differences, fixed_point
 from ..errors import StagingError
+from .arithmetic import cast
 from .effects import isolated, unobserved
 from .forms import (
     Form,
@@ -30,6 +31,7 @@ from .forms import (
     opened,
 )
 from .framework import Flat, Path, Type
+from .numbers import Hull, hull, widened_hull
 from .objects import Contents, reachable
 from .run import Isolation, Variable, current_run, decided, run, title
 
@@ -69,7 +71,7 @@ def _branch(test: Any, then: Closure, otherwise: Closure) -> Any:
     if not (sides[0].repeat and sides[1].repeat):
         return (then if sides[0].repeat else otherwise)()
     forms = {
-        slot: _join(slot, *(_describe(slot, side) for side in sides))
+        slot: _join(slot, _describe(slot, sides[0]), _describe(slot, sides[1]))
         for slot, _ in differences(sides)
     }
     if isinstance(form := forms.get(result), Unusable):
@@ -102,12 +104,13 @@ def loop(going: Any, trip: Closure, most_trips: int | None = None) -> None:
 
     def body(*tensors: Any) -> None:
         _assign(forms, tensors, [start, *trips[-1:]])
+        active.path.append((flag.value, True))
         going = trip()
         flag.set(framework.truth(going) if framework.is_traced(going) else bool(going))
 
     def widened(slot: Slot, side: Recording) -> Form | None:
         before = forms.get(slot) or _describe(slot, start)
-        after = _join(slot, before, _describe(slot, side))
+        after = _join(slot, before, _describe(slot, side), widened_hull)
         return after if after != before or (slot not in forms and after.types()) else None
 
     def unsettled(slot: Slot) -> Exception:
@@ -117,7 +120,7 @@ def loop(going: Any, trip: Closure, most_trips: int | None = None) -> None:
         trips.append(_record(body, [], _types(forms), carried=forms))
         return trips[-1]
 
-    last = fixed_point(forms, attempt, widened, unsettled)
+    last = fixed_point(forms, attempt, widened, unsettled, 2 * MOST_ATTEMPTS)  # Bounds settle too.
     initial = _cast(_flatten(forms, start), forms)
     final = framework.while_loop(lambda *state: last.results(forms, *state), initial, most_trips)
     _assign(forms, final, [start, last])
@@ -175,8 +178,8 @@ def _describe(slot: Slot, side: Side) -> Form:
     return describe_variable(value, side) if isinstance(slot, Variable) else describe(value, side)
 
 
-def _join(slot: Slot, a: Form, b: Form) -> Form:
-    form = join(a, b)
+def _join(slot: Slot, a: Form, b: Form, hull: Hull = hull) -> Form:
+    form = join(a, b, hull)
     if isinstance(slot, Contents) and (
         isinstance(form, Unusable) or isinstance(slot.obj, _UNMERGEABLE)
     ):
@@ -200,7 +203,7 @@ def _flatten(forms: Forms, side: Side) -> list[Any]:
 def _cast(leaves: Sequence[Any], forms: Forms) -> list[Any]:
     framework = run().framework
     return [
-        framework.zeros(type) if x is None else framework.cast(x, type)
+        framework.zeros(type) if x is None else cast(x, type)
         for x, type in zip(leaves, _types(forms), strict=True)
     ]
 

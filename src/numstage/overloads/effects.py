@@ -51,7 +51,7 @@ def refuse_if_impure(function: Any) -> None:
     is_impure = package in sys.stdlib_module_names and package.lstrip("_") not in _PURE_MODULES
     is_listed = any(function is x for x in _IMPURE_BUILTINS)
     if is_impure or is_listed or module.startswith("numpy.random"):
-        _refuse(getattr(function, "__name__", function))
+        _refuse(f"`{getattr(function, '__name__', function)}`")
 
 
 def _classes_or_module(function: Any) -> list[str]:
@@ -62,9 +62,9 @@ def _classes_or_module(function: Any) -> list[str]:
     return [getattr(x, "__module__", None) or "builtins" for x in definers]
 
 
-def _refuse(name: str, at: Source | None = None) -> NoReturn:
+def _refuse(what: str, at: Source | None = None) -> NoReturn:
     run().refuse(
-        f"`{name}` has an effect that cannot depend on a traced condition",
+        f"{what} has an effect that cannot depend on a traced condition",
         "move it out of the branch or loop, or use the framework's own version",
         at=at,
     )
@@ -137,9 +137,9 @@ def _calls_from_user(frame: FrameType | None) -> list[FrameType]:
 def _blame(frame: FrameType, primitive: str) -> None:
     if frames := _calls_from_user(frame):
         *within, users = frames
-        called = (x.f_code.co_name for x in reversed(within) if _origin(x) is not Origin.OURS)
-        code = users.f_code
-        _refuse(next(called, primitive), Source(code.co_filename, users.f_lineno, code.co_name))
+        called = [x.f_code.co_name for x in within if _origin(x) is not Origin.OURS]
+        what = f"`{primitive}`, within `{called[-1]}`," if called else f"`{primitive}`"
+        _refuse(what, Source(users.f_code.co_filename, users.f_lineno, users.f_code.co_name))
 
 
 def _write(write: Callable[[str], int], text: str) -> int:

@@ -18,8 +18,9 @@ import numpy as np
 
 from ..conversion.journal import UNBOUND, Outcome, Slot
 from ..structs import Frozen, Struct
-from .framework import Path, Type
-from .objects import Contents, fill, is_instance
+from .framework import Number, Path, Type
+from .numbers import Hull, hull, number_of, remember, type_of
+from .objects import Contents, attributes, fill, is_instance
 from .run import decided, run
 
 _NUMERIC = (int, float, complex, np.number, np.bool_, np.ndarray)
@@ -97,7 +98,7 @@ class Same(Form):
 
     def general(self) -> Form:
         if isinstance(self.obj, _NUMERIC):
-            return Tensor(run().framework.type_of(self.obj))
+            return Tensor(type_of(self.obj), number_of(self.obj))
         return opened(self.obj, self.side) or self
 
     def make(self, tensors: Iterator[Any]) -> Any:
@@ -106,6 +107,7 @@ class Same(Form):
 
 class Tensor(Form):
     type: Type
+    number: Number | None  # if it stands for a Python number on every path
 
     def types(self) -> list[Type]:
         return [self.type]
@@ -114,7 +116,7 @@ class Tensor(Form):
         return [x]
 
     def make(self, tensors: Iterator[Any]) -> Any:
-        return next(tensors)
+        return remember(next(tensors), self.number)
 
 
 class Parts(Form):
@@ -177,52 +179,56 @@ def describe(x: Any, side: Side) -> Form:
     if isinstance(x, Unreadable):
         return Unusable(x.reason)
     if run().framework.is_tensor(x):
-        return Tensor(run().framework.type_of(x))
+        return Tensor(type_of(x), number_of(x))
     is_new = isinstance(x, tuple) or (side.older is not None and id(x) not in side.older)
     return (is_new and opened(x, side)) or Same(x, side)
 
 
 def opened(x: Any, side: Side) -> Parts | None:
     is_record = is_instance(x) and type(x).__new__ is object.__new__
-    if not (isinstance(x, tuple) or type(x) in (list, dict, SimpleNamespace) or is_record):
+    is_tuple = isinstance(x, tuple) and not attributes(x)
+    if not (is_tuple or type(x) in (list, dict, SimpleNamespace) or is_record):
         return None
     held = side.parts_of(x)
     keys, parts = (tuple(held), held.values()) if isinstance(held, dict) else (None, held)
     return Parts(type(x), keys, tuple(describe(part, side) for part in parts))
 
 
-def join(a: Form, b: Form) -> Form:
+def join(a: Form, b: Form, hull: Hull = hull) -> Form:
     if a == b or isinstance(a, Unusable):
         return a
     if isinstance(b, Unusable):
         return b
     if isinstance(a, Optional) or isinstance(b, Optional):
-        return _join_optional(*((a, b) if isinstance(a, Optional) else (b, a)))  # type: ignore[arg-type]
+        return _join_optional(a, b, hull)
     match [form.general() if isinstance(form, Same) else form for form in (a, b)]:
-        case Tensor(first), Tensor(second):
+        case Tensor(first, m), Tensor(second, n):
             framework = run().framework
             if (shape := framework.common_shape(first.shape, second.shape)) is not None:
-                return Tensor(framework.promote(first, second)._replace(shape=shape))
+                type = framework.promote(first, second)._replace(shape=shape)
+                return Tensor(type, m and n and hull(m, n))
         case Parts() as first, Parts() as second if _outline(first) == _outline(second):
-            forms = tuple(map(join, first.forms, second.forms))
+            forms = tuple(join(x, y, hull) for x, y in zip(first.forms, second.forms))
             unusable = next((form for form in forms if isinstance(form, Unusable)), None)
             return unusable or first.replace(forms=forms)
     return _unlike(a, b)
 
 
-def _join_optional(a: Optional, b: Form) -> Form:
-    other = b if isinstance(b, Optional) else a.replace(form=b)
-    if a.absent is not other.absent:  # Then None is one more value.
-        unbound, none = (a, other) if a.absent is UNBOUND else (other, a)
+def _join_optional(a: Form, b: Form, hull: Hull) -> Form:
+    optional = a if isinstance(a, Optional) else b
+    assert isinstance(optional, Optional)
+    x, y = (each if isinstance(each, Optional) else optional.replace(form=each) for each in (a, b))
+    if x.absent is not y.absent:  # Then None is one more value.
+        unbound, none = (x, y) if x.absent is UNBOUND else (y, x)
         return _unlike(unbound, none) if none.form else join(unbound, Same(None, Side(None, {})))
-    form = join(a.form, other.form) if a.form and other.form else a.form or other.form
+    form = join(x.form, y.form, hull) if x.form and y.form else x.form or y.form
     if isinstance(form, Same) and isinstance(form.obj, FunctionType):  # which may hold tensors
         return _unlike(a, b)
-    return form if isinstance(form, Unusable) else Optional(form, a.absent, a.guards & other.guards)
+    return form if isinstance(form, Unusable) else Optional(form, x.absent, x.guards & y.guards)
 
 
 def _outline(form: Parts) -> tuple[Any, ...]:
-    return form.cls, form.keys, len(form.forms)
+    return form.cls, [(type(key), key) for key in form.keys or ()], len(form.forms)
 
 
 def _unlike(a: Form, b: Form) -> Unusable:

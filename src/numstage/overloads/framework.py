@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
+
+from ..errors import StagingError
 
 Shape = tuple[int | None, ...]
 Flat = Callable[..., list[Any]]  # from tensors to tensors
@@ -19,6 +22,26 @@ class Type(NamedTuple):
     def __str__(self) -> str:
         name = getattr(self.dtype, "name", None)
         return f"{name if isinstance(name, str) else self.dtype}{list(self.shape) or ''}"
+
+
+class Number(NamedTuple):
+    """What is known of a Python number, over all paths."""
+
+    kinds: frozenset[type]
+    low: float
+    high: float
+
+    @staticmethod
+    def base_of(kind: type) -> type:
+        return next(base for base in (bool, int, float) if issubclass(kind, base))
+
+    @property
+    def kind(self) -> type:
+        """The one type that holds it on every path."""
+        return max(map(self.base_of, self.kinds), key=[bool, int, float].index)
+
+    def within(self, bounds: Number) -> Number:
+        return self._replace(low=max(self.low, bounds.low), high=min(self.high, bounds.high))
 
 
 class Framework:
@@ -45,6 +68,21 @@ class Framework:
         """The type that holds the values of two types of one shape."""
         raise NotImplementedError
 
+    def room_in(self, type: Type) -> Number | None:
+        """The Python numbers that a dtype holds."""
+        found = re.search(r"(bool|float|uint|int)(\d*)", str(Type(type.dtype)))
+        if found is None:
+            return None
+        name, size = found[1], 2 ** int(found[2] or 1)
+        if name == "float":
+            return Number(frozenset([float]), -math.inf, math.inf)
+        low = -size // 2 if name == "int" else 0
+        return Number(frozenset([bool if name == "bool" else int]), low, low + size - 1)
+
+    def number_of(self, x: Any) -> Number | None:
+        """For a framework in which a tensor stands for a Python number whoever made it."""
+        return None
+
     def common_shape(self, a: Shape, b: Shape) -> Shape | None:
         return a if a == b else None
 
@@ -52,6 +90,17 @@ class Framework:
         raise NotImplementedError
 
     def zeros(self, type: Type) -> Any:
+        raise NotImplementedError
+
+    def copy(self, x: Any) -> Any:
+        """An equal tensor that is another object."""
+        raise NotImplementedError
+
+    def scalar(self, x: Any) -> Any:
+        return x.reshape(())
+
+    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
+        """A copy of `x`, in a graph that raises `error` if it takes `path` and `holds` is false."""
         raise NotImplementedError
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
@@ -78,6 +127,10 @@ class Framework:
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
         """An operator, of which some operand is traced."""
         return function(*operands)
+
+    def calculate(self, function: Callable[..., Any], *scalars: Any) -> Any:
+        """An operator as Python means it, on tensors of one type. It gives a new tensor."""
+        return function(*scalars)
 
     def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """A call of a function that is not the user's."""

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
 from ..conversion import ALL, For, If, Journalled, SourceError, convert, defaults
-from ..conversion.defaults import PLAIN_OPERATORS
 from ..conversion.journal import ALWAYS, UNBOUND, Scope, Slot
 from ..conversion.jumps import RESULT
-from . import calls, control
+from . import arithmetic, builtins, calls, control, logic, operators
+from .builtins import Range
 from .control import ONE_FORM, Closure, branch, known_truth
 from .effects import refuse_if_impure, unobserved
 from .forms import Partial, Unreadable, settled
-from .framework import Framework
+from .framework import Framework, Number
 from .iteration import Items
+from .numbers import hull, number_of, remember, traced_number, type_of
 from .objects import contents, is_instance, reachable
-from .origins import adopt_package
-from .proxies import Instance, ReadOnly
-from .run import Run, Variable, current_run, is_isolated, run, title
-from .specials import first_answer, users_attempts, users_method
-
-_HIGHER_ORDER = (map, filter, functools.reduce)
-_SPECIAL_BUILTINS = {id(len): "__len__", id(abs): "__abs__"}
+from .origins import Origin, adopt_package, origin
+from .proxies import Context, Instance, Lookup, ReadOnly
+from .run import Run, Variable, current_run, is_isolated, refuse_if_handling, run, title
 
 
 class Overloads(Journalled):
@@ -115,7 +113,25 @@ class Overloads(Journalled):
         return obj
 
     def items(self, obj: Any) -> Any:
-        return self.attributes(obj)
+        target = self.attributes(obj)
+        return Lookup(target) if isinstance(obj, dict) else target
+
+    def display(self, value: Any) -> Any:
+        if isinstance(value, set | dict):
+            calls.refuse_as_keys(value)
+        return value
+
+    def context(self, manager: Any) -> Any:
+        is_manager = all(hasattr(type(manager), name) for name in ("__enter__", "__exit__"))
+        return Context(manager) if is_manager and current_run() else manager
+
+    def caught(self) -> None:
+        refuse_if_handling(sys.exception())
+
+    def matched(self, subject: Any) -> Any:
+        if any(map(traced_number, reachable([subject], self.framework.is_tensor))):
+            run().refuse("`match` cannot test a traced number", "use `if`")
+        return subject
 
     def imported(self, value: Any, module: str, name: str) -> Any:
         if active := current_run():
@@ -127,54 +143,16 @@ class Overloads(Journalled):
         return defaults.format_string(parts)
 
     def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
-        framework, target = self.framework, operands[0]
-        inverts_eq = function is operator.ne and type(target).__ne__ is object.__ne__
-        if inverts_eq and users_method(target, "__eq__"):
-            return calls.not_(self.operate(operator.eq, *operands))
-        if attempts := users_attempts(function, operands):
-            return first_answer(function, attempts, self.call)
-        if function in (operator.mod, operator.imod) and isinstance(target, str):
-            calls.refuse_text(operands)
-        if function in (operator.eq, operator.ne) and self._are_traced_sequences(*operands):
-            equal = len(target) == len(operands[1]) and calls.all_(
-                self.operate(operator.eq, a, b) for a, b in zip(*operands)
-            )
-            return equal if function is operator.eq else calls.not_(equal)
-        if (
-            function in PLAIN_OPERATORS
-            and is_isolated()
-            and framework.memory_of(target) is not None
-        ):
-            return self._updated(PLAIN_OPERATORS[function], *operands)
-        if any(map(framework.is_traced, operands)):
-            return framework.operate(function, *operands)
-        return function(*operands)
-
-    def _are_traced_sequences(self, a: Any, b: Any) -> bool:
-        if not any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)):
-            return False
-        return any(map(self.framework.is_traced, reachable([a, b], self.framework.is_tensor)))
-
-    def _updated(self, function: Callable[..., Any], target: Any, other: Any) -> Any:
-        """`x += y` on a tensor that nothing else refers to may as well make a new one."""
-        active, framework = run(), self.framework
-        memory = active.identity(target)
-        holders = [x for x in active.references() if framework.is_tensor(x)]
-        holders = [x for x in holders if active.identity(x) == memory]
-        if len(holders) != 1 or holders[0] is not target or memory in active.frozen:
-            active.refuse(
-                "a tensor that has another name cannot change in place under a traced condition",
-                "write `x = x + y` for `x += y`",
-            )
-        return framework.cast(function(target, other), framework.type_of(target))
+        return operators.operate(self.call, function, *operands)
 
     def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if current_run() is None:
             return function(*args, **keywords)
         if type(function) is functools.partial:
             return self.call(function.func, (*function.args, *args), function.keywords | keywords)
-        if id(function) in _SPECIAL_BUILTINS and len(args) == 1:
-            function = users_method(args[0], _SPECIAL_BUILTINS[id(function)]) or function
+        if own := builtins.replacement(function, args, self.call):
+            return own(*args, **keywords)
+        calls.refuse_as_keys(calls.keys_in(function, args))
         if calls.makes_text(function):
             calls.refuse_text([args, keywords])
         if converted := calls.callee(function, self._convert):
@@ -183,14 +161,11 @@ class Overloads(Journalled):
             refuse_if_impure(function)
             for x in args:
                 run().refuse_older_iterator(x)
-        if args and args[0] is not None and any(function is x for x in _HIGHER_ORDER):
-            inner, *rest = args
-            args = (lambda *given: self.call(inner, given, {}), *rest)
-        try:
-            return self.framework.call(function, args, keywords)
-        except Exception as error:  # before the user's `except` can take it for Python's
-            run().refuse_if_for_a_value(error)
-            raise
+        result = self.framework.call(function, args, keywords)
+        is_given = traced_number(result) and any(result is x for x in args)
+        if is_given and origin(function) is Origin.FRAMEWORK:  # `asarray` makes a tensor of it.
+            return self.framework.copy(result)
+        return result
 
     def _convert(self, function: FunctionType) -> Any:
         run().watch((function.__defaults__, function.__kwdefaults__), function.__name__)
@@ -203,8 +178,9 @@ class Overloads(Journalled):
 
     # Logic
 
-    truth = staticmethod(calls.truth)
-    not_ = staticmethod(calls.not_)
+    truth = staticmethod(logic.truth)
+    not_ = staticmethod(logic.not_)
+    is_ = staticmethod(operators.is_)
     if_exp = staticmethod(branch)
 
     def and_(self, first: Any, rest: Closure) -> Any:
@@ -213,21 +189,8 @@ class Overloads(Journalled):
     def or_(self, first: Any, rest: Closure) -> Any:
         return branch(first, lambda: first, rest)
 
-    def is_(self, a: Any, b: Any) -> Any:
-        for x, other in ((a, b), (b, a)):
-            if self.framework.is_traced(x) and isinstance(other, bool):
-                run().refuse(f"`is {other}` cannot test a traced value", "test the value itself")
-        return a is b
-
     def contains(self, container: Any, item: Any) -> Any:
-        if method := users_method(container, "__contains__"):
-            return calls.truth(self.call(method, (container, item), {}))
-        is_traced = self.framework.is_traced
-        is_collection = isinstance(container, tuple | list | set | frozenset | dict | range)
-        compared = [item, container] if isinstance(container, tuple | list) else [item]
-        if not is_collection or not any(map(is_traced, reachable(compared, is_traced))):
-            return item in container
-        return calls.any_(x is item or self.operate(operator.eq, x, item) for x in container)
+        return operators.contains(self.call, container, item)
 
     # Control flow
 
@@ -249,9 +212,9 @@ class Overloads(Journalled):
 
         def trip() -> Any:
             body()
-            return (
-                test() if proceed is None else branch(proceed(), lambda: calls.truth(test()), bool)
-            )
+            if proceed is None:
+                return test()
+            return branch(proceed(), lambda: logic.truth(test()), bool)
 
         going = test()
         while holds := known_truth(going):
@@ -269,27 +232,33 @@ class Overloads(Journalled):
         writes: Sequence[str],
     ) -> None:
         framework = self.framework
-        if isinstance(iterable, calls.Range):
+        if isinstance(iterable, Range):
             self._count(iterable, body, proceed)
         elif framework.is_traced(iterable):
-            trips = calls.Range(0, framework.length(iterable), 1)
+            trips = Range(0, builtins.index_of(framework.length(iterable)), 1)
             self._count(trips, lambda i: body(framework.item(iterable, i)), proceed)
         else:
             self._unroll(iterable, body, proceed)
 
-    def _count(
-        self, trips: calls.Range, body: Callable[[Any], Any], proceed: Closure | None
-    ) -> None:
+    def _count(self, trips: Range, body: Callable[[Any], Any], proceed: Closure | None) -> None:
         index, framework = Slot("the loop's index", trips.start), self.framework
         precedes = operator.lt if trips.step > 0 else operator.gt
         is_known = isinstance(trips.start, int) and isinstance(trips.stop, int)
         length = trips.stop if is_known else None
 
+        first, end = number_of(trips.start), number_of(trips.stop)
+        assert first and end
+        type = framework.promote(type_of(trips.start), type_of(trips.stop))
+        counted = hull(first, end)
+        within = Number(first.kinds, first.low, end.high - 1)
+        within = within if trips.step > 0 else Number(first.kinds, end.low + 1, first.high)
+
         def trip() -> None:
-            body(index.value)
-            index.set(index.value + trips.step)
-            if isinstance(index.value, int):  # or else a known length would unroll the loop
-                index.set(framework.cast(index.value, framework.type_of(index.value)))
+            is_traced = framework.is_tensor(index.value)
+            body(remember(framework.copy(index.value), within) if is_traced else index.value)
+            # A tensor even if it is known, or else a known length would unroll the loop
+            both = (arithmetic.cast(x, type) for x in (index.value, trips.step))
+            index.set(remember(framework.calculate(operator.add, *both), counted))
 
         self._repeat(lambda: self.operate(precedes, index.value, trips.stop), trip, proceed, length)
 
@@ -306,7 +275,7 @@ class Overloads(Journalled):
                 body(item)
             else:
                 branch(going, functools.partial(trip, item), defaults.skip)
-            going = True if proceed is None else calls.truth(proceed())
+            going = True if proceed is None else logic.truth(proceed())
             if going is False:
                 break
             if going is not True:
@@ -327,9 +296,6 @@ class Overloads(Journalled):
 
         clauses = list(map(checked, clauses))
         return self.display(defaults.comprehension(kind, first, clauses, element))
-
-    def display(self, value: Any) -> Any:
-        return value
 
 
 def _unjournalled(bind: Callable[[Any], Any], item: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from enum import Enum, auto
@@ -28,10 +29,13 @@ _adopted: set[str] = set()
 
 def adopt_package(module: str) -> None:
     """The package of a converted function is the user's, wherever it is installed."""
-    if (package := module.partition(".")[0]) not in _KNOWN:
+    package = module.partition(".")[0]
+    if package not in _KNOWN and package not in _adopted:
         _adopted.add(package)
+        module_origin.cache_clear()
 
 
+@functools.cache
 def module_origin(module: str) -> Origin:
     package = module.partition(".")[0]
     if package in _adopted:

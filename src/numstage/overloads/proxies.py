@@ -1,4 +1,4 @@
-"""What the `attributes` and `items` hooks put in an object's place, for one access."""
+"""What the `attributes`, `items` and `context` hooks put in an object's place, for one use."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from ..conversion.calls import CallHook
-from .run import run
+from .calls import refuse_as_keys
+from .run import refuse_if_handling, run
 from .specials import users_method
 
 _own = object.__getattribute__
@@ -78,3 +79,44 @@ class ReadOnly:
         run().refuse(f"a change to this {kind} cannot depend on a traced condition")
 
     __setattr__ = __delattr__ = __setitem__ = __delitem__ = _refuse
+
+
+class Lookup:
+    """A dict, whose keys must be concrete."""
+
+    def __init__(self, mapping: Any) -> None:
+        self.mapping = mapping
+
+    def _with(self, key: Any) -> Any:
+        refuse_as_keys([key])
+        return self.mapping
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._with(key)[key]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._with(key)[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        del self._with(key)[key]
+
+
+class Context:
+    """A context manager, which must not suppress an error that Python would not have raised."""
+
+    def __init__(self, manager: Any) -> None:
+        self.enter, self.exit = (_bound(manager, name) for name in ("__enter__", "__exit__"))
+
+    def __enter__(self) -> Any:
+        return self.enter()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+        is_suppressed = self.exit(kind, error, traceback)
+        refuse_if_handling(error)
+        return is_suppressed
+
+
+def _bound(obj: Any, name: str) -> Any:
+    """A special method, which Python looks for in the class alone."""
+    found = inspect.getattr_static(type(obj), name)
+    return found.__get__(obj, type(obj)) if hasattr(type(found), "__get__") else found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,7 @@ from weakref import WeakSet
 from ..conversion.journal import UNBOUND, Scope, Slot, current_scope
 from ..conversion.jumps import RESULT
 from ..errors import Source, StagingError
-from .framework import Framework, Path
+from .framework import Framework, Number, Path, Type
 from .objects import Contents, are_same, contents, reachable
 from .snapshots import Snapshot
 
@@ -31,7 +32,7 @@ class Isolation(Scope):
     def __init__(self) -> None:
         super().__init__()
         self.older: dict[int, Any] = {}  # the objects that it has reached and did not make
-        self.snapshot = Snapshot(self.older)
+        self.snapshot = Snapshot()
 
     def changed(self) -> dict[Slot, Any]:
         """`changes`, without the objects that it only looked at."""
@@ -50,7 +51,18 @@ class Run:
         self.path: list[tuple[Any, bool]] = []
         self.refusal: StagingError | None = None
         self.frozen: dict[int | None, tuple[Callable[[], bool], StagingError]] = {}
+        self.merged: dict[int, tuple[Any, Number | None]] = {}  # tensors, and what they stand for
         self.spent: dict[int, tuple[Any, StagingError]] = {}  # iterators that we ran on too far
+
+    @functools.cached_property
+    def float_type(self) -> Type:
+        """That of Python's floats: the framework's default, unless every argument's is wider."""
+        framework = self.framework
+        default = framework.type_of(0.0)
+        tensors = filter(framework.is_tensor, reachable([self.arguments], framework.is_tensor))
+        types = [Type(framework.type_of(x).dtype, is_weak=True) for x in tensors]
+        floats = {x for x in types if framework.room_in(x) == framework.room_in(default)}
+        return framework.promote(default, *floats) if len(floats) == 1 else default
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -78,7 +90,9 @@ class Run:
     def refuse_if_for_a_value(self, error: Exception) -> None:
         """Python would not have raised an error that comes of asking a tracer for its contents."""
         summary = f"{type(error).__name__}: {error}".partition("\n")[0]
-        if not isinstance(error, StagingError) and self.framework.wants_value.search(summary):
+        _, number = self.merged.get(id(getattr(error, "obj", None)), (None, None))
+        is_for_a_value = number or self.framework.wants_value.search(summary)
+        if is_for_a_value and not isinstance(error, StagingError):
             self.refuse("this needs a concrete value, but has a traced one", summary, error)
 
     def watch(self, value: Any, name: str, slot: Slot | None = None) -> None:
@@ -120,7 +134,8 @@ class Run:
     def identity(self, x: Any) -> int | None:
         """What is equal for two things if a change to one shows in the other."""
         if self.framework.is_tensor(x):
-            memory = self.framework.memory_of(x)
+            _, number = self.merged.get(id(x), (x, None))
+            memory = None if number else self.framework.memory_of(x)
             return None if memory is None else id(memory)
         return None if contents(x) is None else id(x)
 
@@ -158,6 +173,12 @@ def run() -> Run:
         reason = "this code tests a traced value after the converted function has returned"
         raise StagingError(reason, "pass this inner function to `convert` by itself", locate())
     return active
+
+
+def refuse_if_handling(error: BaseException | None) -> None:
+    """The user's code must not take a tracer's error for one of Python's."""
+    if (active := current_run()) and isinstance(error, Exception):
+        active.refuse_if_for_a_value(error)
 
 
 def decided(x: Any, path: Path) -> bool | None:

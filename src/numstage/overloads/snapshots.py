@@ -16,7 +16,7 @@ import operator
 import pickle
 import types
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -63,8 +63,7 @@ class Noted(NamedTuple):
 class Snapshot:
     """Each object as it was when the block first reached it."""
 
-    def __init__(self, journalled: Mapping[int, Any]) -> None:
-        self.journalled = journalled
+    def __init__(self) -> None:
         self.reached: dict[tuple[int, Keeper], Any] = {}
         self.noted: list[Noted] = []
 
@@ -81,8 +80,7 @@ class Snapshot:
                 continue
             state, keeper_of = _state(x), _keepers(x, keeper)
             pending += ((part, keeper_of(key)) for key, part in state.items())
-            is_journalled = id(x) in self.journalled and not isinstance(x, Iterator)
-            if keeper_of("") is not Keeper.FRAMEWORK and not is_journalled:
+            if keeper_of("") is not Keeper.FRAMEWORK:
                 self._note(name, state, functools.partial(_state, x), keeper_of)
 
     def take_globals(self, namespace: State, names: tuple[str, ...], is_users: bool) -> None:
@@ -139,9 +137,12 @@ def _keepers(x: Any, keeper: Keeper) -> Callable[[Any], Keeper]:
     if whose is Origin.FRAMEWORK or keeper is not Keeper.PROGRAM:
         return lambda _: Keeper.FRAMEWORK if whose is Origin.FRAMEWORK else keeper
 
+    if isinstance(x, types.FunctionType):
+        return lambda _: Keeper.LIBRARY
+
     def keeper_of(key: Any) -> Keeper:
         if not isinstance(key, str):
-            return Keeper.LIBRARY if isinstance(x, types.FunctionType) else keeper
+            return keeper
         is_lazy = isinstance(getattr(type(x), key, None), functools.cached_property)
         return Keeper.LIBRARY if is_lazy or _is_private(key) else keeper
 

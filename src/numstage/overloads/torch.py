@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import torch
 from torch._C import DisableTorchFunction
 from torch._guards import detect_fake_mode
@@ -18,7 +19,8 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from .framework import Flat, Framework, Type
+from ..errors import StagingError
+from .framework import Flat, Framework, Path, Type
 from .hooks import Overloads
 from .objects import is_instance
 from .run import is_isolated, run
@@ -69,7 +71,7 @@ class Tape(TorchFunctionMode):
                 "change a `clone()`, or use `torch.where`",
             )
         made = [x for x in tree_leaves(result) if isinstance(x, torch.Tensor)]
-        if made or changed:
+        if made or changed or func is torch._assert_async:
             self.known |= set(map(id, made)) - self.captured.keys()
             self.calls.append((func, operands, result))
         return result
@@ -109,7 +111,10 @@ def _closed(blocks: Sequence[Flat], args: Sequence[Any]) -> tuple[list[Flat], tu
 
 
 class Torch(Framework):
-    wants_value = re.compile(r"DataDependent|value out of a tracing tensor|non-int \(type SymInt")
+    wants_value = re.compile(
+        r"DataDependent|value out of a tracing tensor|non-int \(type SymInt"
+        r"|TypeError.*FakeTensor|numpy\(\) is not supported"
+    )
 
     def is_tensor(self, x: Any) -> bool:
         return isinstance(x, torch.Tensor)
@@ -125,9 +130,10 @@ class Torch(Framework):
     def type_of(self, x: Any) -> Type:
         if self.is_tensor(x):
             return Type(x.dtype, tuple(x.shape))
-        if type(x) in _NUMBERS:
-            return Type(torch.result_type(x, x), is_weak=type(x) is not bool)
-        return Type(getattr(torch, x.dtype.name), x.shape)
+        if isinstance(x, np.generic | np.ndarray):
+            return Type(getattr(torch, x.dtype.name), x.shape)
+        zero = next(kind() for kind in _NUMBERS if isinstance(x, kind))
+        return Type(torch.result_type(zero, zero), is_weak=zero is not False)
 
     def promote(self, a: Type, b: Type) -> Type:
         strong, weak = sorted((a, b), key=lambda x: x.is_weak)
@@ -136,7 +142,7 @@ class Torch(Framework):
         return strong._replace(dtype=torch.promote_types(a.dtype, b.dtype))
 
     def cast(self, x: Any, type: Type) -> Any:
-        if x.__class__ in _NUMBERS:
+        if isinstance(x, _NUMBERS):
             return torch.full((), x, dtype=type.dtype)
         return (
             x if self.is_tensor(x) and x.dtype == type.dtype else torch.as_tensor(x).to(type.dtype)
@@ -144,6 +150,13 @@ class Torch(Framework):
 
     def zeros(self, type: Type) -> Any:
         return torch.zeros(type.shape, dtype=type.dtype)
+
+    def copy(self, x: Any) -> Any:
+        return x.clone()
+
+    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
+        torch._assert_async(holds, str(error))
+        return x.clone()
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
         with _off_the_graph(), DisableTorchFunction():

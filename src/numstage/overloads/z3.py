@@ -6,44 +6,41 @@ bound, an exception or a division by zero, is refused unless Z3 proves that it c
 
 from __future__ import annotations
 
+import enum
 import functools
+import math
 import numbers
 import operator
 import re
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, NoReturn
 
+import numpy as np
 import z3
 
-from ..conversion.defaults import PLAIN_OPERATORS
-from . import calls
+from ..errors import StagingError
+from .arithmetic import operate
 from .control import Closure, branch, known_truth
-from .framework import Flat, Framework, Path, Type
+from .framework import Flat, Framework, Number, Path, Type
 from .hooks import Overloads
-from .objects import is_instance, reachable
+from .logic import truth
+from .numbers import number_of
 from .run import current_run, run
 
 _PROOF_TIMEOUT_MS = 10_000
-# The builtins that never compare, hash or test what they are given
-_STRUCTURAL = (
-    *(len, list, tuple, zip, enumerate, reversed, map, functools.reduce),
-    *(isinstance, type, print, repr, sum, abs),
-)
-_STRUCTURAL_METHODS = ("append", "extend", "insert")
-
-
-class _Condition(z3.BoolRef):
-    """Z3 answers `bool(a == b)` by whether the terms look alike, which is not their truth."""
-
-    def __bool__(self) -> bool:
-        if active := current_run():
-            active.refuse("this construct needs a concrete condition", "use `if`, `while` or `for`")
-        return bool(super().__bool__())
+_ROOMS = {
+    z3.Z3_BOOL_SORT: Number(frozenset([bool]), 0, 1),
+    z3.Z3_INT_SORT: Number(frozenset([int]), -math.inf, math.inf),
+    z3.Z3_REAL_SORT: Number(frozenset([float]), -math.inf, math.inf),
+}
 
 
 class Z3(Framework):
-    wants_value = re.compile(r"Symbolic expressions cannot be cast|(Arith|Bool|BitVec)Ref")
+    wants_value = re.compile(
+        r"Symbolic expressions cannot be cast|(Arith|Bool|BitVec)Ref|slice indices"
+    )
 
     def __init__(self, assumptions: Iterable[Any]) -> None:
         self.assumptions = list(assumptions)
@@ -66,20 +63,44 @@ class Z3(Framework):
         order = [z3.BoolSort(), z3.IntSort(), z3.RealSort()]
         return max(a, b, key=lambda x: order.index(x.dtype) if x.dtype in order else len(order))
 
+    def room_in(self, type: Type) -> Number | None:
+        return _ROOMS.get(type.dtype.kind())
+
+    def number_of(self, x: Any) -> Number | None:
+        return _ROOMS.get(x.sort_kind())
+
     def cast(self, x: Any, type: Type) -> Any:
         if self.type_of(x).dtype == z3.BoolSort() != type.dtype:
             return z3.If(x, type.dtype.cast(1), type.dtype.cast(0))
+        if z3.is_bv_sort(type.dtype) and z3.is_int(x):
+            return z3.Int2BV(x, type.dtype.size())
+        if type.dtype == z3.IntSort() and z3.is_real(x):
+            return z3.ToInt(x)
+        if isinstance(x, float) and not math.isfinite(x):
+            run().refuse(f"Z3's reals have no {x}", "start from the first item, or from None")
+        x = x.value if isinstance(x, enum.Enum) else x
         return type.dtype.cast(z3.RealVal(Fraction(x)) if isinstance(x, float) else x)
 
     def zeros(self, type: Type) -> Any:
         return z3.FreshConst(type.dtype)
+
+    def copy(self, x: Any) -> Any:
+        return type(x)(x.ast, x.ctx)
+
+    def scalar(self, x: Any) -> Any:
+        return x
+
+    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
+        if self.is_reachable([*path, (holds, False)]):
+            run().refuse(error.reason, f"{error.hint}, or see `z3.bounded`")
+        return self.copy(x)
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
         terms = block()
         return lambda: terms
 
     def cond(self, test: Any, then: Flat, otherwise: Flat) -> list[Any]:
-        return [a if a.eq(b) else z3.If(test, a, b) for a, b in zip(then(), otherwise())]
+        return [self.copy(a) if a.eq(b) else z3.If(test, a, b) for a, b in zip(then(), otherwise())]
 
     def conditions(self, path: Path) -> list[Any]:
         return [self.truth(x) if holds else z3.Not(self.truth(x)) for x, holds in path]
@@ -89,64 +110,75 @@ class Z3(Framework):
         solver.set(timeout=_PROOF_TIMEOUT_MS)
         return solver.check(*self.assumptions, *self.conditions(path)) != z3.unsat
 
-    def operate(self, function: Callable[..., Any], *operands: Any) -> Any:
-        function = PLAIN_OPERATORS.get(function, function)
-        if all(isinstance(x, int | float | z3.ArithRef | z3.BoolRef) for x in operands):
-            result = self._on_numbers(function, operands)
-        else:
-            result = function(*operands)
-        return _Condition(result.ast, result.ctx) if z3.is_bool(result) else result
-
-    def _on_numbers(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        common = functools.reduce(self.promote, map(self.type_of, operands))
-        if function is operator.truediv:
-            common = Type(z3.RealSort())
-        elif function not in (operator.and_, operator.or_, operator.xor, operator.eq, operator.ne):
-            common = self.promote(common, Type(z3.IntSort()))
+    def calculate(self, function: Callable[..., Any], *scalars: Any) -> Any:
+        a, b = scalars[0], scalars[-1]
+        if function is operator.invert:
+            return -a - 1
+        if function is operator.rshift:
+            return a / self.calculate(operator.pow, z3.IntVal(2), b)
         if function is operator.pow:
-            base, exponent = operands
-            if not _is_integer(exponent) or exponent < 0:
-                run().refuse("Z3's power is Python's only for a constant natural exponent")
-            factors = [self.cast(base, common)] * exponent
-            return functools.reduce(operator.mul, factors, self.cast(1, common))
-        terms = [self.cast(x, common) for x in operands]
-        if function not in (operator.truediv, operator.floordiv, operator.mod):
-            return function(*terms)
-        a, b = terms
-        if self.is_reachable([*run().path, (b == 0, True)]):
-            run().refuse("this may divide by zero", "test the divisor, or see `z3.bounded`")
-        if function is operator.truediv:
-            return a / b
+            if (exponent := _whole(b)) is None:
+                run().refuse("Z3's power is Python's only for a constant whole exponent")
+            power = functools.reduce(operator.mul, [a] * abs(exponent), a.sort().cast(1))
+            return power if exponent >= 0 else 1 / power
+        if function not in (operator.floordiv, operator.mod):
+            return self.copy(function(*scalars))
         # Z3's integer division leaves a positive remainder, where Python's rounds down.
         floor = z3.If(b > 0, a / b, -a / -b) if a.is_int() else z3.ToReal(z3.ToInt(a / b))
         return floor if function is operator.floordiv else a - b * floor
-
-    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        owner = getattr(function, "__self__", None)
-        name = getattr(function, "__name__", "")
-        is_safe = (
-            (getattr(function, "__module__", None) or "").startswith("z3")
-            or any(function is x for x in _STRUCTURAL)
-            or (isinstance(owner, list) and name in _STRUCTURAL_METHODS)
-            or (
-                isinstance(function, type)
-                and (is_instance(function) or issubclass(function, Exception))
-            )
-        )
-        searched = owner if isinstance(owner, list | tuple) and name not in ("pop", "copy") else ()
-        if not is_safe and _has_terms([args, keywords, searched]):
-            run().refuse(
-                f"`{name}` would take a Z3 term for a concrete value", "write it as a loop"
-            )
-        return function(*args, **keywords)
 
 
 def _is_integer(x: Any) -> bool:
     return isinstance(x, numbers.Integral)
 
 
-def _has_terms(roots: Iterable[Any]) -> bool:
-    return any(map(z3.is_expr, reachable(roots, z3.is_expr)))
+def _whole(term: Any) -> int | None:
+    value = z3.simplify(z3.ToReal(term) if term.is_int() else term)
+    is_whole = z3.is_rational_value(value) and value.denominator_as_long() == 1
+    return value.numerator_as_long() if is_whole else None
+
+
+# Z3 answers these by a term's looks, or not as Python does. They are called by code that no hook
+# sees, such as `list.index` or `__post_init__`. So within a run, we answer in their place.
+
+
+def _intercept(cls: type, name: str, answer: Callable[..., Any]) -> None:
+    original = getattr(cls, name)
+
+    @functools.wraps(original)
+    def method(*args: Any) -> Any:
+        active, caller = current_run(), sys._getframe(1).f_globals.get("__name__", "")
+        is_for_z3 = caller == __name__ or caller.startswith("z3.")
+        if is_for_z3 or not (active and isinstance(active.framework, Z3)):
+            return original(*args)
+        return answer(*args)
+
+    setattr(cls, name, method)
+
+
+def _truth(term: Any) -> bool:
+    if not (z3.is_true(term) or z3.is_false(term)):
+        run().refuse("this construct needs a concrete condition", "use `if`, `while` or `for`")
+    return z3.is_true(term)
+
+
+def _hash(term: Any) -> NoReturn:
+    run().refuse("a Z3 term cannot be in a set, or the key of a dict", "use a `z3.Array`")
+
+
+def _arithmetic(function: Any, is_reflected: bool, a: Any, b: Any) -> Any:
+    b = b.item() if isinstance(b, np.generic) else b
+    if number_of(b) is None:
+        return NotImplemented
+    return operate(function, b, a) if is_reflected else operate(function, a, b)
+
+
+_intercept(z3.ExprRef, "__bool__", _truth)
+_intercept(z3.ExprRef, "__hash__", _hash)
+for _function in (operator.truediv, operator.mod, operator.pow):
+    for _r in ("", "r"):
+        _answer = functools.partial(_arithmetic, _function, bool(_r))
+        _intercept(z3.ArithRef, f"__{_r}{_function.__name__}__", _answer)
 
 
 class Unrolling(Overloads):
@@ -160,7 +192,7 @@ class Unrolling(Overloads):
 
     def loop(self, going: Any, trip: Closure, most_trips: int | None = None) -> None:
         for _ in range(self.bound):
-            going = branch(going, lambda: calls.truth(trip()), bool)
+            going = branch(going, lambda: truth(trip()), bool)
             if known_truth(going) is False:
                 return
         overrun = [*run().path, (going, True)]
@@ -172,43 +204,9 @@ class Unrolling(Overloads):
                 "give `z3.bounded` a higher bound, assumptions, or `on_overrun`",
             )
 
-    def items(self, obj: Any) -> Any:
-        return _Lookup(obj) if isinstance(obj, dict) else super().items(obj)
-
-    def display(self, value: Any) -> Any:
-        if isinstance(value, set | dict):
-            _refuse_as_keys(value)
-        return value
-
-    def opaque(self, construct: str) -> None:
-        if construct == "match" and _has_terms(run().references()):
-            run().refuse("`match` would take a Z3 term for a concrete value", "use `if`")
-
-
-def _refuse_as_keys(keys: Iterable[Any]) -> None:
-    """A set or dict would tell terms apart by their looks."""
-    if _has_terms(keys):
-        run().refuse("a Z3 term cannot be in a set, or the key of a dict", "use a `z3.Array`")
-
-
-class _Lookup:
-    """A dict whose keys must be concrete."""
-
-    def __init__(self, mapping: dict[Any, Any]) -> None:
-        self.mapping = mapping
-
-    def _with(self, key: Any) -> dict[Any, Any]:
-        _refuse_as_keys([key])
-        return self.mapping
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._with(key)[key]
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self._with(key)[key] = value
-
-    def __delitem__(self, key: Any) -> None:
-        del self._with(key)[key]
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        is_term = function is isinstance and isinstance(*args)  # as well as a Python number
+        return is_term or super().call(function, args, keywords)
 
 
 def bounded(
