@@ -198,7 +198,7 @@ def specials(x):
 
 
 def folds(n):
-    bits = np.bitwise_xor.reduce(n), n.astype(np.uint64) >> 60
+    bits = np.bitwise_xor.reduce(n), n.astype(np.uint64) >> 60, n.astype(np.uint32).min()
     return bits, np.logaddexp.reduce(n * np.ones((2, 1)), None), np.hypot.reduce(n[1:] * 1.0)
 
 
@@ -417,7 +417,8 @@ def untaken(x):
     y[x > 0] = x[x > 0] ** 1.5
     for i in range(len(x)):
         if x[i] != 0:
-            total += x[0] / x[i]
+            ratio = x[0] / x[i]
+            total += ratio if 2 * ratio > 0 else 0
         if x[1] > 0:
             total += np.exp(x[i]) * np.sqrt(x[1])
     rows = np.outer(x, np.float32([1, 2])) + np.float32([0, 0, 0, 0, np.nan])[:, None]
@@ -451,6 +452,19 @@ def test_the_targets_gradient_is_ours(function, to):
     expected = ns.export(ns.grad(function), to="numpy")(x)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(gradient(function, to, x), expected, rtol=1e-4)
+
+
+def test_jax_differentiates_64_bits_without_x64():
+    def f(x):
+        out = np.zeros(len(x))
+        for i in range(3):
+            for j in range(i):
+                out[i] += x[j] * x[int(abs(x[i]))]
+        return np.float32(out[::2].sum())
+
+    rows, exported = np.stack([X, X / 2]), ns.export(f, to="jax")
+    slopes = jax.jit(jax.grad(lambda rows: jax.vmap(exported)(rows).sum()))(rows)
+    np.testing.assert_allclose(slopes, list(map(ns.export(ns.grad(f), to="numpy"), rows)))
 
 
 def test_a_zero_cotangent_keeps_its_derivative():

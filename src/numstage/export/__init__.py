@@ -7,8 +7,8 @@ In reading order:
     rolls        `np.roll`, as copies of blocks
     unrolling    loops whose arrays change shape in a way that is known beforehand
     routines     transforms and linear algebra, by the few routines that a target has
-    functions    elementwise functions that a target lacks, or defines otherwise than NumPy
-    special      the same for SciPy's
+    functions    maps and reductions that a target lacks, or defines otherwise than NumPy
+    formulas, special     what stands in for them, for NumPy's functions and for SciPy's
     untaken      keeping what a select leaves out from the target's own derivatives
     capacities   how much room an array needs whose size depends on data
     ownership    whether references may pass through traced control flow as values
@@ -20,7 +20,7 @@ In reading order:
     operations   maps, reductions, products and sorts
     interpreter  each node, and control flow
     jax, tensorflow, torch    the tables
-    jax_loops    a `while_loop` that JAX can differentiate in reverse
+    jax_calls    derivatives that JAX cannot take unaided: in 64 bits, and of a `while_loop`
 """
 
 import sys

@@ -119,26 +119,30 @@ class _Interpreted(_Exported):
         self.stale = check_ownership(self.graph) if is_traced else {}
 
     def run(self, inputs: Sequence[Any]) -> Any:
-        target, params = self.target(), self.graph.body.params
+        target = self.target()
+        results = target.enclose(lambda: self._results(target, inputs), self.graph, inputs)
+        return self._build(self.interface.result, target, results, {})
+
+    def _results(self, target: Target, inputs: Sequence[Any]) -> list[Any]:
+        """The graph's results, once its writes have reached the caller's arrays."""
+        body, interpreter = self.graph.body, Interpreter(target, self.capacities)
         mutable = [k for k in self.writes if target.is_mutable(inputs[k])]
         self._refuse_lost_writes(mutable)
         if mutable:
             self._refuse_overlap(list(map(target.memory, inputs)))
-        with target.running():
-            interpreter = Interpreter(target, self.capacities)
-            outputs = [*self.graph.body.results, *(params[k] for k in mutable)]
-            lent = list(inputs)
-            for k in mutable:  # What is computed from them must outlast `assign`.
-                lent[k] = target.copy(target.array(inputs[k], params[k].dtype))
-            results = interpreter.run(self.graph, lent, outputs)
-            if at := self.exporting.dropped_rule:
-                results = [self._sealed(target, x, y, at) for x, y in zip(outputs, results)]
-            for k, contents in zip(mutable, results[len(self.graph.body.results) :]):
-                target.assign(inputs[k], contents)
-            for position, x in enumerate(self.graph.body.results):
-                for k in (k for k in mutable if interpreter.frame.is_same(x, params[k])):
+        lent = list(inputs)
+        for k in mutable:  # What is computed from them must outlast `assign`.
+            lent[k] = target.copy(target.array(inputs[k], body.params[k].dtype))
+        outputs = [*body.results, *(body.params[k] for k in mutable)]
+        results = interpreter.run(self.graph, lent, outputs)
+        if at := self.exporting.dropped_rule:
+            results = [self._sealed(target, x, y, at) for x, y in zip(outputs, results)]
+        for k, contents in zip(mutable, results[len(body.results) :]):
+            target.assign(inputs[k], contents)
+            for position, x in enumerate(body.results):
+                if interpreter.frame.is_same(x, body.params[k]):
                     results[position] = inputs[k]
-            return self._build(self.interface.result, target, results, {})
+        return results
 
     def _sealed(self, target: Target, x: Value, contents: Any, at: Source) -> Any:
         def refuse(*_: Any) -> NoReturn:

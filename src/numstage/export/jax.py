@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -12,9 +11,9 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
-from ..graph import BOOL, INT, DType
+from ..graph import BOOL, INT, DType, Graph, walk
 from ..library import Kind
-from .jax_loops import bounded_while_loop
+from . import jax_calls
 from .target import MOVE_IT, Array, Inexpressible, Integer, Lengths, Placeholder, Report, Tracer
 
 _MOST_DETAILS = 2  # of a failure that are carried, which is enough for an index and a length
@@ -42,6 +41,12 @@ def _by_lapack(routine: Callable[..., Any]) -> Callable[..., Any]:
         return routine(*operands)
 
     return call
+
+
+def _may_need_wide_derivatives(graph: Graph) -> bool:
+    has_doubles = any(x.dtype in (np.float64, np.complex128) for x in walk(graph.body.nodes))
+    kinds = {x.dtype.kind for x in graph.body.results}
+    return has_doubles and "O" not in kinds and not kinds.isdisjoint("fc")
 
 
 class Jax(Tracer):
@@ -91,9 +96,13 @@ class Jax(Tracer):
             return Placeholder((), np.asarray(obj.dtype.type(0).item()).dtype, Kind.PYTHON)
         return Placeholder((), obj.dtype, Kind.SCALAR)
 
-    def running(self) -> AbstractContextManager[Any]:
+    def enclose(self, run: Callable[[], list[Array]], graph: Graph, inputs: Any) -> list[Array]:
         """Whatever JAX's setting, what NumPy does in 64 bits is done in 64 bits."""
-        return jax.enable_x64(True)
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in inputs)
+        if is_traced and not jax.enable_x64.value and _may_need_wide_derivatives(graph):
+            return jax_calls.call(run)
+        with jax.enable_x64(True):
+            return run()
 
     def array(self, obj: Any, dtype: DType) -> Array:
         return jnp.asarray(obj if isinstance(obj, jax.Array) else np.array(obj, dtype), dtype)
@@ -156,7 +165,7 @@ class Jax(Tracer):
     def _carrying(self, failure: Array, is_reached: Array, region: Any, *args: Any) -> Any:
         outer = self.failure, self.is_reached
         self.failure, self.is_reached = failure, is_reached
-        with self.running():  # JAX may trace a region again, later.
+        with jax.enable_x64(True):  # JAX may trace a region again, later.
             results = region(*args)
         failure, (self.failure, self.is_reached) = self.failure, outer
         return failure, results
@@ -200,37 +209,37 @@ class Jax(Tracer):
         elif most is None:
             carry = lax.while_loop(goes_on, trip, carry)
         else:
-            carry = bounded_while_loop(goes_on, trip, carry, most)
+            carry = jax_calls.bounded_while_loop(goes_on, trip, carry, most)
         *_, self.failure, state = carry
         return state
 
     def deliver(self, results: list[Array]) -> list[Array]:
-        if not self.reports:
+        reports, failure, self.failure = self.reports, self.failure, None  # Leave no tracer behind.
+        if not reports:
             return results
-        reports = self.reports
 
         def throw(failures: np.ndarray) -> np.ndarray:
             """Under `vmap` there are many, and perhaps none has failed."""
             rows = np.array(failures, order="C").view(INT).reshape(-1, 1 + _MOST_DETAILS)
             for number, *details in rows.tolist():
                 if number:
-                    report, count = reports[number - 1]
-                    raise report(*[*details, *"?" * count][:count])
+                    make, count = reports[number - 1]
+                    raise make(*[*details, *"?" * count][:count])
             return np.ones(failures.shape[:-1], bool)
 
-        if (known := self.concrete(self.failure)) is not None:
+        if (known := self.concrete(failure)) is not None:
             throw(known)
             return results
 
-        narrow = self.failure.view(np.int32)  # A callback runs under the caller's setting.
+        narrow = failure.view(np.int32)  # A callback runs under the caller's setting.
         if not results:
             jax.debug.callback(throw, narrow)
 
-        def call(failure: Array) -> Array:
+        def report(failure: Array) -> Array:
             verdict = jax.ShapeDtypeStruct((), BOOL)
             return jax.pure_callback(throw, verdict, failure, vmap_method="expand_dims")
 
-        is_sound = lax.cond(self.failure[0] == 0, lambda _: True, call, narrow)
+        is_sound = lax.cond(failure[0] == 0, lambda _: True, report, narrow)
         # The results depend on the callback, so that none can be had without it.
         return [jnp.where(is_sound, x, jnp.zeros_like(x)) for x in results]
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 
-from ..graph import DType
+from ..graph import DType, Graph
 from ..library import Kind
 from ..staging import Abstract
 from ..structs import Frozen
@@ -81,8 +80,9 @@ class Target(ABC):
     def assign(self, obj: Any, contents: Array) -> None:
         raise NotImplementedError
 
-    def running(self) -> AbstractContextManager[Any]:
-        return nullcontext()
+    def enclose(self, run: Callable[[], list[Array]], graph: Graph, inputs: Any) -> list[Array]:
+        """`run()`, which runs this graph, under whatever settings the framework needs."""
+        return run()
 
     def deliver(self, results: list[Array]) -> list[Array]:
         """The last step of a run."""

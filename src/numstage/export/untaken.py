@@ -37,22 +37,22 @@ def _is_float_map(x: Value) -> bool:
 
 
 def _sides(region: Region) -> dict[Value, _Sides]:
-    """For each of a region's maps that has any, the sides on which all of its uses lie."""
+    """For each map that a derivative runs through, the sides on which all of those uses lie."""
     found: dict[Value, _Sides] = dict.fromkeys(region.results, ())
     for node in reversed(region.nodes):
         if not isinstance(node, ops.Map):
             inside = list(walk([node]))
             found |= {x: () for y in inside for x in y.uses}
             found |= {x: () for y in inside for inner in y.regions for x in inner.results}
-        elif _is_float_map(node):  # No derivative runs through the others.
+        elif _is_float_map(node) and node in found:
             for position, x in enumerate(node.inputs):
-                sides = found.get(node, ())
+                sides = found[node]
                 if node.function == "where" and position:
                     sides += (_Side(node.inputs[0], position == 1),)
                 # A scalar serves every element, so only a scalar condition can leave it out.
                 sides = tuple(side for side in sides if side.condition.ndim <= x.ndim)
                 found[x] = tuple(side for side in found.get(x, sides) if side in sides)
-    return {x: found[x] for x in region.nodes if _is_float_map(x) and found.get(x)}
+    return {x: found[x] for x in region.nodes if _is_float_map(x) and x in found}
 
 
 class _Gater(Editor):
@@ -71,12 +71,12 @@ class _Gater(Editor):
         self.masks = outer
 
     def visit(self, node: Node) -> None:
-        if isinstance(node, ops.Map) and _is_float_map(node) and node not in self.sides:
+        if isinstance(node, ops.Map) and self.sides.get(node) == ():
             node.update(inputs=tuple(map(self._again, node.inputs)))
         self.keep(node)
 
     def _again(self, x: Value) -> Value:
-        if isinstance(x, ops.Map) and x in self.sides and x not in self.gated:
+        if isinstance(x, ops.Map) and self.sides.get(x) and x not in self.gated:
             inputs = list(map(self._again, x.inputs))
             is_linear = x.function == "multiply" and any(isinstance(y, Constant) for y in inputs)
             if not (is_linear or x.function in _FINITE_SLOPES):
