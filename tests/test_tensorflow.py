@@ -64,6 +64,15 @@ def test_a_variable_is_read_at_each_call():
     assert_same((scaled(tf.ones(2))[0], before), (tf.constant([2.0, 3.0]), tf.constant([1.0, 2.0])))
 
 
+def test_a_python_integer_wraps_or_widens():
+    def function(x, n):
+        return x + n, tf.constant(n)
+
+    compiled, x = ns.jit(function), tf.ones(2, tf.int8)
+    for n in (2**40, 5, 300):
+        assert_same(compiled(x, n), function(x, n))
+
+
 def test_our_own_gradient():
     def loss(x, y):
         return tf.reduce_sum(tf.tanh(x * y) * tf.stop_gradient(x))

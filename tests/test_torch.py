@@ -438,6 +438,68 @@ def test_gradients_where_there_is_no_derivative():
             assert_same(actual[expected.isfinite()], expected[expected.isfinite()])
 
 
+def test_each_value_for_a_repeated_index_gets_the_gradient():
+    def function(x, y, n, k):
+        z = y * 1
+        z[k % 2, 1:] = x[:, 1:]
+        return z
+
+    args = operands()
+    assert_same_with_gradients(function, args, [x.requires_grad_() for x in args[:2]])
+
+
+def test_a_call_that_gives_its_operand_or_a_view_of_it():
+    def function(x, y):
+        with torch.no_grad():
+            same = x.float().contiguous()
+        torch.einsum("ii->i", y).zero_()
+        return same, y
+
+    x = square().requires_grad_()
+    same, y = ns.jit(function)(x, square())
+    assert same is x
+    assert_same(y, function(x, square())[1])
+
+
+def test_results_whose_kind_depends_on_the_path():
+    def function(a, b, c, signs):
+        total, best = torch.tensor(0), None
+        for sign in signs:
+            total = total + a * sign
+            if sign > 0:
+                best = b.exp()
+        return total * c, best
+
+    compiled = ns.jit(function)
+    for signs in ([1, -1], [-1]):
+        args = (torch.tensor(signs),)
+        assert_same(backward(compiled, *args), backward(function, *args))
+
+
+def test_a_write_to_one_of_several_views():
+    def function(x, is_early):
+        y = torch.ones(4, 4)
+        if is_early:
+            y *= x
+        for row in y:
+            row += 1
+        return y * x
+
+    compiled = ns.jit(function)
+    for is_early in (False, True):
+        args = square().requires_grad_(), torch.tensor(is_early)
+        assert_same(outcome(compiled, *args), outcome(function, *args))
+
+
+def test_a_number_that_is_stored_must_fit():
+    def function(n):
+        return torch.zeros(2, dtype=torch.uint8).fill_(n), torch.full((2,), n, dtype=torch.int8)
+
+    compiled = ns.jit(function)
+    for n in (5, -5, 200, 300):
+        assert_same(outcome(compiled, n), outcome(function, n))
+
+
 def test_our_own_transforms():
     def loss(w, x):
         return (x @ w).tanh().sum() * w.detach()[0]

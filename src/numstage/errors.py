@@ -65,9 +65,9 @@ class Failure(Frozen):
 
     kind: Callable[..., BaseException]
     message: str
-    hint: str = ""
+    hint: str = ""  # which only a `StagingError` has
 
     def exception(self, at: Source | None, *details: Any) -> BaseException:
         message = self.message.format(*details)
-        error = StagingError(message, self.hint, at) if self.hint else self.kind(message)
+        error = self.kind(message, self.hint, at) if self.hint else self.kind(message)
         return error.with_traceback(at.traceback() if at else None)

@@ -15,6 +15,7 @@ from ..library import Series, Traced, condition, number, size, trace
 from ..library.creation import asarray, count_to
 from ..library.operands import concrete, is_python, known_items, require, same_length
 from ..library.special import erf, erfc, expit, log_expit
+from ..staging.tensors import without_gradient
 
 __all__ = ["erf", "erfc", "expit", "log_expit"]
 
@@ -94,6 +95,17 @@ def checked_indices(indices: Any, kind: type[Exception] = ValueError) -> Any:
     """NumPy would count a negative one from the end."""
     require_all(indices >= 0, kind, "index out of range")
     return indices
+
+
+def flat_where(test: Any, y: Any) -> Any:
+    """`y`, with no gradient where the test holds."""
+    return np.where(test, without_gradient(y), y) if y.dtype.kind == "f" else y
+
+
+def root(x: Any, degree: Any = 2) -> Any:
+    """Its gradient at zero is zero, as in the norms."""
+    safe = np.where(x == 0, 1, x)
+    return np.where(x == 0, 0, np.sqrt(safe) if holds(degree == 2) else safe ** (1 / degree))
 
 
 def relu(x: Any) -> Any:

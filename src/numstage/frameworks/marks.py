@@ -93,8 +93,8 @@ class Marks(Companions):
         if is_name or node.type.nesting or not is_one_operation(node):
             super().visit(node)
         else:
-            self.node = emit(node)
             self.operate(node)
+            self.node = emit(node)
             self.companions.update((x, self.made(x)) for x in node.outputs if x in self.marked)
 
 

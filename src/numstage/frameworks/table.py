@@ -18,15 +18,15 @@ from ..graph.interface import Path
 from ..library import Kind, Series, Traced, Unsupported
 from ..library.creation import asarray
 from ..library.joins import NonEmpty
-from ..library.operands import as_dtype, require
+from ..library.operands import require
 from ..rewrite.aliasing import root
 from ..staging.iterators import Computed
 from ..staging.lists import List
 from ..staging.objects import Bound
 from ..staging.state import refuse, stager, takes, type_of
 from ..staging.tensors import Dialect, Tensor, without_gradient
-from .formulas import as_number
-from .trials import Example, Trial
+from .formulas import as_number, cast
+from .trials import Example, Trial, try_call
 
 F = TypeVar("F", bound=Callable[..., Any])
 _OUTSIDE = "call it outside the compiled function"
@@ -154,7 +154,7 @@ class TabledDialect(Dialect):
         if entry.effect is Effect.DESCRIBES:
             return self._run(name, entry, args, options)
         with self.trying():
-            trial = Trial(function, args, keywords, self.example)
+            trial = try_call(function, args, keywords, self.example)
         start = len(current().region.nodes)
         ours = self._run(name, entry, args, options)
         if entry.effect is Effect.WRITES:
@@ -164,7 +164,9 @@ class TabledDialect(Dialect):
         ours = ours if are_several else [ours]
         _require_agreement(len(ours) == len(trial.results))
         source = args[0] if entry.effect is Effect.VIEWS else None
-        results = [self._result(*pair, trial.example, source) for pair in zip(ours, trial.results)]
+        results = [
+            self._result(*pair, trial.call.example, source) for pair in zip(ours, trial.results)
+        ]
         if all(isinstance(x, Tensor) for x in results):
             results = self.after_call(trial, results)
         return self.sequence(trial.result, results) if are_several else results[0]
@@ -221,8 +223,7 @@ class TabledDialect(Dialect):
         if (dtype := self.dtype_of(real)) is None:
             _require_agreement(type_of(ours) is type(real))
             return ours
-        ours = library.trace(ours)
-        array = asarray(ours if ours.dtype == dtype else _converted(ours, dtype))
+        array = asarray(cast(ours, dtype))
         _require_agreement(array.ndim == len(real.shape))
         shape = [current().facts.in_example(n) for n in array.sizes]
         if example.has_real_sizes:
@@ -234,10 +235,6 @@ class TabledDialect(Dialect):
         if isinstance(base, Node) and base is not root(source.array.value):  # It is a copy.
             return self.tensor(array if view.is_detached is False else view.read().copy())
         return view
-
-
-def _converted(x: Traced, dtype: DType) -> Traced:
-    return Traced(as_dtype(x, dtype), Kind.SCALAR) if x.kind is Kind.PYTHON else x.astype(dtype)
 
 
 def _unshared(result: Any, made: set[Node]) -> Any:

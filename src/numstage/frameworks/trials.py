@@ -64,41 +64,49 @@ class Example(NamedTuple):
 _EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (2, 1, 0), (1, 0)))]
 
 
-class Trial:
-    """A call that is valid for some example."""
+class Rehearsal(NamedTuple):
+    """A call with an example's numbers, whose tensors are yet to be made."""
 
-    def __init__(
-        self, function: Any, args: Sequence[Any], keywords: Mapping[str, Any], convert: Convert
-    ) -> None:
-        self.function, self.names, failure = function, list(keywords), None
-        for self.example in _EXAMPLES:
-            # The lists among them may change, before the call is made again.
-            self.arguments = self.example.of((*args, *keywords.values()), None)
-            try:
-                self.result = self._call(convert)
-                return
-            except Exception as error:
-                failure = failure or f"{type(error).__name__}: {error}".partition("\n")[0]
-        raise StagingError(f"`{function.__name__}` fails for such arguments, with {failure}")
+    function: Any
+    arguments: tuple[Any, ...]
+    names: tuple[str, ...]  # of the last arguments
+    example: Example
 
-    def _call(self, convert: Convert) -> Any:
+    @property
+    def tensors(self) -> list[Any]:
+        """In the order in which they are converted."""
+        return [x for x in _leaves(self.arguments) if isinstance(x, Tensor)]
+
+    def run(self, convert: Convert) -> Trial:
         real = self.example.of(self.arguments, convert)
         count = len(real) - len(self.names)
         with warnings.catch_warnings(action="ignore"):
-            return self.function(*real[:count], **dict(zip(self.names, real[count:])))
+            result = self.function(*real[:count], **dict(zip(self.names, real[count:])))
+        return Trial(self, result, count > 0 and result is real[0])
 
-    @property
-    def tensors(self) -> list[Tensor]:
-        """The operands, in the order in which they are converted."""
-        return [x for x in _leaves(self.arguments) if isinstance(x, Tensor)]
+
+class Trial(NamedTuple):
+    call: Rehearsal
+    result: Any
+    gives_operand: bool  # its very first argument
 
     @property
     def results(self) -> list[Any]:
         return list(_leaves(self.result))
 
-    def again(self, convert: Convert) -> list[Any]:
-        """The results for other tensors of the same shapes."""
-        return list(_leaves(self._call(convert)))
+
+def try_call(
+    function: Any, args: Sequence[Any], keywords: Mapping[str, Any], convert: Convert
+) -> Trial:
+    """With the first example for which the call is valid."""
+    failure = None
+    for example in _EXAMPLES:
+        arguments = example.of((*args, *keywords.values()), None)
+        try:
+            return Rehearsal(function, arguments, tuple(keywords), example).run(convert)
+        except Exception as error:
+            failure = failure or f"{type(error).__name__}: {error}".partition("\n")[0]
+    raise StagingError(f"`{function.__name__}` fails for such arguments, with {failure}")
 
 
 def _leaves(x: Any) -> Iterator[Any]:

@@ -101,6 +101,7 @@ class Argument(Param):
         super().__init__(type, name)
         self.is_contiguous, self.is_writeable = is_contiguous, is_writeable
         self.is_by_columns = False  # contiguous in Fortran order, and only so
+        self.is_distinct = is_contiguous  # No two of its elements lie in one place.
 
 
 class Constant(Value):

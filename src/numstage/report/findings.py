@@ -38,7 +38,8 @@ def calls(graph: Graph) -> dict[Node, Call]:
             case ops.Callback(Multiply()):
                 name = "matmul on the GPU"
             case ops.Callback(function, raises=False) if not step_of(node):
-                name = _HANDOVERS.get(function.__name__, function.__name__)
+                name = getattr(function, "func", function).__name__  # It may be a partial.
+                name = _HANDOVERS.get(name, name)
             case _:
                 continue
         found[node] = Call(name, Place.of(node.source), any(not x.is_library for x in loops))

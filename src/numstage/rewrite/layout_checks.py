@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import field
 
 from .. import ops
-from ..errors import Failure
+from ..errors import Failure, StagingError
 from ..graph import (
     INT,
     Editor,
@@ -18,6 +18,7 @@ from ..graph import (
     Graph,
     Node,
     Param,
+    Region,
     Size,
     Type,
     Value,
@@ -40,8 +41,8 @@ class LayoutCheck(Node):
     def evaluate(self, run: Evaluator) -> None:
         pass
 
-    def condition(self, aliases: Aliases) -> Size:
-        """Emit what it takes to tell whether this passes."""
+    def condition(self, aliases: Aliases, entry: Region) -> Size:
+        """Emit what it takes to tell whether this passes. What goes in `entry` runs once a call."""
         raise NotImplementedError
 
     def ask(
@@ -49,7 +50,9 @@ class LayoutCheck(Node):
     ) -> Size:
         """Only a reference has strides to show. An input becomes one if Python `shares` it."""
         if not self.may_ask:
-            return 0
+            reason = "an export cannot tell how this tensor lies in memory"
+            emit(ops.Check(0, Failure(StagingError, reason, "clone it first")))
+            return 1
         verdict = Param(Type(INT), "", 0, 1)
         arrays = frozenset(k for k, x in enumerate(inputs) if shares and x.ndim)
         emit(ops.Callback(judge, inputs, arrays, given=[verdict]))
@@ -58,17 +61,18 @@ class LayoutCheck(Node):
 
 def settle_layout_checks(graph: Graph) -> None:
     if any(isinstance(node, LayoutCheck) for node in walk(graph.body.nodes)):
-        _Settler(graph).run()
+        (settler := _Settler(graph)).run()
+        graph.body.nodes[:0] = settler.entry.nodes
         remove_dead_code(graph)
 
 
 class _Settler(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.aliases = Aliases(graph)
+        self.aliases, self.entry = Aliases(graph), Region()
 
     def visit(self, node: Node) -> None:
         if not isinstance(node, LayoutCheck):
             self.keep(node)
-        elif (holds := node.condition(self.aliases)) != 1:
+        elif (holds := node.condition(self.aliases, self.entry)) != 1:
             emit(ops.Check(holds, node.failure))

@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 import operator
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..graph import Value, emit
 from ..graph.interface import Path, Recipe
 from ..library import Kind, Traced
 from ..library.creation import asarray
-from .state import Compound, stager
+from .state import Compound, Either, stager
 
 FRAMEWORKS = ("torch", "tensorflow")
 
@@ -34,6 +34,14 @@ class Tensor(Compound):
 
     def parts(self) -> tuple[Any, ...]:
         return self.array, self.is_detached
+
+    @classmethod
+    def from_parts(cls, parts: Iterable[Any]) -> Any:
+        """Where the paths give unlike arrays, there is a tensor for each."""
+        array, is_detached, *others = parts
+        if isinstance(array, Either):
+            return Either(array.tag, {k: cls(x, is_detached) for k, x in array.by_tag.items()})
+        return cls(array, is_detached, *others)
 
     @property
     def dialect(self) -> Dialect:

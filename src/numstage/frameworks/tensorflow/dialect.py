@@ -13,10 +13,10 @@ import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
 from tensorflow.python.framework import ops as tf_ops
 
-from ...graph import DType, Value
+from ...graph import DType, Value, current, sizes
 from ...graph.interface import Path
-from ...library import size
-from ...library.operands import checked_dtype, known_items
+from ...library import Traced, size
+from ...library.operands import checked_dtype, known_items, refuse_unless
 from ...staging.iterators import Range
 from ...staging.lists import List
 from ...staging.state import refuse, stager
@@ -44,8 +44,10 @@ def _is_watched(x: Any) -> bool:
     return has_tangent or record.should_record_backprop([x])
 
 
-def to_tensor(array: np.ndarray, is_detached: bool = False) -> tf.Tensor:
+def to_tensor(array: np.ndarray | None, is_detached: bool = False) -> tf.Tensor:
     """A tensor must never change, so it shares only the memory of an array that is ours alone."""
+    if array is None:  # This call has taken a path that gives something else.
+        return None
     flags = array.flags
     if flags.owndata and flags.c_contiguous and array.size and not array.ctypes.data % _ALIGNMENT:
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
@@ -98,6 +100,8 @@ class TensorFlow(TabledDialect):
             return isinstance(args[0], TensorFlowTensor)
         if function in _TAKE_SHAPES:
             args = tuple(map(self._as_sizes, args))
+        elif not any(isinstance(x, Tensor | tf.DType) for x in (*args, *keywords.values())):
+            _settle_width((*args, *keywords.values()))
         result = super().call(function, args, keywords)
         match args:
             case [Tensor() as x] if function is tf.shape and not keywords:
@@ -131,6 +135,16 @@ class TensorFlow(TabledDialect):
 
     def options(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         return {key: x for key, x in keywords.items() if key != "name"}
+
+
+def _settle_width(x: Any) -> None:
+    """A Python integer becomes int64 if int32 cannot hold it, which one trial does not show."""
+    for item in known_items(x) or ():
+        _settle_width(item)
+    if isinstance(x, Traced) and x.python_type is int:
+        fits = sizes.less(size(x), 2**31) * (1 - sizes.less(size(x), -(2**31)))
+        if current().facts.specialise(fits) is None:
+            refuse_unless(fits, "this integer is too large for tf.int32", "give it a dtype")
 
 
 table.attributes.update(

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ... import library
-from ...graph import BOOL
+from ...graph import BOOL, Constant
 from ...library import Kind, Series, Traced, Unsupported, condition, creation, trace
 from ...library.operands import as_dtype, refuse_unless, same_length
 from .. import formulas
@@ -38,6 +38,8 @@ def converted(x: Any) -> Any:
 
 def _in_dtype(x: Any, dtype: Any) -> Any:
     is_ready = isinstance(x, Traced) and x.kind is Kind.ARRAY and x.dtype == dtype
+    if isinstance(x, Traced) and x.dtype.kind == "i" and dtype.kind in "iu":
+        return cast(x, dtype)  # A Python integer wraps.
     return x if is_ready else library.operands.computed(as_dtype(x, dtype))
 
 
@@ -104,8 +106,9 @@ def _pow(x: Any, y: Any) -> Any:
     if x.dtype.kind != "f":
         require_all(y >= 0, ValueError, "Integers to negative integer powers are not allowed")
         return x**y
+    exponent = y if isinstance(y.value, Constant) else formulas.flat_where(x < 0, y)
     # NumPy takes a power of one half for a square root, which differs at -0 and -inf.
-    return np.where(y == 0.5, np.where(x == -np.inf, np.inf, x + 0.0), x) ** y
+    return np.where(y == 0.5, np.where(x == -np.inf, np.inf, x + 0.0), x) ** exponent
 
 
 def _dividing(function: Function) -> Function:
@@ -247,7 +250,7 @@ def matmul(a: Any, b: Any, transpose_a: Any = False, transpose_b: Any = False) -
 
 @table("norm")
 def norm(x: Any, *, axis: Any = None, keepdims: Any = None) -> Any:
-    return np.sqrt(np.sum(x * x, axes(axis), keepdims=bool(keepdims)))
+    return formulas.root(np.sum(x * x, axes(axis), keepdims=bool(keepdims)))
 
 
 @table("moments")

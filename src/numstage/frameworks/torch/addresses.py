@@ -7,13 +7,12 @@ share no memory, unless they lie in arguments that overlap.
 from __future__ import annotations
 
 from ... import ops
-from ...graph import Graph, Node, Value, as_size, constant, emit, from_size, sizes, walk
+from ...graph import INT, Graph, Node, Value, as_size, constant, emit, from_size, sizes, walk
 from ...library.operands import LONGEST
 from ...rewrite import Aliases
-from ...rewrite.aliasing import root
 from ..marks import Marks
 from .overlaps import Apart, as_one_view
-from .strides import strides_of
+from .strides import ancestry, strides_of
 
 
 def measure_distances(graph: Graph) -> None:
@@ -24,18 +23,14 @@ def measure_distances(graph: Graph) -> None:
         return
     aliases = Aliases(graph)
     doubtful = (x for x in checks if aliases.may_overlap(x.target, x.operand))
-    lineages = {x: _lineage([x.target, x.operand], aliases) for x in doubtful}
+    lineages = {x: _lineage(x, aliases) for x in doubtful}
     if placed := {x: found for x, found in lineages.items() if _has_strides(found, aliases)}:
         _Addresses(graph, set().union(*placed.values()), set(placed)).add_to_graph()
 
 
-def _lineage(arrays: list[Value], aliases: Aliases) -> set[Value]:
-    reached = set(arrays)
-    for x in arrays:
-        new = {x.base} if x is not root(x) else set(aliases.sources(x))  # type: ignore[attr-defined]
-        arrays += new - reached
-        reached |= new
-    return reached
+def _lineage(check: Apart, aliases: Aliases) -> set[Value]:
+    pair = check.target, check.operand
+    return {y for x in pair for y in ancestry(x, aliases, past_ravels=True)}
 
 
 def _has_strides(arrays: set[Value], aliases: Aliases) -> bool:
@@ -47,7 +42,7 @@ class _Addresses(Marks):
         super().__init__(graph, arrays, [])
         self.arrays, self.checks = arrays, checks
         with self.building(self.prelude):
-            self.free = emit(ops.New(constant(0).dtype, (1,)))
+            self.free = emit(ops.New(INT, (1,)))
             emit(ops.Store(self.free, (0,), constant(LONGEST)))  # An empty view may start anywhere.
 
     def made(self, x: Value) -> Value:

@@ -6,29 +6,27 @@ a `grad_fn`, whose backward pass is the pullback of the very graph that ran.
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 import torch
 
 from ... import ops
-from ...compiled import Compiled
 from ...errors import StagingError
-from ...graph import Argument, Graph, Node, Region, Value, current, emit, walk
+from ...graph import Argument, Editor, Graph, Node, Region, Value, current, emit, walk
 from ...graph.interface import Applied, Boxed, Input, Literally, Path, Recipe, make_tuple
 from ...library import Kind, Traced
+from ...library.creation import zeros
 from ...rewrite.aliasing import root
 from ...staging.callbacks import Packing
 from ...staging.state import forced, stager
-from ..certainty import certain_sources
 from ..flow import Flow
-from ..marks import Sources, in_words
 from ..reruns import Rerun, compiled_pullback
-from .memory import Storages, to_array, to_tensor
-from .saved import Audit, Recorded, Save, note_saves, take_out
+from .audit import Audit
+from .backward import Backward, CompiledFunction, Needs
+from .memory import Storages, to_tensor
+from .notes import ForGradients, Recorded, SiblingWritten, check_siblings, take_out
 
 
 class Call:
@@ -44,20 +42,32 @@ class Call:
         self.tensors, self.watched, self.packing = tensors, watched, packing
         self.unrecorded = unrecorded
         self.graph = Graph(current().region, current().facts)
-        self.flow = Flow(self.graph)
-        self.varying = self.flow.heirs(watched)
+        self._survey()
 
-    def recorded(self, result: Recipe) -> Recipe:
+    def _survey(self) -> None:
+        self.flow = Flow(self.graph)
+        self.varying = self.flow.heirs(self.watched)
+
+    def record(self, result: Recipe) -> None:
+        """Edit the graph, and the recipes for the tensors in its result."""
         if self.watched:
             self._refuse_escapes()
             self.refuse_hidden_writes()
+            check_siblings(self.graph, self.watched, self.varying)
         results = _tensors_in(result)
+        self._define(list(filter(self._requires_grad, results)))
         self._share_memory(results)
         if outputs := list(filter(self._requires_grad, results)):
             self._attach(outputs, results)
-        take_out(self.graph, Recorded)
+        take_out(self.graph, (Recorded, ForGradients, SiblingWritten))
         self._announce_writes()
-        return result
+
+    def _define(self, outputs: Sequence[Applied]) -> None:
+        """The pullback reads every output, even one that this path gives None in place of."""
+        origins = self.flow.origins(map(self._value, outputs))
+        if blanks := {x for x in origins if isinstance(x, ops.Undefined)}:
+            _Zeros(self.graph, blanks).run()
+            self._survey()
 
     def _share_memory(self, results: Sequence[Applied]) -> None:
         """Tensors over one buffer must be views to torch too, which counts writes by their base."""
@@ -125,60 +135,35 @@ class Call:
         values, params = list(map(self._value, outputs)), [step.param for step in tensors]
         sources = self.flow.sources(values).intersection(self.watched)
         watched = [x for x in params if x in sources]
-        audit = self._audit(Rerun(self.graph, tensors, others), watched, values, results)
+        handed = list(map(self._value, results))
+        audit = Audit(self.flow, Rerun(self.graph, tensors, others), watched, values, handed)
         pullback = compiled_pullback(Rerun(self.graph, tensors, others), watched, values)
-        needs = _Needs(self.flow, watched, values)
-        made = {id(x): Applied(x.function, x.parts) for x in results}
+        take_out(self.graph, ForGradients)
+        needs = Needs(self.flow, watched, values)
+        made = {id(x): Applied(x.function, x.parts) for x in outputs}
         operands = [
-            Literally(_Backward(pullback, audit, needs, params, watched)),
+            Literally(Backward(pullback, audit, needs, params, watched)),
             self.packing.pack(tuple(Traced(x, Kind.PYTHON) for x in needs.marks)),
             Applied(make_tuple, [made[id(x)] for x in outputs]),
-            Applied(make_tuple, [made[id(results[k])] for k in audit.exposed]),
+            Applied(make_tuple, [made.get(id(results[k]), results[k]) for k in audit.exposed]),
             Applied(make_tuple, [self._fetched(step.path) for step in others]),
             *(self._fetched(self.tensors[x]) for x in params),
         ]
         attached = Applied(CompiledFunction.apply, operands)
-        for x in results:
-            x.function, x.parts = _itself, [made[id(x)]]
         for k, x in enumerate(outputs):
             x.function, x.parts = _output, [attached, Literally(k), made[id(x)].parts[1]]
 
-    def _audit(
-        self,
-        rerun: Rerun,
-        watched: Sequence[Value],
-        outputs: Sequence[Value],
-        results: Sequence[Applied],
-    ) -> Audit:
-        aliases, values = self.flow.aliases, list(map(self._value, results))
-        exposed = aliases.written(self.graph.body.nodes) | aliases.origins_of(values)
-        note_saves(self.flow, self.varying, exposed)
-        take_out(self.graph, Recorded)
-        audit = Audit(self.flow, rerun, watched, outputs, values)
-        take_out(self.graph, Save)
-        return audit
 
+class _Zeros(Editor):
+    def __init__(self, graph: Graph, blanks: Container[Value]) -> None:
+        super().__init__(graph)
+        self.blanks = blanks
 
-class _Needs:
-    """For each output, the watched tensors that it depends on. Some only the run can tell."""
-
-    def __init__(self, flow: Flow, watched: Sequence[Value], outputs: Sequence[Value]) -> None:
-        self.certain = certain_sources(flow.graph, watched, outputs)
-        doubtful = [flow.sources([x]) - certain for x, certain in zip(outputs, self.certain)]
-        self.words = in_words([x for x in watched if any(x in each for each in doubtful)])
-        self.marks: list[Value] = []  # of each output, for each word
-        for bits in self.words:
-            (sources := Sources(flow.graph, bits)).add_to_graph()
-            self.marks += map(sources.now, outputs)
-        self.given = functools.lru_cache(maxsize=256)(self._given)
-
-    def _given(self, *marks: int) -> list[frozenset[Value]]:
-        def needs(position: int) -> frozenset[Value]:
-            words = zip(self.words, marks[position :: len(self.certain)])
-            found = (x for bits, word in words for x, bit in bits.items() if word & bit)
-            return self.certain[position].union(found)
-
-        return list(map(needs, range(len(self.certain))))
+    def visit(self, node: Node) -> None:
+        if node in self.blanks:
+            self.replace(node, [zeros(node.shape, node.dtype).value])
+        else:
+            self.keep(node)
 
 
 def _tensors_in(result: Recipe) -> list[Applied]:
@@ -189,10 +174,6 @@ def _tensors_in(result: Recipe) -> list[Applied]:
             found[id(recipe)] = recipe
             pending += recipe.parts
     return [recipe for recipe in found.values() if recipe.function is to_tensor]
-
-
-def _itself(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor
 
 
 def _output(results: Sequence[torch.Tensor], position: int, is_detached: bool) -> torch.Tensor:
@@ -206,59 +187,3 @@ def _view(array: np.ndarray, is_detached: bool, storages: Storages) -> torch.Ten
 def _count_write(*tensors: torch.Tensor) -> tuple[()]:
     torch.autograd.graph.increment_version(tensors)
     return ()
-
-
-class _Backward:
-    def __init__(
-        self,
-        pullback: Compiled,
-        audit: Audit,
-        needs: _Needs,
-        tensors: Sequence[Value],
-        watched: Sequence[Value],
-    ) -> None:
-        self.pullback, self.audit, self.needs = pullback, audit, needs.given
-        self.tensors, self.watched, self.at = tensors, frozenset(watched), stager().definition
-
-    def gradients(self, call: Any, cotangents: Sequence[Any]) -> Iterator[torch.Tensor | None]:
-        """A tensor that none of the used outputs depends on gets None, which is not zero."""
-        if torch.is_grad_enabled():
-            reason = "`create_graph=True` is not supported through a compiled function"
-            raise StagingError(reason, "take the inner derivative with ns.grad", self.at)
-        seeds = [
-            to_array(torch.zeros(shape, dtype=dtype) if x is None else x.contiguous())
-            for x, (shape, dtype) in zip(cotangents, call.outputs)
-        ]
-        inputs = [*map(to_array, call.saved_tensors), *call.others]
-        changed = [x._version != version for x, version in call.exposed]
-        self.audit.check(inputs, changed, [x is not None for x in cotangents])
-        found = iter(self.pullback(*inputs, *seeds))
-        used = set().union(*(x for x, seed in zip(call.needs, cotangents) if seed is not None))
-        for x in self.tensors:
-            gradient: Any = next(found) if x in self.watched else None
-            yield to_tensor(gradient) if x in used else None
-
-
-class CompiledFunction(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        backward: _Backward,
-        marks: Any,
-        outputs: Any,
-        exposed: Any,
-        others: Any,
-        *tensors: Any,
-    ) -> Any:
-        # Autograd notices a later change to a tensor, but not to one of NumPy's arrays.
-        ctx.others = [x.copy() if isinstance(x, np.ndarray) else x for x in others]
-        ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in outputs]
-        ctx.needs, ctx.exposed = backward.needs(*marks), [(x.detach(), x._version) for x in exposed]
-        ctx.mark_non_differentiable(*(x for x, needs in zip(outputs, ctx.needs) if not needs))
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors)
-        return outputs
-
-    @staticmethod
-    def backward(ctx: Any, *cotangents: torch.Tensor) -> Any:
-        return None, None, None, None, None, *ctx.gradients(ctx, cotangents)

@@ -18,6 +18,7 @@ from ... import ops
 from ...graph import Argument, DType, Node, Value, current, emit, free_in, walk
 from ...graph.interface import Path, Recipe
 from ...library import Traced
+from ...library.operands import known_items
 from ...rewrite.layout_checks import LayoutCheck
 from ...staging.callbacks import Packing
 from ...staging.markers import Block
@@ -31,9 +32,9 @@ from .addresses import measure_distances
 from .autograd import Call
 from .dtypes import FROM_NUMPY, to_numpy
 from .functions import in_place, table
-from .layouts import TorchTensor, laid_out, ranks_of, with_ranks
+from .layouts import TorchTensor, description, is_like_example, laid_out, with_ranks
 from .memory import to_array
-from .saved import Recorded
+from .notes import Recorded, SiblingWritten
 from .strides import require_view
 
 _CPU = torch.device("cpu")
@@ -92,6 +93,7 @@ class Torch(TabledDialect):
         self.watched: list[Value] = []  # the arguments that require gradients
         # The writes that autograd is not to see, and what else each of them reads.
         self.unrecorded: dict[Node, set[Value]] = {}
+        self.siblings: set[Value] = set()  # the views that came several from one call
         self.no_grad_blocks: list[int] = []  # how many derivatives were being taken around each
 
     @property
@@ -112,8 +114,11 @@ class Torch(TabledDialect):
         to_numpy(obj.dtype)
         adopted = self.pass_in(obj, path, to_array)
         if not obj.is_contiguous():
-            outside.guard(path.apply(ranks_of), "equals", ranks_of(obj))
-            adopted = with_ranks(adopted, ranks_of(obj))
+            ranks, is_distinct = described = description(obj)
+            outside.guard(path.apply(description), "equals", described)
+            assert isinstance(adopted.array.value, Argument)
+            adopted.array.value.is_distinct = is_distinct
+            adopted = with_ranks(adopted, ranks)
         if self.is_recording and outside.attribute(obj, path, "requires_grad"):
             self.watched.append(adopted.array.value)
         return adopted
@@ -134,6 +139,11 @@ class Torch(TabledDialect):
         if modules.is_layers_own(function):
             return NotImplemented
         args, keywords = _without_defaults(function, args, keywords)
+        if function is torch.einsum and len(args) == 2:
+            operands = known_items(args[1]) or args[1:]
+            if len(operands) == 1:
+                return super().call(views.einsum_of_one, (*operands, args[0]), keywords)
+            args = (args[0], *operands)
         if function in _RESHAPES:
             view = super().call(_RESHAPES[function], args, keywords)
             require_view(args[0].array, view.array.sizes)
@@ -157,18 +167,33 @@ class Torch(TabledDialect):
         return layouts.example(x, array)
 
     def after_call(self, trial: Trial, results: list[Any]) -> list[Any]:
-        if not trial.tensors and trial.function in (torch.from_numpy, torch.as_tensor):
+        if not trial.call.tensors and trial.call.function in (torch.from_numpy, torch.as_tensor):
             return results  # They lie as NumPy has them.
         results = laid_out(trial, results)
-        if table[trial.function].effect is not Effect.CREATES:
-            self._record(trial, results, [])
+        if trial.gives_operand:  # as `x.float()` may, which then keeps its identity and history
+            operand = trial.call.tensors[0]
+            if results[0].array.value is operand.array.value or is_like_example(operand):
+                return [operand]
+        effect = table[trial.call.function].effect
+        if effect is Effect.VIEWS and isinstance(trial.result, tuple):
+            self.siblings.update(x.array.value for x in results)
+        if effect is not Effect.CREATES and self._is_recorded:
+            emit(Recorded(trial.call, _attached(results), []))
         return results
 
-    def _record(self, trial: Trial, results: Sequence[Tensor], writing: Sequence[Node]) -> None:
-        is_ours = current().derivative_depth or stager().outside.source  # to differentiate
-        if self.is_recording and not (is_ours or self.is_frozen):
-            values = tuple(x.array.value for x in results if x.is_detached is not True)
-            emit(Recorded(trial, values, list(writing)))
+    @property
+    def _is_recorded(self) -> bool:
+        """Whether autograd is to differentiate this call, and not we or an export's target."""
+        is_ours = current().derivative_depth or stager().outside.source
+        return self.is_recording and not (is_ours or self.is_frozen)
+
+    def row(self, x: Tensor, position: Any) -> Any:
+        row = super().row(x, position)
+        self.siblings.add(row.array.value)  # A loop uses `unbind`.
+        return row
+
+    def _is_in_sibling(self, x: Value) -> bool:
+        return x in self.siblings or (isinstance(x, ops.View) and self._is_in_sibling(x.base))
 
     def trying(self) -> AbstractContextManager[Any]:
         return torch.no_grad()
@@ -190,23 +215,24 @@ class Torch(TabledDialect):
         return _stand_in_for(real.__class__)(*items) if is_named else super().sequence(real, items)
 
     def after_write(self, trial: Trial, nodes: Sequence[Node]) -> None:
-        target = trial.tensors[0]
+        target = trial.call.tensors[0]
         if self.is_frozen or target.is_detached is not False:
             if current().derivative_depth:
                 refuse("a write that the derivative is not to see", "make a new tensor instead")
             read = free_in([x for x in nodes if not isinstance(x, ops.Stop | LayoutCheck)])
             self.unrecorded |= dict.fromkeys(walk(nodes), {*read} - {target.array.value})
-        if nodes:
-            self._record(trial, [target], nodes)
+        if nodes and self._is_recorded:
+            emit(Recorded(trial.call, _attached([target]), list(nodes)))
+            if target.is_detached is False and self._is_in_sibling(target.array.value):
+                emit(SiblingWritten(target.array.value))
 
     def finish(self, result: Recipe, packing: Packing) -> Recipe:
         if stager().outside.source:  # The target of an export may differentiate by any array.
             arrays = [x for x in current().region.params if isinstance(x, Argument)]
-            Call({}, arrays, self.unrecorded, packing).refuse_hidden_writes()
-            return result
-        paths = {value: path for value, (_, path) in self.originals.items()}
-        call = Call(paths, self.watched, self.unrecorded, packing)
-        result = call.recorded(result)
+            (call := Call({}, arrays, self.unrecorded, packing)).refuse_hidden_writes()
+        else:
+            paths = {value: path for value, (_, path) in self.originals.items()}
+            (call := Call(paths, self.watched, self.unrecorded, packing)).record(result)
         measure_distances(call.graph)
         call.graph.body.results = packing.values
         return result
@@ -227,6 +253,10 @@ def _without_defaults(
     required = [x for name, x in given.items() if defaults[name] is inspect.Parameter.empty]
     optional = list(given.items())[len(required) :]
     return required, {name: x for name, x in optional if not _is_same(x, defaults[name])}
+
+
+def _attached(tensors: Sequence[Tensor]) -> tuple[Value, ...]:
+    return tuple(x.array.value for x in tensors if x.is_detached is not True)
 
 
 def _is_same(x: Any, default: Any) -> bool:

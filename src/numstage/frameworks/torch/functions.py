@@ -18,7 +18,7 @@ from .. import formulas
 from ..formulas import as_number, axes, cast, integers, require_all, unary
 from ..table import Effect, Table
 from . import kinks
-from .dtypes import as_dtype, floating, promoted
+from .dtypes import FROM_NUMPY, as_dtype, floating, promoted, stored_as, to_numpy
 from .overlaps import require_apart
 
 Function = Callable[..., Any]
@@ -40,7 +40,12 @@ def _filled(value: int) -> Function:
 
 
 def _full(size: Any, fill_value: Any, *, dtype: Any = None) -> Any:
-    return creation.full(integers(size), fill_value)
+    fitted = fill_value if dtype is None else stored_as(fill_value, to_numpy(dtype))
+    return creation.full(integers(size), fitted)
+
+
+def _new_full(x: Any, size: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return _full(size, fill_value, dtype=dtype or FROM_NUMPY[x.dtype])
 
 
 for _name, _value in (("zeros", 0), ("empty", 0), ("ones", 1)):
@@ -49,10 +54,12 @@ for _name, _value in (("zeros", 0), ("empty", 0), ("ones", 1)):
     table.add(f"{_name}_like", lambda x, *, dtype=None, fill=_fill: fill(x.shape), Effect.CREATES)
     table.add(f"new_{_name}", lambda x, *size, dtype=None, fill=_fill: fill(*size), Effect.CREATES)
 table.add("full", _full, Effect.CREATES)
+table.add("new_full", _new_full, Effect.CREATES)
 table.add(
-    "new_full", lambda x, size, fill_value, dtype=None: _full(size, fill_value), Effect.CREATES
+    "full_like",
+    lambda x, fill_value, dtype=None: _new_full(x, x.shape, fill_value, dtype),
+    Effect.CREATES,
 )
-table.add("full_like", lambda x, fill_value, dtype=None: _full(x.shape, fill_value), Effect.CREATES)
 table.add("tensor", lambda data, *, dtype=None: creation.array(data), Effect.CREATES)
 table.add("new_tensor", lambda x, data, dtype=None: creation.array(data), Effect.CREATES)
 table.add("clone", lambda x: x)
@@ -188,7 +195,7 @@ elementwise("clamp_max", lambda x, max: kinks.clamp(x, None, max))
 elementwise("lerp", _lerp)
 elementwise("addcmul", lambda x, a, b, *, value=1: x + value * a * b)
 elementwise("addcdiv", lambda x, a, b, *, value=1: x + value * a / b)
-elementwise("masked_fill", lambda x, mask, value: np.where(mask, cast(value, x.dtype), x))
+elementwise("masked_fill", lambda x, mask, value: np.where(mask, stored_as(value, x.dtype), x))
 elementwise("tril", lambda x, diagonal=0: np.tril(x, diagonal))
 elementwise("triu", lambda x, diagonal=0: np.triu(x, diagonal))
 table.add(abs, kinks.absolute)
@@ -260,7 +267,7 @@ for _name in ("sum", "mean", "prod", "amax", "amin", "any", "all", "count_nonzer
 for _name in ("argmax", "argmin"):
     table.add(_name, _position(getattr(np, _name)))
 table.add("var", _spread(_variance))
-table.add("std", _spread(lambda *args: kinks.root(_variance(*args))))
+table.add("std", _spread(lambda *args: formulas.root(_variance(*args))))
 table.add("max", _extreme(np.max, np.argmax, np.maximum))
 table.add("min", _extreme(np.min, np.argmin, np.minimum))
 table.add(
@@ -318,9 +325,7 @@ def _batched(x: Any, mat2: Any) -> Any:
 
 @table("einsum")
 def einsum(equation: str, *operands: Any) -> Any:
-    return np.einsum(
-        equation, *(operands[0] if isinstance(operands[0], list | tuple) else operands)
-    )
+    return np.einsum(equation, *operands)
 
 
 table.add("matmul mm mv dot", lambda x, other: x @ other)

@@ -12,15 +12,10 @@ from ...library import Kind, Traced, condition
 from ...library.operands import is_python, refuse_unless
 from ...staging.tensors import without_gradient
 from .. import formulas
-from ..formulas import cast, holds
-from .dtypes import floating, promoted
+from ..formulas import cast, flat_where, holds, root
+from .dtypes import floating, promoted, stored_as
 
 Function = Callable[..., Any]
-
-
-def flat_where(test: Any, y: Any) -> Any:
-    """`y`, with no gradient where the test holds."""
-    return np.where(test, without_gradient(y), y) if y.dtype.kind == "f" else y
 
 
 def absolute(x: Any) -> Any:
@@ -82,7 +77,9 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     """At a bound the gradient goes to `x`. Between equal bounds, or at a NaN, it may go nowhere."""
     for bound in (min, max):
         x = x if bound is None else promoted(x, bound)[0]
-    bounds: list[Any] = [bound if bound is None else cast(bound, x.dtype) for bound in (min, max)]
+    bounds: list[Any] = [
+        bound if bound is None else stored_as(bound, x.dtype) for bound in (min, max)
+    ]
     low, high = bounds
     y = formulas.clamp(x, low, high)
     if y.dtype.kind != "f":
@@ -95,12 +92,6 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
         routed = np.where(x < low if high is None else (x < low) & (low < high), low, routed)
     routed = routed if routed is y else np.where(y != y, routed + np.nan, routed)
     return np.where((low is None or x >= low) & (high is None or x <= high), x, routed)
-
-
-def root(x: Any, degree: Any = 2) -> Any:
-    """Its gradient at zero is zero, as in the norms."""
-    safe = np.where(x == 0, 1, x)
-    return np.where(x == 0, 0, np.sqrt(safe) if holds(degree == 2) else safe ** (1 / degree))
 
 
 def norm(x: Any, ord: Any, axes: Any, keepdims: Any) -> Any:

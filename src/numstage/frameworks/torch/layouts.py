@@ -7,6 +7,7 @@ A trial shows the order, since its examples are laid out like the operands that 
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,17 +49,24 @@ class TorchTensor(Tensor):
         return self.ranks if is_fixed and _layout(self.ranks) is self.array.layout else None
 
 
+def description(x: torch.Tensor) -> tuple[Ranks, bool]:
+    """All that staging learns from strides: the ranks, and that no two elements share a place."""
+    return _description(x.shape, x.stride())
+
+
 def ranks_of(x: torch.Tensor) -> Ranks:
-    return _ranks(x.shape, x.stride())
+    return description(x)[0]
 
 
 @functools.lru_cache(maxsize=256)  # A guard asks at every call.
-def _ranks(shape: Sequence[int], strides: Sequence[int]) -> Ranks:
+def _description(shape: Sequence[int], strides: Sequence[int]) -> tuple[Ranks, bool]:
     ranks = [BROADCAST if n > 1 and not strides[k] else k for k, n in enumerate(shape)]
     moving = [k for k, n in enumerate(shape) if n > 1 and strides[k]]
     for rank, axis in zip(moving, sorted(moving, key=lambda k: -strides[k])):
         ranks[axis] = rank
-    return tuple(ranks)
+    axes = sorted((stride, n) for stride, n in zip(strides, shape) if n > 1)
+    reaches = itertools.accumulate((stride * (n - 1) for stride, n in axes), initial=0)
+    return tuple(ranks), all(stride > reach for (stride, _), reach in zip(axes, reaches))
 
 
 def _layout(ranks: Ranks) -> Layout:
@@ -110,14 +118,12 @@ def example(
 
 def laid_out(trial: Trial, results: Sequence[Tensor]) -> list[Tensor]:
     """Where an operand's order is in doubt, a result's is not if unlike guesses agree on it."""
-    operands: list[Any] = trial.tensors
-    outcomes = [trial.results]
-    is_plain = all(
-        x.known_ranks is not None and _layout(x.ranks) is Layout.C_ORDER for x in operands
-    )
-    if any(x.known_ranks is None for x in operands) and any(x.array.ndim > 1 for x in results):
-        for guess in (_backwards, _broadcast):
-            outcomes.append(trial.again(lambda x, array, guess=guess: example(x, array, guess)))  # type: ignore[misc]
+    operands, trials = trial.call.tensors, [trial]
+    are_known = all(x.known_ranks is not None for x in operands)
+    is_plain = are_known and all(x.array.layout is Layout.C_ORDER for x in operands)
+    if not are_known and any(x.array.ndim > 1 for x in results):
+        guesses = (functools.partial(example, guess=guess) for guess in (_backwards, _broadcast))
+        trials += map(trial.call.run, guesses)
 
     def settle(x: Tensor, real: torch.Tensor, *others: torch.Tensor) -> Tensor:
         ranks = ranks_of(real)
@@ -131,7 +137,7 @@ def laid_out(trial: Trial, results: Sequence[Tensor]) -> list[Tensor]:
             return with_ranks(x, ranks)
         return x
 
-    return [settle(*each) for each in zip(results, *outcomes)]
+    return [settle(*each) for each in zip(results, *(each.results for each in trials))]
 
 
 def _shows_order(x: Traced, real: torch.Tensor) -> bool:
@@ -141,11 +147,19 @@ def _shows_order(x: Traced, real: torch.Tensor) -> bool:
     return all(current().facts.specialise(sizes.less(n, 2)) for n in short)
 
 
+def _is_whole(x: Traced) -> bool:
+    buffer = root(x.value)
+    is_dense = buffer.is_contiguous if isinstance(buffer, Argument) else isinstance(buffer, Node)
+    return is_dense and sizes.product(Traced(buffer).sizes) == sizes.product(x.sizes)
+
+
+def is_like_example(x: TorchTensor) -> bool:
+    return x.known_ranks is not None and _is_whole(x.array)
+
+
 def _hangs_on_gaps(x: Traced, viewed: Traced, ranks: Ranks) -> bool:
     """An example has no gaps. So it may keep its order in a reshape where they force a copy."""
-    buffer = root(viewed.value)
-    is_dense = buffer.is_contiguous if isinstance(buffer, Argument) else isinstance(buffer, Node)
-    if is_dense and sizes.product(Traced(buffer).sizes) == sizes.product(viewed.sizes):
+    if _is_whole(viewed):
         return False
     is_reshaped = isinstance(x.value, ops.Reshape) and x.value is not viewed.value
     return is_reshaped and _layout(ranks) is Layout.PERMUTED and merges_axes(viewed.sizes, x.sizes)

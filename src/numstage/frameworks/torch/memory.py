@@ -13,7 +13,9 @@ def to_array(tensor: torch.Tensor) -> np.ndarray | str:
         return str(error)
 
 
-def to_tensor(array: np.ndarray, is_detached: bool = False) -> torch.Tensor:
+def to_tensor(array: np.ndarray | None, is_detached: bool = False) -> torch.Tensor:
+    if array is None:  # This call has taken a path that gives something else.
+        return torch.empty(0)
     # `from_numpy` would warn of an array that is read-only.
     return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
 
@@ -24,9 +26,9 @@ class Storages:
     def __init__(self, *tensors: torch.Tensor) -> None:
         self.bases = [x.detach() if x.requires_grad else x for x in tensors]
 
-    def view(self, array: np.ndarray) -> torch.Tensor:
+    def view(self, array: np.ndarray | None) -> torch.Tensor:
         """A tensor that shares its count of writes with the others over the same buffer."""
-        if not array.size:
+        if array is None or not array.size:
             return to_tensor(array)
         owner, address = array, array.ctypes.data
         while isinstance(owner.base, np.ndarray):

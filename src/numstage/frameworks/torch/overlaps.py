@@ -15,9 +15,10 @@ import numpy as np
 
 from ... import ops
 from ...errors import Failure
-from ...graph import Shape, Size, Value, as_size, current, emit, from_size, sizes
+from ...graph import Argument, Region, Shape, Size, Value, as_size, current, emit, from_size, sizes
 from ...library import Kind, Traced
 from ...rewrite import Aliases
+from ...rewrite.aliasing import root
 from ...rewrite.layout_checks import LayoutCheck
 from ...staging.state import stager
 from ...staging.tensors import memory_behind
@@ -28,17 +29,18 @@ from .strides import ancestry, strides_of
 # broadcasts its source before PyTorch looks. A scatter has no known order.
 How = Literal["update", "copy", "assign", "scatter"]
 
+_HINT = "clone the tensor first"
+_REPEATS = Failure(Rejected, "several elements of the written tensor share their memory", _HINT)
+_OVERLAPS = Failure(Rejected, "the written tensor shares memory with one that it reads", _HINT)
+
 
 def require_apart(target: Traced, sources: Iterable[Any], how: How) -> None:
     arrays = [memory_behind(x.value) for x in sources if _is_array(x)]
-    error = functools.partial(Rejected, hint="clone the tensor first", at=current().locate())
     may_ask = not stager().outside.source
     if target.ndim:
-        failure = Failure(error, "several elements of the written tensor share one place in memory")
-        emit(Distinct(target.value, failure=failure, may_ask=may_ask))
+        emit(Distinct(target.value, failure=_REPEATS, may_ask=may_ask))
     for source in arrays:
-        failure = Failure(error, "the written tensor shares memory with one that this write reads")
-        emit(Apart(target.value, source, how, failure=failure, may_ask=may_ask))
+        emit(Apart(target.value, source, how, failure=_OVERLAPS, may_ask=may_ask))
 
 
 def _is_array(x: Any) -> bool:
@@ -48,7 +50,7 @@ def _is_array(x: Any) -> bool:
 class Distinct(LayoutCheck):
     target: Value
 
-    def condition(self, aliases: Aliases) -> Size:
+    def condition(self, aliases: Aliases, entry: Region) -> Size:
         return self.ask(_judge_distinct, self.target) if _may_repeat(self.target, aliases) else 1
 
 
@@ -58,7 +60,7 @@ class Apart(LayoutCheck):
     how: How
     distance: Size | None = None  # from the target to the operand, in `addresses`
 
-    def condition(self, aliases: Aliases) -> Size:
+    def condition(self, aliases: Aliases, entry: Region) -> Size:
         if not aliases.may_overlap(self.target, self.operand):
             return 1
 
@@ -67,7 +69,12 @@ class Apart(LayoutCheck):
             pair = (x if x.ndim else ops.broadcast(x, (1,)) for x in (self.target, self.operand))
             return [from_size(self.ask(functools.partial(_judge_apart, self.how), *pair))]
 
-        plain = self._is_plainly_safe(aliases)
+        plain, buffers = self._is_plainly_safe(aliases), (root(self.target), root(self.operand))
+        if buffers[0] is not buffers[1] and all(
+            isinstance(x, Argument) and x.ndim for x in buffers
+        ):
+            with current().inside(entry):  # They may only interleave, as columns do.
+                plain = self.ask(functools.partial(_judge_apart, "scatter"), *buffers)
         return as_size(*ops.cond(plain, lambda: [from_size(1)], ask, is_likely=True))
 
     def _is_plainly_safe(self, aliases: Aliases) -> Size:
@@ -76,14 +83,14 @@ class Apart(LayoutCheck):
             return self._is_out_of_reach(aliases)
         if _may_repeat(a.base, aliases):
             return 0
-        axes = range(a.base.ndim)
-        reasons = [_are_apart_along(k, a, b) for k in axes]
+        reasons = [_are_apart_along(k, a, b) for k in range(a.base.ndim)]
         if self.how != "scatter" and a.steps == b.steps:
             is_alike = sizes.product(map(sizes.equal, a.extents, b.extents))
-            # Two that differ only where neither moves, as rows do, are the same or are apart.
-            moving = [k for k in axes if any(step[k] != 0 for step in a.steps)]
-            is_level = sizes.product(sizes.equal(a.start[k], b.start[k]) for k in moving)
-            reasons.append(is_alike * sizes.either(is_level, _reads_ahead(a, b, aliases)))
+            reasons.append(is_alike * sizes.either(_are_level(a, b), _reads_ahead(a, b, aliases)))
+        elif self.how == "assign" and b.ndim <= a.ndim:  # as in `x[:] = x[0]`
+            trailing = zip(a.steps[::-1], b.steps[::-1], b.extents[::-1])
+            if all(n == 1 or ours == theirs for ours, theirs, n in trailing):
+                reasons.append(_are_level(a, b))
         return 1 if 1 in reasons else sizes.less(0, sum(reasons))
 
     def _is_out_of_reach(self, aliases: Aliases) -> Size:
@@ -108,7 +115,9 @@ def _may_repeat(x: Value, aliases: Aliases) -> bool:
         steps = (n for step in y.steps for n in step) if isinstance(y, ops.View) else ()
         if any(not isinstance(n, int) and sizes.is_condition(n) for n in steps):
             return True
-        if not aliases.has_distinct_elements(y):
+        if isinstance(y, ops.View) and y.repeats_operands:
+            return True
+        if isinstance(y, Argument) and not (y.is_distinct or aliases.has_distinct_elements(y)):
             return True
     return False
 
@@ -135,6 +144,13 @@ def _are_apart_along(axis: int, a: ops.View, b: ops.View) -> Size:
     if len(steps) == 1:
         reasons += 1 - sizes.equal(sizes.remainder(a.start[axis] - b.start[axis], *steps), 0)
     return sizes.less(0, reasons)
+
+
+def _are_level(a: ops.View, b: ops.View) -> Size:
+    """Whether they differ only where `b` does not move. Two rows are the same or are apart."""
+    steps = [step for step, n in zip(b.steps, b.extents) if n != 1]
+    moving = [k for k in range(a.base.ndim) if any(step[k] != 0 for step in steps)]
+    return sizes.product(sizes.equal(a.start[k], b.start[k]) for k in moving)
 
 
 def _reads_ahead(a: ops.View, b: ops.View, aliases: Aliases) -> Size:

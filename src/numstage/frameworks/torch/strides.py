@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import ops
 from ...errors import Failure
-from ...graph import Shape, Size, Value, emit, from_size, sizes
+from ...graph import Region, Shape, Size, Value, emit, from_size, sizes
 from ...library import Layout, Traced
 from ...library.operands import refuse_unless
 from ...rewrite import Aliases
@@ -23,14 +23,14 @@ _NO_VIEW = Failure(
 )
 
 
-def ancestry(x: Value, aliases: Aliases) -> Iterator[Value]:
-    """`x`, and every array that its strides may come from."""
+def ancestry(x: Value, aliases: Aliases, past_ravels: bool = False) -> Iterator[Value]:
+    """`x`, and every array that it may be or be a view of. A ravel owes them no strides."""
     reached, pending = {x}, [x]
     for value in pending:
         yield value
         if isinstance(value, ops.View | ops.Reshape):
-            is_fresh = isinstance(value, ops.Reshape) and value.always_copies_gaps
-            new = set() if is_fresh else {value.base} - reached
+            is_ravel = isinstance(value, ops.Reshape) and value.always_copies_gaps
+            new = {value.base} - reached if past_ravels or not is_ravel else set()
         else:
             new = set(aliases.sources(value)) - reached
         reached |= new
@@ -100,7 +100,7 @@ class WillView(LayoutCheck):
     base: Value
     extents: Shape
 
-    def condition(self, aliases: Aliases) -> Size:
+    def condition(self, aliases: Aliases, entry: Region) -> Size:
         strides = strides_of(self.base, aliases)
         if strides is None:
             return self.ask(_judge_view, self.base, *map(from_size, self.extents), shares=True)

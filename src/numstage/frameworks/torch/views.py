@@ -7,6 +7,7 @@ import operator
 from typing import Any
 
 import numpy as np
+import torch
 
 from ... import library
 from ...graph import sizes
@@ -16,11 +17,18 @@ from ...staging.tensors import without_gradient
 from .. import formulas
 from ..formulas import along, axes, cast, checked_indices, holds, integers
 from ..table import Effect
-from .dtypes import promoted
+from .dtypes import promoted, stored_as
 from .functions import shape_from, table
+from .notes import for_gradients
 from .overlaps import require_apart
 
 VIEWS, WRITES = Effect.VIEWS, Effect.WRITES
+
+
+def einsum_of_one(x: torch.Tensor, equation: str) -> torch.Tensor:
+    """With its tensor first, since the result may be a view of that."""
+    return torch.einsum(equation, x)
+
 
 # Each of these is the tensor itself, unless the trial shows another dtype.
 table.add("float double int long short bool cpu", lambda x: x, VIEWS)
@@ -48,6 +56,11 @@ table.add("roll", lambda x, shifts, dims=None: np.roll(x, shifts, dims))
 table.add("repeat tile", lambda x, *counts: np.tile(x, shape_from(counts)))
 table.add("index_select", lambda x, dim, index: np.take(x, checked_indices(index.ravel()), dim))
 table.add("masked_select", lambda x, mask: operator.getitem(*np.broadcast_arrays(x, mask)))
+
+
+@table(einsum_of_one, VIEWS)
+def _einsum_of_one(x: Any, equation: str) -> Any:
+    return np.einsum(equation, x)
 
 
 @table("as_tensor", VIEWS)
@@ -168,14 +181,24 @@ def getitem(x: Any, index: Any) -> Any:
 @table(operator.setitem, WRITES)
 def setitem(x: Any, index: Any, value: Any) -> None:
     view, rest = _selection(x, index)
-    arrays = [part for part in rest if isinstance(part, Traced)]
+    arrays, is_number = [part for part in rest if isinstance(part, Traced)], is_python(value)
     # A single value is read first, unless index arrays say where it goes.
     is_fill = not trace(value).ndim and [part.dtype.kind for part in arrays] in ([], ["b"])
     if arrays and not is_fill:
         require_apart(view, [value, *arrays], "scatter")
-    elif arrays or not is_python(value):
+    elif arrays or not is_number:
         require_apart(view, arrays if is_fill else [value], "assign")
-    view[rest or ...] = cast(value, x.dtype)
+    view[rest or ...] = value = stored_as(value, x.dtype)
+    if value.dtype.kind == "f" and not is_number and any(k.dtype.kind != "b" for k in arrays):
+        with for_gradients():
+            _share_gradient(view, rest, value)
+
+
+def _share_gradient(x: Any, index: Any, value: Any) -> None:
+    """Where an index repeats, each of its values gets the gradient, and not only the last."""
+    fixed, is_finite = without_gradient(value), np.isfinite(value)
+    x[index] = np.where(is_finite, fixed, value)
+    np.subtract.at(x, index, np.where(is_finite, fixed - value, 0))
 
 
 @table("copy_", WRITES)
