@@ -611,3 +611,22 @@ def test_code_is_cached_weakly(load):
     del make, one, two
     gc.collect()
     assert code() is None
+
+
+def test_hooks_see_what_is_caught_and_what_is_matched_against_numbers():
+    def f(x):
+        match x:
+            case "a" | [_] | None:
+                pass
+        try:
+            match [x]:
+                case [int()]:
+                    raise KeyError
+        except KeyError:
+            return x
+
+    seen = []
+    hooks = SimpleNamespace(
+        caught=lambda: seen.append(type(sys.exception())), matched=lambda x: seen.append(x) or x
+    )
+    assert (convert(f, hooks, [control_flow])(3), seen) == (3, [[3], KeyError])

@@ -394,6 +394,21 @@ def asks_for_a_mixed_type(n):
     return isinstance(x, int)  # refused
 
 
+def repeats_a_list(n):
+    return len([0] * (1 if n > 1 else 2))  # refused
+
+
+class Tagged(list):
+    tag = 0
+
+
+def tags_a_list(n):
+    items = Tagged()
+    if n > 1:  # refused
+        items.tag = 1
+    return items.tag
+
+
 def looks_up_a_number(n):
     k = 1 if n > 1 else 2
     return {1: 5}.get(k, 0)  # refused
@@ -420,7 +435,7 @@ def refused_line(function):
         *(advances_an_iterator, formats, formats_with_percent, indexes_a_list),
         *(stops_a_counting_iterator, stops_a_wrapped_iterator, short_circuits_an_effect),
         *(catches_the_frameworks_error, suppresses_the_frameworks_error),
-        *(asks_for_a_mixed_type, looks_up_a_number, matches_a_number),
+        *(asks_for_a_mixed_type, repeats_a_list, tags_a_list, looks_up_a_number, matches_a_number),
     ],
 )
 def test_what_cannot_be_merged_is_refused_at_its_line(trace, program, capsys):
@@ -917,7 +932,7 @@ def test_pure_plain_code_is_accepted(trace):
 
     def program(n):
         if n > 1:
-            with Setting(), counting_from(5):
+            with Setting(), counting_from(sys.stdout is None):
                 n = n + int(scipy.stats.binom(4, 0.5).median() + scipy.linalg.det(np.eye(2)))
         return n
 
@@ -961,6 +976,7 @@ def test_a_library_may_fill_its_caches_and_no_more(tmp_path, monkeypatch):
         with pytest.raises(StagingError) as caught:
             on_z3(under_a_branch(effect))
         assert caught.value.at.filename == __file__
+    del sys.modules["metering"]
 
 
 def test_observing_leaves_a_debugger_and_a_profiler_in_place():
@@ -1016,6 +1032,8 @@ def counted_numbers(n):
     for i in range(n):
         total += (i > 1) + (i > 2)
         mean += (i - mean) / (i + 1)
+    for i in reversed(range(-1, n, 3)):
+        total += i // 2
     return [total, mean]
 
 
@@ -1099,6 +1117,13 @@ def test_a_merged_number_gives_way_to_a_tensor():
     graph = make_fx(convert(program, torch_overloads), tracing_mode="fake")
     args = torch.tensor(2, dtype=torch.int32), torch.tensor(1, dtype=torch.float16)
     torch.testing.assert_close(graph(*args)(*args), program(*args))
+
+
+def test_merged_floats_are_as_wide_as_the_arguments():
+    def program(x):
+        return x * (0.1 if x > 0 else 0.3)
+
+    assert tf.function(convert(program, tf_overloads))(tf.constant(3, tf.float64)) == program(3)
 
 
 @dataclass

@@ -4,12 +4,17 @@ Import `py_defaults`, `jax`, `tensorflow`, `torch` or `z3`; each loads only its 
 They are short tables, over what they share. In reading order:
 
     framework   what a table has to say
+    origins     whose code a module holds
     objects     the contents of lists, dicts and instances, as slots of the journal
+    snapshots   the state outside a block that the journal does not follow
     run         one call of a converted function: its variables, its path and its refusals
+    effects     observing what really runs in a traced block
+    numbers, bounds, arithmetic     tensors that stand for Python's numbers, and compute as they do
     forms       what a variable's values have in common, and how it passes through a branch or loop
     control     branches and loops on traced conditions
-    calls       which callees are converted, replaced or refused
-    specials    which method an operator calls
-    proxies     properties, subscripts, and objects that the journal cannot follow
+    ranges, iteration, logic        `for`, `any` and `all`, where the end is traced
+    calls       which callees are converted
+    specials, operators, builtins   what an operator or a builtin means
+    proxies     properties, subscripts, `with`, and objects that the journal cannot follow
     hooks       the overloads object
 """

@@ -10,9 +10,8 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Rational
 from operator import add, and_, eq, floordiv, ge, gt, lshift, lt, mod, mul, ne, or_, rshift, sub
@@ -22,18 +21,13 @@ import numpy as np
 
 from ..conversion.defaults import PLAIN_OPERATORS
 from ..errors import StagingError
+from .bounds import BITWISE, COMPARISONS, DIVISIONS, Operator, result_bounds
 from .framework import Number, Type
-from .numbers import MANY, number_of, remember, traced_number, type_of
+from .numbers import MANY, bounds_of, number_of, remember, traced_number, type_of
 from .run import locate, run
 
-Operator = Callable[..., Any]
-Bounds = tuple[float, float]
-COMPARISONS = (eq, ne, lt, operator.le, gt, ge)
-_BITWISE = (and_, or_, operator.xor)
-_DIVISIONS = (operator.truediv, floordiv, mod)
 _GROWING = (add, sub, mul, floordiv, operator.pow, operator.neg, operator.abs)
 _NUMERIC = (complex, np.generic, np.ndarray)
-_UNBOUNDED = (-math.inf, math.inf)
 _NO_ROOM = "use a wider dtype, or compute with the framework's own integers"
 
 
@@ -68,6 +62,7 @@ def _giving_way(x: Any, other: Any) -> Any:
 
 
 def _on_numbers(function: Operator, operands: Sequence[Any]) -> Any:
+    """Make sure that Python has an answer, compute it in one dtype, and see that it fits."""
     framework, kinds = run().framework, _result_kinds(function, operands)
     if function is operator.pos:
         return operate(mul, operands[0], 1)
@@ -77,15 +72,15 @@ def _on_numbers(function: Operator, operands: Sequence[Any]) -> Any:
         operands, kinds = _for_power(operands[0], operands[1], kinds)
     elif function is rshift:
         operands = operands[0], _natural(operands[1])
-    elif function in _DIVISIONS:
+    elif function in DIVISIONS:
         operands = operands[0], _nonzero(operands[1])
-    numbers = list(map(_number, operands))
-    result = Number(kinds, *_bounds(function, numbers))
+    numbers = list(map(bounds_of, operands))
+    result = Number(kinds, *result_bounds(function, numbers))
     kind = Number(kinds.union(*(x.kinds for x in numbers)), 0, 0).kind
-    kind = int if kind is bool and function not in (*_BITWISE, eq, ne) else kind
+    kind = int if kind is bool and function not in (*BITWISE, eq, ne) else kind
     operands = [x if framework.is_tensor(x) else kind(x) for x in operands]
     common = functools.reduce(framework.promote, map(type_of, [kind(0), *operands]))
-    constants = (_number(x) for x in operands if not framework.is_tensor(x))
+    constants = (bounds_of(x) for x in operands if not framework.is_tensor(x))
     if function in COMPARISONS and not all(_fits(x, common) for x in constants):
         # It is beyond all that the tensor can hold.
         return function(*(0 if framework.is_tensor(x) else x for x in operands))
@@ -93,12 +88,6 @@ def _on_numbers(function: Operator, operands: Sequence[Any]) -> Any:
     if function in _GROWING and not _fits(result, common):
         value = _unwrapped(value, function, operands, common)
     return remember(value, result)
-
-
-def _number(x: Any) -> Number:
-    number = number_of(x)
-    assert number
-    return number
 
 
 def _result_kinds(function: Operator, operands: Sequence[Any]) -> frozenset[type]:
@@ -118,12 +107,13 @@ def _result_kinds(function: Operator, operands: Sequence[Any]) -> frozenset[type
 
 
 def _for_power(base: Any, exponent: Any, kinds: frozenset[type]) -> tuple[Any, frozenset[type]]:
+    """The checked operands and the result's types, which for a power depend on their signs."""
     if complex in kinds:
         run().refuse("this power is a complex number")
-    if _number(exponent).kind is float and _number(base).low < 0:
+    if bounds_of(exponent).kind is float and bounds_of(base).low < 0:
         is_real = operate(or_, operate(ge, base, 0), operate(eq, operate(mod, exponent, 1), 0))
         base = checked(base, is_real, "this power may be a complex number")
-    low, high = _number(exponent)[1:]
+    low, high = bounds_of(exponent)[1:]
     if low < 0 and kinds == {int}:
         if low <= -MANY and high > 0:  # We know nothing of it, and a float would lose digits.
             reason = "this power of an int may be a float, as the exponent may be negative"
@@ -136,7 +126,7 @@ def _for_power(base: Any, exponent: Any, kinds: frozenset[type]) -> tuple[Any, f
 
 
 def _may_be_zero(x: Any) -> bool:
-    return _number(x).low <= 0 <= _number(x).high
+    return bounds_of(x).low <= 0 <= bounds_of(x).high
 
 
 def _nonzero(x: Any) -> Any:
@@ -144,7 +134,7 @@ def _nonzero(x: Any) -> Any:
 
 
 def _natural(x: Any, reason: str = "this may shift by a negative count") -> Any:
-    if (number := _number(x)).low >= 0:
+    if (number := bounds_of(x)).low >= 0:
         return x
     return checked(x, operate(ge, x, 0), reason, number._replace(low=0))
 
@@ -163,7 +153,7 @@ def checked(x: Any, holds: Any, reason: str, known: Number | None = None) -> Any
     """The number `x`, which can be had only if `holds`."""
     if holds is True:
         return x
-    number = known or _number(x)
+    number = known or bounds_of(x)
     x = run().framework.cast(x, type_of(x))
     return remember(_require(x, holds, reason, "test for it first"), number)
 
@@ -208,52 +198,3 @@ def rounded(x: Any, unit: float) -> Any:
     is_odd_tie = operate(and_, operate(eq, rest, unit), operate(eq, operate(mod, count, 2), 1))
     rounds_up = operate(or_, operate(gt, rest, unit), is_odd_tie)
     return operate(mul, operate(add, count, rounds_up), unit)
-
-
-# Bounds
-
-
-def _bounds(function: Operator, numbers: Sequence[Number]) -> Bounds:
-    a, b = numbers[0], numbers[-1]
-    size = max(-a.low, a.high)
-    if function in COMPARISONS:
-        return 0, 1
-    if function is operator.abs:
-        return max(a.low, -a.high, 0), size
-    if function is mod:
-        return min(b.low, 0), max(b.high, 0)
-    if function in _BITWISE:
-        return _bitwise_bounds(function, a, b)
-    if function in _DIVISIONS and b.low <= 0 <= b.high:
-        return (-size, size) if b.kind is not float else _UNBOUNDED
-    if function is operator.pow:
-        return _power_bounds(a, b)
-    low, high = _at_corners(function, *(x[1:] for x in numbers))
-    is_step = function in (add, sub) and any(-1 <= x.low and x.high <= 1 for x in numbers)
-    if is_step:
-        return -MANY if low == -MANY - 1 else low, MANY if high == MANY + 1 else high
-    return low, high
-
-
-def _at_corners(function: Operator, *bounds: Sequence[float]) -> Bounds:
-    """For a function that only rises or only falls with each operand."""
-    try:
-        values = [function(*corner) for corner in itertools.product(*bounds)]
-    except (ArithmeticError, TypeError, ValueError):
-        return _UNBOUNDED
-    return _UNBOUNDED if any(x != x for x in values) else (min(values), max(values))
-
-
-def _power_bounds(base: Number, exponent: Number) -> Bounds:
-    sizes = max(base.low, -base.high, 0), max(-base.low, base.high)
-    low, high = _at_corners(math.pow, sizes, exponent[1:])
-    low = max(low, sizes[0] >= 1 and exponent.low >= 0)  # in case a corner has overflowed
-    is_even = exponent.low == exponent.high and exponent.low % 2 == 0
-    return (low if base.low >= 0 or is_even else -high), high
-
-
-def _bitwise_bounds(function: Operator, a: Number, b: Number) -> Bounds:
-    natural = [x.high for x in (a, b) if x.low >= 0]
-    if function is and_ and natural:
-        return 0, min(natural)
-    return (0, sum(natural)) if len(natural) == 2 else _UNBOUNDED

@@ -10,7 +10,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from operator import add, floordiv, gt, lt, mod, mul, neg, sub
 from typing import Any
 
@@ -18,35 +18,18 @@ import numpy as np
 
 from ..conversion.calls import CallHook
 from ..conversion.defaults import PLAIN_OPERATORS
-from ..structs import Struct
-from . import arithmetic, operators
+from . import operators
 from .arithmetic import converted, operate, rounded
+from .bounds import COMPARISONS
 from .control import branch
 from .logic import all_, any_, bool_, not_
 from .numbers import number_of, traced_number
 from .objects import is_instance
+from .ranges import Range
 from .run import run
 from .specials import users_method
 
 # Ranges
-
-
-class Range(Struct):
-    """A range with a traced bound. Only a `for` statement can use it."""
-
-    start: Any
-    stop: Any
-    step: int
-
-    def __iter__(self) -> Iterator[int]:
-        run().refuse("a range with a traced bound can only be used by a `for` statement")
-
-    def __reversed__(self) -> Range:
-        sign = 1 if self.step > 0 else -1
-        last = operate(sub, self.stop, sign)
-        if self.step != sign:
-            last = operate(sub, last, operate(mod, operate(sub, last, self.start), self.step))
-        return Range(last, operate(sub, self.start, sign), -self.step)
 
 
 def _range(*args: Any) -> range | Range:
@@ -132,14 +115,15 @@ def _of_type(x: Any, question: Callable[[type], Any]) -> Any:
 
 def _extreme(builtin: Any, beats: Any, call: CallHook, *args: Any, **options: Any) -> Any:
     items = list(args[0]) if len(args) == 1 else args
+    if key := options.get("key"):
+        key = options["key"] = _calling(call, key)
     if len(items) < 2 or options.keys() - {"key", "default"}:
-        return builtin(*([items] if len(args) == 1 else args), **_calling_key(call, options))
-    key = _calling_key(call, options).get("key") or (lambda x: x)
+        return builtin(items, **options) if len(args) == 1 else builtin(*args, **options)
 
-    def better(best: tuple[Any, Any], x: tuple[Any, Any]) -> tuple[Any, Any]:
+    def better(best: tuple[Any, ...], x: tuple[Any, ...]) -> tuple[Any, ...]:
         return branch(operators.operate(call, beats, x[0], best[0]), lambda: x, lambda: best)
 
-    return functools.reduce(better, ((key(x), x) for x in items))[1]
+    return functools.reduce(better, ((key(x), x) if key else (x,) for x in items))[-1]
 
 
 def _fold(
@@ -156,22 +140,18 @@ def _accumulate(call: CallHook, iterable: Any, func: Any = None, **options: Any)
 
 
 def _calling(call: CallHook, function: Any) -> Any:
-    return function and (lambda *args: call(function, args, {}))
-
-
-def _calling_key(call: CallHook, options: dict[str, Any]) -> dict[str, Any]:
-    return {k: _calling(call, x) if k == "key" else x for k, x in options.items()}
+    return None if function is None else lambda *args: call(function, args, {})
 
 
 def _higher_order(
     builtin: Any, call: CallHook, function: Any, /, *args: Any, **options: Any
 ) -> Any:
-    return builtin(None if function is None else _calling(call, function), *args, **options)
+    return builtin(_calling(call, function), *args, **options)
 
 
-def _special(builtin: Any, name: str, call: CallHook, x: Any, /) -> Any:
-    method = users_method(x, name)
-    return call(method, (x,), {}) if method else run().framework.call(builtin, (x,), {})
+def _len(call: CallHook, x: Any, /) -> Any:
+    method = users_method(x, "__len__")
+    return call(method, (x,), {}) if method else run().framework.call(len, (x,), {})
 
 
 def _by_id(table: dict[Any, Callable[..., Any]]) -> dict[int, Callable[..., Any]]:
@@ -180,7 +160,7 @@ def _by_id(table: dict[Any, Callable[..., Any]]) -> dict[int, Callable[..., Any]
 
 _HIGHER_ORDER = (map, filter, functools.reduce, itertools.starmap)
 _OPERATORS = {
-    *map(id, (*PLAIN_OPERATORS, *PLAIN_OPERATORS.values(), *arithmetic.COMPARISONS)),
+    *map(id, (*PLAIN_OPERATORS, *PLAIN_OPERATORS.values(), *COMPARISONS)),
     *map(id, (neg, operator.pos, operator.invert, operator.abs)),
 }
 _ALWAYS = _by_id(
@@ -189,7 +169,7 @@ _ALWAYS = _by_id(
 _CALLING = _by_id(
     {
         abs: lambda call, x, /: operators.operate(call, operator.abs, x),
-        len: functools.partial(_special, len, "__len__"),
+        len: _len,
         min: functools.partial(_extreme, min, lt),
         max: functools.partial(_extreme, max, gt),
         sum: functools.partial(_fold, sum, add),
@@ -220,6 +200,7 @@ _ON_NUMBERS = _by_id(
 
 
 def replacement(function: Any, args: tuple[Any, ...], call: CallHook) -> Callable[..., Any] | None:
+    """Our form of a builtin, if it needs one for these arguments."""
     key = id(function)
     if key in _OPERATORS:
         return functools.partial(operators.operate, call, function)

@@ -26,6 +26,7 @@ from .origins import Origin, module_origin
 from .run import Isolation, run
 from .snapshots import Snapshot
 
+# What converted code may call of the standard library
 _PURE_MODULES = frozenset(
     "builtins math cmath operator functools itertools collections copy dataclasses enum typing "  # noqa: SIM905
     "types numbers fractions decimal statistics string re abc contextlib bisect heapq inspect "
@@ -33,15 +34,19 @@ _PURE_MODULES = frozenset(
 )
 _IMPURE_BUILTINS = (print, input, open, next, exec, breakpoint)
 
+# The primitives that libraries and plain code may not call
 _SYSTEM_MODULES = frozenset(
     "time posix nt _random _socket _posixsubprocess _winapi sqlite3 mmap syslog _uuid".split()  # noqa: SIM905
 )
-_QUERIES = ("fspath", "_path", "get", "stat", "lstat", "listdir", "scandir", "readlink", "cpu_")
+_QUERIES = (  # the starts of the names of those that only ask the system something
+    *("fspath", "_path", "stat", "lstat", "listdir", "scandir", "readlink", "getcwd"),
+    *("getpid", "getuid", "get_", "sched_get", "cpu_count", "sysconf", "uname"),
+)
 _CONTAINERS = frozenset([dict, list, set, str, tuple])
 _CLOCKS = ("now", "utcnow", "today")
 _OUTPUTS = ("write", "writelines", "truncate", "tofile")
 _IN_MEMORY = (io.StringIO, io.BytesIO)  # which the snapshot compares
-_UNASKED = ("warnings", "weakref")  # What these do, the program does not depend on.
+_UNASKED = ("warnings", "weakref")  # which act beside the program, and not for it
 
 
 def refuse_if_impure(function: Any) -> None:
@@ -71,7 +76,7 @@ def _refuse(what: str, at: Source | None = None) -> NoReturn:
 
 
 class Observer:
-    """The profile function of one block. It is called very often, and so answers most in a line."""
+    """The profile function of one block. It sees every call, and so has to be quick."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -178,11 +183,13 @@ def isolated(scope: Isolation) -> Iterator[None]:
     """Run a block in a scope, and refuse all that it does which the scope cannot undo."""
     snapshot = scope.snapshot
     snapshot.take(np.random.rand.__self__, "np.random")  # type: ignore[attr-defined]
-    with scope, _heard(sys.stdout), _heard(sys.stderr), _profiling(Observer(snapshot).notice):
-        yield
-    if name := snapshot.changed():
+    with _heard(sys.stdout), _heard(sys.stderr):
+        with scope, _profiling(Observer(snapshot).notice):
+            yield
+        changed = snapshot.changed()
+    if changed:
         run().refuse(
-            f"`{name}` changes under a traced condition, in a way that cannot be undone",
+            f"`{changed}` changes under a traced condition, in a way that cannot be undone",
             "move the change out of the branch or loop, or keep the value in a local variable",
         )
 

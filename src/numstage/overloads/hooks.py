@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -12,17 +11,17 @@ from typing import Any
 from ..conversion import ALL, For, If, Journalled, SourceError, convert, defaults
 from ..conversion.journal import ALWAYS, UNBOUND, Scope, Slot
 from ..conversion.jumps import RESULT
-from . import arithmetic, builtins, calls, control, logic, operators
-from .builtins import Range
+from . import builtins, calls, control, logic, operators
 from .control import ONE_FORM, Closure, branch, known_truth
 from .effects import refuse_if_impure, unobserved
 from .forms import Partial, Unreadable, settled
-from .framework import Framework, Number
+from .framework import Framework
 from .iteration import Items
-from .numbers import hull, number_of, remember, traced_number, type_of
+from .numbers import traced_number
 from .objects import contents, is_instance, reachable
 from .origins import Origin, adopt_package, origin
 from .proxies import Context, Instance, Lookup, ReadOnly
+from .ranges import Range
 from .run import Run, Variable, current_run, is_isolated, refuse_if_handling, run, title
 
 
@@ -241,26 +240,13 @@ class Overloads(Journalled):
             self._unroll(iterable, body, proceed)
 
     def _count(self, trips: Range, body: Callable[[Any], Any], proceed: Closure | None) -> None:
-        index, framework = Slot("the loop's index", trips.start), self.framework
-        precedes = operator.lt if trips.step > 0 else operator.gt
-        is_known = isinstance(trips.start, int) and isinstance(trips.stop, int)
-        length = trips.stop if is_known else None
-
-        first, end = number_of(trips.start), number_of(trips.stop)
-        assert first and end
-        type = framework.promote(type_of(trips.start), type_of(trips.stop))
-        counted = hull(first, end)
-        within = Number(first.kinds, first.low, end.high - 1)
-        within = within if trips.step > 0 else Number(first.kinds, end.low + 1, first.high)
+        index = Slot("the loop's index", trips.start)
 
         def trip() -> None:
-            is_traced = framework.is_tensor(index.value)
-            body(remember(framework.copy(index.value), within) if is_traced else index.value)
-            # A tensor even if it is known, or else a known length would unroll the loop
-            both = (arithmetic.cast(x, type) for x in (index.value, trips.step))
-            index.set(remember(framework.calculate(operator.add, *both), counted))
+            body(trips.item(index.value))
+            index.set(trips.after(index.value))
 
-        self._repeat(lambda: self.operate(precedes, index.value, trips.stop), trip, proceed, length)
+        self._repeat(lambda: trips.has(index.value), trip, proceed, trips.most_trips)
 
     def _unroll(self, iterable: Any, body: Callable[[Any], Any], proceed: Closure | None) -> None:
         def trip(item: Any) -> None:

@@ -31,6 +31,13 @@ def number_of(x: Any) -> Number | None:
     return traced_number(x)
 
 
+def bounds_of(x: Any) -> Number:
+    """`number_of`, where `x` is known to be one."""
+    number = number_of(x)
+    assert number
+    return number
+
+
 def traced_number(x: Any) -> Number | None:
     active = current_run()
     if active is None or not active.framework.is_tensor(x):

@@ -6,12 +6,13 @@ import dataclasses
 import enum
 import operator
 from collections import deque
-from collections.abc import Callable, KeysView, Sequence, ValuesView
+from collections.abc import KeysView, Sequence, ValuesView
 from typing import Any
 
 from ..conversion.calls import CallHook
 from ..conversion.defaults import PLAIN_OPERATORS
 from . import arithmetic
+from .bounds import COMPARISONS, Operator
 from .calls import is_generated, refuse_text
 from .control import branch
 from .logic import all_, any_, bool_, not_
@@ -20,7 +21,6 @@ from .objects import reachable
 from .run import current_run, is_isolated, run
 from .specials import first_answer, users_attempts, users_method
 
-Operator = Callable[..., Any]
 _SEQUENCES = (tuple, list, deque)
 _COLLECTIONS = (*_SEQUENCES, set, frozenset, dict, range, KeysView, ValuesView)
 
@@ -32,7 +32,7 @@ def operate(call: CallHook, function: Operator, *operands: Any) -> Any:
     inverts_eq = function is operator.ne and type(target).__ne__ is object.__ne__
     if inverts_eq and users_method(target, "__eq__"):
         return not_(operate(call, operator.eq, *operands))
-    if function in arithmetic.COMPARISONS and (sequences := _traced_sequences(function, *operands)):
+    if function in COMPARISONS and (sequences := _traced_sequences(function, *operands)):
         return _compare(call, function, *sequences)
     if attempts := users_attempts(function, operands):
         return first_answer(function, attempts, call)

@@ -37,11 +37,11 @@ _SELF_KEEPING = ("logging", "weakref", "_weakrefset")  # They change unasked, an
 
 
 class Keeper(Enum):
-    """Who an object is kept by, and so which changes to it are nobody else's business."""
+    """Who keeps an object, which decides the changes to it that are no effect."""
 
-    PROGRAM = auto()  # none
-    LIBRARY = auto()  # in private: it may fill a cache, by adding an entry or replacing a None
-    FRAMEWORK = auto()  # any
+    PROGRAM = auto()  # Every change is an effect.
+    LIBRARY = auto()  # It may fill a private cache, by adding an entry or replacing a None.
+    FRAMEWORK = auto()  # None is.
 
 
 class Noted(NamedTuple):
@@ -65,6 +65,7 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.reached: dict[tuple[int, Keeper], Any] = {}
+        self.namespaces: set[int] = set()
         self.noted: list[Noted] = []
 
     def __contains__(self, x: Any) -> bool:
@@ -94,17 +95,17 @@ class Snapshot:
             found = namespace.copy().items()
             return {k: x for k, x in found if not is_special(k) and type(x) is not types.ModuleType}
 
-        if (id(namespace), Keeper.FRAMEWORK) not in self.reached:
-            self.reached[id(namespace), Keeper.FRAMEWORK] = namespace
+        if id(namespace) not in self.namespaces:
+            self.namespaces.add(id(namespace))
             self._note("", bindings(), bindings, keeper_of)
         for name in namespace.keys() & names:
             value = namespace[name]
             if is_users and isinstance(value, types.ModuleType):
-                self.take_attributes(value, names)
+                self._take_attributes(value, names)
             elif not is_special(name):
                 self.take(value, name, keeper_of(name))
 
-    def take_attributes(self, module: types.ModuleType, names: tuple[str, ...]) -> None:
+    def _take_attributes(self, module: types.ModuleType, names: tuple[str, ...]) -> None:
         if (whose := origin(module)) in (Origin.USER, Origin.LIBRARY):
             own = tuple(x for x in names if not isinstance(vars(module).get(x), types.ModuleType))
             self.take_globals(vars(module), own, whose is Origin.USER)
@@ -134,8 +135,10 @@ def _keepers(x: Any, keeper: Keeper) -> Callable[[Any], Keeper]:
     whose = origin(x)
     if whose is Origin.USER:
         return lambda _: Keeper.PROGRAM
-    if whose is Origin.FRAMEWORK or keeper is not Keeper.PROGRAM:
-        return lambda _: Keeper.FRAMEWORK if whose is Origin.FRAMEWORK else keeper
+    if whose is Origin.FRAMEWORK:
+        return lambda _: Keeper.FRAMEWORK
+    if keeper is not Keeper.PROGRAM:
+        return lambda _: keeper
 
     if isinstance(x, types.FunctionType):
         return lambda _: Keeper.LIBRARY
