@@ -128,6 +128,24 @@ def test_a_matrix_too_large_to_copy_stays_in_place(shapes, monkeypatch):
         np.testing.assert_array_equal(ours, theirs)
 
 
+def test_a_lane_that_acts_as_it_stops_keeps_its_state():
+    def function(starts):
+        ends, steps = np.zeros(len(starts)), np.zeros(len(starts))
+        for i in range(len(starts)):
+            x, count = starts[i], 0.0
+            while True:
+                if x < 100:
+                    x = x * 1.1 + np.sqrt(x)
+                    count += 1
+                else:
+                    ends[i] = x
+                    break
+            steps[i] = count
+        return ends, steps
+
+    same(function, rng.random(100) * 50 + 1)
+
+
 # Each of these runs through many polls, with its state in vectors.
 
 

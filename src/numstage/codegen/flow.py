@@ -344,6 +344,7 @@ def _stays_stopped(loop: ops.Loop) -> bool:
         and loop.stop is None
         and branch.test == as_size(loop.body.results[0])
         and (branch.given, branch.otherwise.results) == (loop.following, loop.state)
+        and not branch.otherwise.nodes  # A side with work in it is skipped if no active lane asks.
         and all(isinstance(x, ops.Map) for x in tests)
         and not any(loop.index in x.uses for x in loop.body.nodes)
     )
