@@ -146,6 +146,17 @@ def test_a_lane_that_acts_as_it_stops_keeps_its_state():
     same(function, rng.random(100) * 50 + 1)
 
 
+def test_an_extreme_of_zero_does_not_draw_twice():
+    def function(generator, count):
+        least = 5.0
+        for _ in range(count):
+            least = min(least, np.floor(3 * generator.random()))
+        return least, generator.random()
+
+    ours, theirs = np.random.default_rng(1), np.random.default_rng(1)
+    assert ns.jit(function)(ours, 100) == function(theirs, 100)
+
+
 # Each of these runs through many polls, with its state in vectors.
 
 

@@ -60,7 +60,7 @@ class _Finder(Editor):
             return
         # Of two zeros the first wins, but lanes do not know which came first.
         unsure = [k for k, fold in enumerate(folds) if fold.may_meet_both_zeros]
-        if unsure and any(x.writes() or isinstance(x, ops.Callback) for x in walk([node])):
+        if unsure and not all(map(_can_run_twice, walk([node]))):
             self.keep(node)
             return
         self.region(node.body)
@@ -77,6 +77,10 @@ class _Finder(Editor):
         else:
             for old, new in zip(given, results):
                 self.change[old] = new
+
+
+def _can_run_twice(node: Node) -> bool:
+    return isinstance(node, ops.Check | ops.Wrap) or not (node.writes() or node.is_ordered)
 
 
 def _first_at_a_tie(fold: _Fold, initial: Value, result: Value) -> Value:
