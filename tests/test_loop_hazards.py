@@ -157,6 +157,18 @@ def test_an_extreme_of_zero_does_not_draw_twice():
     assert ns.jit(function)(ours, 100) == function(theirs, 100)
 
 
+def test_an_update_inside_the_loop_that_computes_another():
+    def function(u, v, steps):
+        for _ in range(steps):
+            new = np.empty(len(u) - 2)
+            for i in range(len(u) - 2):
+                v[1:-1] = (v[2:] + v[:-2]) * 0.5
+                new[i] = u[i] + u[i + 2] + v[i]
+            u[1:-1] = new
+
+    same(function, *rng.random((2, 50)), 3)
+
+
 # Each of these runs through many polls, with its state in vectors.
 
 

@@ -113,9 +113,12 @@ class _Swapper(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self.dependence = Dependence(graph)
-        updates = filter(self._reads_neighbours, _updates(graph))
+        updates = list(filter(self._reads_neighbours, _updates(graph)))
+        # No buffers are carried through a computing loop, so it must hold no update of its own.
+        temporaries = {update.temporary for update in updates}
+        innermost = (x for x in updates if temporaries.isdisjoint(walk([x.computing])))
         self.updates: dict[Node, _Update] = {
-            node: update for update in updates for node in update[:3]
+            node: update for update in innermost for node in update[:3]
         }
         self.buffers: dict[Value, _Buffers] = {}  # of the arrays that are being swapped
 
