@@ -169,6 +169,21 @@ def test_an_update_inside_the_loop_that_computes_another():
     same(function, *rng.random((2, 50)), 3)
 
 
+def test_a_temporary_that_is_chosen_while_it_is_computed():
+    def function(u, steps):
+        other = np.zeros(len(u))
+        for _ in range(steps):
+            new = np.empty(len(u))
+            for i in range(len(u)):
+                new[i] = u[len(u) - 1 - i]
+                target = new if u[i] > 0.5 else other
+                target[i] = u[i] + 1
+            u[:] = new
+        return other
+
+    same(function, rng.random(50), 3)
+
+
 # Each of these runs through many polls, with its state in vectors.
 
 

@@ -95,7 +95,7 @@ def _destination(source: Value, nest: ops.Loop) -> tuple[Value, list[tuple[int, 
 
 def _is_only_between(x: Value, computing: Node, copying: Node, region: Region) -> bool:
     others = [node for node in region.nodes if node not in (computing, copying)]
-    regions = [region, *regions_in(others)]
+    regions = [region, *regions_in(region.nodes)]
     return (
         all(isinstance(node, ops.Store) for node in walk([computing]) if x in node.uses)
         and not any(x in node.uses for node in walk(others))
