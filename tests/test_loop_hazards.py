@@ -184,6 +184,39 @@ def test_a_temporary_that_is_chosen_while_it_is_computed():
     same(function, rng.random(50), 3)
 
 
+@pytest.mark.parametrize("low", [2**63 - 6, 2**63 - 50_001, -(2**63)])
+def test_a_range_at_an_end_of_64_bits(low):
+    def function(start, stop):
+        count, total, most, table = 0, 0.0, 0, np.zeros(7, int)
+        for k in range(start, stop):
+            count += np.sin(k % 7) > 0
+        for k in range(start, stop):
+            total += np.floor(10 * np.sin(k % 7))
+        for k in range(start, stop):
+            most = max(most, k & 255 ^ 254)
+        for k in range(start, stop):
+            table[k % 7] += 1
+        return count, total, most, table
+
+    fast = ns.jit(function)
+    for bounds in (low, min(low + 50_000, 2**63 - 1)), (low, low + 1), (0, -(2**63)):
+        np.testing.assert_equal(fast(*bounds), function(*bounds))
+
+
+def test_a_vast_range_still_meets_its_error():
+    def function(x, count):
+        out = np.zeros(len(x))
+        for i in range(count):
+            total = 0.0
+            for j in range(len(x)):
+                total += x[j]
+            out[i] = total
+        return out
+
+    with pytest.raises(IndexError):
+        ns.jit(function)(rng.random(50), 2**63 - 1)
+
+
 # Each of these runs through many polls, with its state in vectors.
 
 

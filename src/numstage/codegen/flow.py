@@ -166,6 +166,9 @@ class FlowEmitter(Emitter):
         stop = None if loop.stop is None else self.registers.size(loop.stop)
         if stop is not None and not (self.vector or sizes.fits(loop.trips or 0)):
             stop = intrinsic("smax", start, stop)  # Otherwise an empty range may seem long.
+        if stop is not None and not loop.is_library and (loop.lanes > 1 or loop.work is not None):
+            # Or a vast one empty. Only an error ends that, long before this many trips.
+            stop = start + intrinsic("umin", intrinsic("smax", start, stop) - start, 2**62)
         if loop.work is not None:
             assert stop is not None
             self.charge(loop.work)
@@ -291,11 +294,13 @@ class FlowEmitter(Emitter):
         def sweep(
             low: Reg, high: Reg, place: Callable[[Reg], Reg] | None = None, masked: bool = False
         ) -> None:
-            before = code.block
-            with code.count(low, high, width) as counter, self.registers.scope(before):
-                first = place(counter) if place else counter
+            before, is_far = code.block, sums.may_start_far_out(loop)
+            begin, end = (code.constant(0), high - low) if is_far else (low, high)
+            with code.count(begin, end, width) as counter, self.registers.scope(before):
+                first = low + counter if is_far else counter
+                first = place(first) if place else first
                 index = first + code.lane_numbers(width)
-                mask = index < stop if masked else None
+                mask = (index - stop < 0 if is_far else index < stop) if masked else None
                 self.vector = Vector(lanes, width, self.registers.name(first), mask)
                 self._trip(loop, index, partial, mask)
                 self.vector = None

@@ -45,8 +45,8 @@ class FunctionEmitter(FlowEmitter):
         task = _Outlined(self, "task", I64, I64)
         first, last = task.capture(start), task.capture(stop)
         # Chunks are whole vectors, so that only the last has a tail.
-        low, high = (first + chunk * loop.lanes for chunk in task.code.parameters[2:])
-        task.run(loop, low, intrinsic("smin", high, last), ())
+        low, high = (chunk * loop.lanes for chunk in task.code.parameters[2:])
+        task.run(loop, first + low, first + intrinsic("smin", high, last - first), ())
         task.code.ret(False)
         count = (intrinsic("smax", stop - start, 0) + (loop.lanes - 1)) / loop.lanes
         arguments = (task.environment(), count, self.registers.size(loop.work or 0))

@@ -62,6 +62,11 @@ def block_length(loop: ops.Loop) -> Size:
     return length * sizes.maximum(high - low, 1)
 
 
+def may_start_far_out(loop: ops.Loop) -> bool:
+    """Whether a loop's trips may lie so near an end of 64 bits that a step past them wraps."""
+    return not (loop.is_library or sizes.fits(loop.start, 2**62))
+
+
 def blocks(loop: ops.Loop, length: Size) -> tuple[Size, Callable[[Size], tuple[Size, Size]]]:
     """How many blocks a loop's range has, and where each starts and stops."""
     assert loop.stop is not None
@@ -69,8 +74,17 @@ def blocks(loop: ops.Loop, length: Size) -> tuple[Size, Callable[[Size], tuple[S
     # Blocks begin at multiples of their length, so that no bound of the user's can overflow.
     skipped = sizes.quotient(start, length)
 
+    count = sizes.maximum(sizes.quotient(stop - 1, length) + 1 - skipped, 0)
+    if not sizes.fits(stop - 1):
+        count *= sizes.less(start, stop)
+
     def bounds(number: Size) -> tuple[Size, Size]:
         first = (skipped + number) * length
+        if may_start_far_out(loop):  # The outer edges of the end blocks may not fit.
+            return (
+                sizes.choose(sizes.less(0, number), first, start),
+                sizes.choose(sizes.less(number + 1, count), first + length, stop),
+            )
         return sizes.maximum(first, start), sizes.minimum(first + length - 1, stop - 1) + 1
 
-    return sizes.maximum(sizes.quotient(stop - 1, length) + 1 - skipped, 0), bounds
+    return count, bounds
