@@ -217,6 +217,22 @@ def test_a_vast_range_still_meets_its_error():
         ns.jit(function)(rng.random(50), 2**63 - 1)
 
 
+def test_twin_loops_of_which_one_goes_round_more_than_once():
+    def function(x, longer):
+        out, n = np.zeros(len(x)), len(x)
+        for k in range(n):
+            out *= 0.5
+            for i in range(n):
+                out[i] += x[(i + k) % n]
+        for k in range(len(longer)):
+            out *= 0.5
+            for i in range(n):
+                out[i] += x[(i + k) % n]
+        return out
+
+    same(function, rng.random(40), rng.random(130))
+
+
 # Each of these runs through many polls, with its state in vectors.
 
 
