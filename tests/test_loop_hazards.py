@@ -1,6 +1,7 @@
 """Programs that a loop transformation must leave alone, or that only a long run gets wrong."""
 
 import copy
+import signal
 
 import numpy as np
 import pytest
@@ -231,6 +232,28 @@ def test_twin_loops_of_which_one_goes_round_more_than_once():
         return out
 
     same(function, rng.random(40), rng.random(130))
+
+
+def test_a_loop_that_seldom_touches_its_array_can_be_interrupted():
+    def function(log, steps):
+        x = 0.3
+        for t in range(steps):
+            x = 3.9 * x * (1 - x)
+            if t < len(log):
+                log[t] = x
+        log[0] = -1
+
+    fast, log = ns.jit(function), np.zeros(50)
+    fast(log.copy(), 100)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        with pytest.raises(KeyboardInterrupt):
+            fast(log, 10**9)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert log[0] != -1
 
 
 # Each of these runs through many polls, with its state in vectors.

@@ -388,10 +388,11 @@ def _is_brief(loop: ops.Loop) -> bool:
         for node in nodes
     ):
         return False
-    walks = (node.index for node in nodes if isinstance(node, ops.Load | ops.Store))
+    always = loop.body.nodes  # An array that only a branch touches sets no limit.
+    walks = (node.index for node in always if isinstance(node, ops.Load | ops.Store))
     positions = [
         *(i for index in walks for i in index),
-        *(node.index for node in nodes if isinstance(node, ops.Wrap)),
+        *(node.index for node in always if isinstance(node, ops.Wrap)),
     ]
     is_short = sizes.interval(loop.stop - loop.start)[1] <= 10_000
     return loop.is_library or is_short or any(sizes.slope(i, loop.index) for i in positions)
