@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -28,7 +28,9 @@ from .graph import Constant, Graph
 _HOMES = ("builtins", "numstage.errors", "numpy", "numpy.linalg", "numpy.linalg._umath_linalg")
 
 
-def variant_for(graph: Graph, rules: object, build: Callable[[Graph], Variant]) -> Variant:
+def variant_for(
+    graph: Graph, rules: object, build: Callable[[Graph], Variant], declined: Sequence[Variant]
+) -> Variant:
     """`build(graph)`, or what it gave before. `rules` names the rewrites, and None is no name."""
     if rules is None or disk.folder() is None:
         return build(graph)
@@ -37,16 +39,14 @@ def variant_for(graph: Graph, rules: object, build: Callable[[Graph], Variant]) 
     except Unportable:
         return build(graph)
     setting = (sys.version, np.__version__, target(), runtime.thread_count(), runtime.stack_bytes())
-    for_any_call = disk.key(setting, rules, fingerprint.digest)
-    for_example = disk.key(for_any_call, list(graph.facts.example.values()))
-    for key in (for_any_call, for_example):
-        if variant := _load(key, list(fingerprint.outside)):
+    # A pass may make a guess of its own, and then its code declines some calls of this graph.
+    key = disk.key(setting, rules, fingerprint.digest)
+    while variant := _load(key, list(fingerprint.outside)):
+        if all(variant.image.key != other.image.key for other in declined):
             return variant
-    guards = list(graph.facts.guards)
+        key = disk.key(key, "next")
     variant = build(graph)
     with suppress(Unportable):
-        # If a pass has made a guess of its own, the code might decline another example.
-        key = for_any_call if graph.facts.guards == guards else for_example
         _save(key, variant, fingerprint.outside)
     return variant
 

@@ -92,7 +92,7 @@ class Variants:
         return self.variant_for(self.specialised(example, overlaps))
 
     def variant_for(self, graph: Graph) -> Variant:
-        return cache.variant_for(graph, self.mode.cache_key, self._compile)
+        return cache.variant_for(graph, self.mode.cache_key, self._compile, self.variants.items)
 
     def _compile(self, graph: Graph) -> Variant:
         optimise(graph, mode=self.mode)

@@ -80,6 +80,13 @@ class Facts(Prover):
             self._guard(1 - sizes.less(premise, 0))
         return premises is not None
 
+    def guess(self, condition: Size) -> bool:
+        """Whether a condition holds, given a guard if it does in the example. No proof uses it."""
+        holds = self.in_example(condition) == 1
+        if holds:
+            self._guard(condition)
+        return holds
+
     def _guard(self, condition: Size) -> None:
         if condition != 1 and condition not in self.guards:
             self.guards.append(condition)
@@ -139,7 +146,7 @@ class Facts(Prover):
 
 
 def _without_constant(size: Size) -> tuple[int, Size]:
-    offset = size if isinstance(size, int) else size.terms.get((), 0)
+    offset = sizes.constant_term(size)
     return offset, size - offset
 
 

@@ -151,6 +151,10 @@ def lone_atom(size: Size) -> Atom | None:
     return monomial[0] if factor == len(monomial) == 1 else None
 
 
+def constant_term(size: Size) -> int:
+    return _terms(size).get((), 0)
+
+
 def split(size: Size, atom: Atom) -> tuple[Size, Size]:
     """`factor` and `rest` such that `size == factor * atom + rest`."""
     factor, rest = {}, {}
@@ -408,7 +412,7 @@ class Remainder(Division):
     def simplify(cls, holds: Callable[[Size], bool], *args: Size) -> Size:
         a, b = args
         if isinstance(b, int) and b and all(f % b == 0 for m, f in _terms(a).items() if m):
-            return _terms(a).get((), 0) % b
+            return constant_term(a) % b
         for inner in atoms(a):
             if isinstance(inner, Remainder) and inner.args[1] == b:
                 factor, rest = split(a, inner)

@@ -162,6 +162,9 @@ def integer(x: Any) -> Size:
     if isinstance(found, int):
         return max(-LONGEST, min(found, LONGEST))
     low, high = sizes.interval(found)
+    is_product = any(len(term) > 1 for term in found.terms)  # such as `nx * ny`
+    if is_product and current().facts.guess(sizes.within(found, LONGEST)):
+        return found
     for function, limit, needed in (("maximum", -LONGEST, -low), ("minimum", LONGEST, high)):
         if needed > 64 * LONGEST:
             found = as_size(ops.apply(function, from_size(found), from_size(limit)))
