@@ -10,13 +10,16 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..graph import INT, Computed, Constant, DType, Param, Shape, Size, Type, Value, as_size, sizes
 from ..graph.sizes import Atom, Derived, Polynomial
 from ..structs import Struct
-from . import math
 from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, unify, where
+from .math.casts import SMALL
+from .math.integers import floored_divmod
+
+T = TypeVar("T")
 
 
 class Memory(NamedTuple):
@@ -30,7 +33,7 @@ class Memory(NamedTuple):
 
 class _Scope(Struct):
     block: Block  # where its code has got to, while an inner scope is open
-    cache: dict[Any, Reg] = field(default_factory=dict)
+    cache: dict[Any, Any] = field(default_factory=dict)
 
 
 class Registers:
@@ -84,7 +87,11 @@ class Registers:
     def _depth_of(self, symbols: frozenset[Value]) -> int:
         return max((self._lookup(x)[1] for x in symbols), default=0)
 
-    def _once(self, key: Any, depth: int, compute: Callable[[], Reg]) -> Reg:
+    def here(self, key: Any, compute: Callable[[], T]) -> T:
+        """What `compute` gives, or has given before in the innermost scope."""
+        return self._once(key, self.depth, compute)
+
+    def _once(self, key: Any, depth: int, compute: Callable[[], T]) -> T:
         scope = self.scopes[depth]
         if key not in scope.cache:
             inner, self.scopes = self.scopes, self.scopes[: depth + 1]
@@ -102,9 +109,8 @@ class Registers:
             if monomial:
                 depth = max(self._depth_of(atom.symbols) for atom in monomial)
                 layers.setdefault(depth, {})[monomial] = factor
-        return [(depth, Polynomial(layers[depth])) for depth in sorted(layers)], size.terms.get(
-            (), 0
-        )
+        ordered = [(depth, Polynomial(layers[depth])) for depth in sorted(layers)]
+        return ordered, sizes.constant_term(size)
 
     def size(self, size: Size) -> Reg:
         if isinstance(size, int):
@@ -188,15 +194,14 @@ class Registers:
 def _divided(atom: Derived, a: Reg, b: Reg, prover: sizes.Prover) -> Reg:
     """A quotient or a remainder, as cheaply as the bounds of its operands allow."""
     assert isinstance(atom, sizes.Division)
-    known, name = atom.operands(prover), "floor_divide"
-    if isinstance(atom, sizes.Remainder):
-        name = "remainder"
-        if known.is_near:
-            below = a if known.is_below else where(a >= b, a - b, a)
-            return below if known.are_unsigned else where(a < 0, a + b, below)
+    known, is_remainder = atom.operands(prover), isinstance(atom, sizes.Remainder)
+    if is_remainder and known.is_near:
+        below = a if known.is_below else where(a >= b, a - b, a)
+        return below if known.are_unsigned else where(a < 0, a + b, below)
     if known.are_unsigned:
-        return math.apply(name, *map(_unsigned, (a, b), atom.args)).to(I64)
-    return math.apply(name, a, b)
+        a, b = map(_unsigned, (a, b), atom.args)
+    are_small = all(sizes.fits(x, SMALL - 1) for x in atom.args)
+    return floored_divmod(a, b, are_small)[is_remainder].to(I64)
 
 
 def _unsigned(reg: Reg, size: Size) -> Reg:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..llvm import BOOL, F32, F64, I64, U8, Reg, intrinsic, type_suffix, type_text, where
-from .casts import cast
-from .floats import at_least, at_most
+from .casts import SMALL, cast, small_to_float, small_to_integer
+from .floats import at_least, at_most, fma
 from .table import BOOLS, INTEGERS, apply, define, ufunc
 
 define(
@@ -89,10 +89,17 @@ def _truncated_divmod(a: Reg, b: Reg) -> tuple[Reg, Reg]:
     return where(traps, where(b == 0, 0, -a), quotient), a - quotient * divisor
 
 
-def _floored_divmod(a: Reg, b: Reg) -> tuple[Reg, Reg]:
+def floored_divmod(a: Reg, b: Reg, are_small: bool = False) -> tuple[Reg, Reg]:
+    """It adds no blocks. `are_small` says that both operands are below `SMALL` in magnitude."""
     divisor = _literal(b) or 0
     if divisor > 0 and divisor.bit_count() == 1:
         return a >> (divisor.bit_length() - 1), a & (divisor - 1)
+    if are_small and a.lanes > 1:
+        # Only floats have a vector division. With bits to spare it has the right floor.
+        x, y = small_to_float(a), small_to_float(b)
+        floor = intrinsic("floor", x / y)
+        quotient, rest = (small_to_integer(z).to(a.dtype) for z in (floor, fma(-floor, y, x)))
+        return where(b == 0, 0, quotient), where(b == 0, 0, rest)
     quotient, rest = _truncated_divmod(a, b)
     if a.dtype.kind == "u":
         return quotient, rest
@@ -100,10 +107,22 @@ def _floored_divmod(a: Reg, b: Reg) -> tuple[Reg, Reg]:
     return quotient - rounded_up.to(a.dtype), where(rounded_up, rest + b, rest)
 
 
+def _divided(part: int, a: Reg, b: Reg) -> Reg:
+    """The quotient or the remainder. Nearly all 64-bit operands are small."""
+    if a.lanes == 1 or a.dtype.itemsize < 8 or (_literal(b) or 0).bit_count() == 1:
+        return floored_divmod(a, b)[part]
+    result = a.code.variable(floored_divmod(a, b, are_small=True)[part])
+    bias = SMALL if a.dtype.kind == "i" else 0
+    excess = (_unsigned(a + bias) | _unsigned(b + bias)) >> (SMALL + bias - 1).bit_length()
+    with a.code.when((excess != 0).any(), rare=True):
+        result.set(floored_divmod(a, b)[part])
+    return result.get()
+
+
 define(
     INTEGERS,
-    floor_divide=lambda a, b: _floored_divmod(a, b)[0],
-    remainder=lambda a, b: _floored_divmod(a, b)[1],
+    floor_divide=lambda a, b: _divided(0, a, b),
+    remainder=lambda a, b: _divided(1, a, b),
     fmod=lambda a, b: _truncated_divmod(a, b)[1],
 )
 
