@@ -6,14 +6,18 @@ r = cond c: yield x + 1       =>      t = x + 1
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from .. import ops
 from ..graph import (
     BOOL,
+    INT,
     Editor,
     Graph,
     Node,
     Param,
     Region,
+    Size,
     Value,
     as_size,
     constant,
@@ -102,12 +106,11 @@ class _Simplifier(Editor):
             if following == again and first == constant(True):  # Or no trip would have begun.
                 self.change[state] = first
         self.region(node.body)
-        states = enumerate(zip(node.initial, node.state, node.following))
-        fixed = {k: first for k, (first, state, following) in states if following in (state, first)}
-        for k, first in fixed.items():
-            self.change[node.state[k]] = first
-        self._drop(node, fixed)
-        if fixed:
+        known = _known_states(node)
+        for k, (inside, _) in known.items():
+            self.change[node.state[k]] = inside
+        self._drop(node, {k: after for k, (_, after) in known.items()})
+        if known:
             self.region(node.body)
         emit(node)
 
@@ -130,6 +133,23 @@ class _Simplifier(Editor):
             node.substitute(self.change)
 
 
+def _known_states(loop: ops.Loop) -> dict[int, tuple[Value, Value]]:
+    """The state that need not be carried: what it is on each trip, and after the last."""
+    known: dict[int, tuple[Value, Value]] = {}
+    integers: dict[Value, list[int]] = defaultdict(list)  # by where they start
+    for k, (first, state, following) in enumerate(zip(loop.initial, loop.state, loop.following)):
+        if following in (state, first):
+            known[k] = first, first
+        elif state.type.is_scalar and state.dtype == INT:
+            integers[first].append(k)
+    for leader, *others in integers.values():
+        alike = {loop.state[k]: as_size(loop.state[leader]) for k in others}
+        steps = {sizes.substitute(as_size(loop.following[k]), alike) for k in (leader, *others)}
+        if len(steps) == 1:  # They keep in step, as the lengths of two shrinking arrays do.
+            known |= dict.fromkeys(others, (loop.state[leader], loop.given[leader]))
+    return known
+
+
 def _take_common_stores(node: ops.Cond) -> list[ops.Store]:
     """Where both sides end by storing to one place, have them give the element instead."""
     stores: list[ops.Store] = []
@@ -147,7 +167,7 @@ def _take_common_stores(node: ops.Cond) -> list[ops.Store]:
     return stores
 
 
-def _select(test: sizes.Size, a: Value, b: Value, given: Value) -> Value:
+def _select(test: Size, a: Value, b: Value, given: Value) -> Value:
     if a == b:
         return a
     if a.dtype == BOOL:

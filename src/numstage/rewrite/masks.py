@@ -23,6 +23,7 @@ from ..graph import (
     constant,
     emit,
     from_size,
+    sizes,
     walk,
 )
 from .aliasing import root
@@ -157,17 +158,23 @@ class _Selects(Editor):
             loop.is_library
             and not loop.state
             and [x.index for x in loads] == [(as_size(loop.index),)] * (len(picks) + 1)
-            and (index, stored) == (tuple(map(as_size, picks)), element)
+            and stored is element
         )
-        mask = self._mask_of(tuple(x.array for x in loads[:-1]), target) if is_scatter else None
-        if mask is None:
+        # The other axes have one position each, as in `x[k, mask]`.
+        inside = {loop.index, *loop.body.nodes}
+        axes = [k for k, at in enumerate(index) if not inside.isdisjoint(sizes.symbols(at))]
+        if not is_scatter or [index[k] for k in axes] != list(map(as_size, picks)):
             return
         with self.builder.inside(Region()) as select:
-            if dense := self._dense(contents, mask, {}):
-                emit(ops.Write(target, ops.apply("where", mask, dense, emit(ops.Read(target)))))
-        if dense:
-            self.builder.region.nodes[-1:] = select.nodes
-            self.has_changed = True
+            if len(axes) < target.ndim:
+                start = tuple(0 if k in axes else at for k, at in enumerate(index))
+                target = ops.view(target, [(target.shape[k], k, 1) for k in axes], start)
+            mask = self._mask_of(tuple(x.array for x in loads[:-1]), target)
+            if not (mask and (dense := self._dense(contents, mask, {}))):
+                return
+            emit(ops.Write(target, ops.apply("where", mask, dense, emit(ops.Read(target)))))
+        self.builder.region.nodes[-1:] = select.nodes
+        self.has_changed = True
 
     def _reduce(self, node: ops.Reduce) -> bool:
         selection = node.x
