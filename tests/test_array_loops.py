@@ -1,66 +1,22 @@
 """Transformations of array-style code: each gives NumPy's answer, and fires only where it may."""
 
-import copy
 
 import numpy as np
 import pytest
 
 import numstage as ns
-from numstage import loops, ops
-from numstage.graph import walk
-from numstage.graph.printer import show
-
-rng = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return rng.integers(1, 9, shape).astype(float)  # so that sums are exact in any order
-
-
-def check(function, *calls, tolerance=0.0):
-    fast = ns.jit(function)
-    for call in calls:
-        ours, theirs = copy.deepcopy(call), copy.deepcopy(call)
-        for got, want in zip((fast(*ours), *ours), (function(*theirs), *theirs)):
-            np.testing.assert_allclose(got, want, rtol=tolerance, atol=tolerance, strict=True)
-
-
-class Trace:
-    """The passes that changed a graph, and the nodes that the last one left."""
-
-    def __init__(self):
-        self.changed, self.nodes = set(), []
-
-    def watching(self, step):
-        def watched(graph):
-            before = show(graph)
-            step(graph)
-            self.changed |= {step.__name__} if show(graph) != before else set()
-            self.nodes = list(walk(graph.body.nodes))
-
-        watched.__name__ = step.__name__
-        return watched
-
-    def buffers(self, dtype):
-        return [x for x in self.nodes if isinstance(x, ops.New) and x.dtype == dtype]
-
-
-@pytest.fixture
-def trace(monkeypatch):
-    trace = Trace()
-    monkeypatch.setenv("NUMSTAGE_CACHE", "off")
-    monkeypatch.setattr(loops, "PASSES", list(map(trace.watching, loops.PASSES)))
-    return trace
-
+from numstage import ops
+from passes import check, floats, rng
 
 # Columns
 
 
 def mixes_columns(a, first):
+    a = a.copy()
     for k in range(first, a.shape[1]):
         for j in range(k + 1, a.shape[1]):
             a[first:, j] += a[first:, k] * 0.5
-    return a[0]
+    return a
 
 
 def reads_a_corner(a, steps):
@@ -119,6 +75,7 @@ def test_columns_written_before_an_error_are_seen():
 
 
 def filters(out, x, w):
+    out = out.copy()
     for t in range(len(w)):
         out += w[t] * x[t : t + len(out)]
     return out[0]

@@ -94,6 +94,18 @@ def test_a_hit_serves_other_long_sizes_but_not_other_short_ones():
     assert [compilations(double, np.ones(n)) for n in (30, 40, 3, 4, 3)] == [1, 0, 1, 1, 0]
 
 
+def test_code_that_rests_on_a_guess_of_its_passes_serves_every_call_that_fits(passes):
+    def ends(x, at):
+        return x[at] * 2
+
+    x, at, nothing = np.arange(50.0), np.arange(40), np.arange(0)
+    for first in (50, 45):
+        fast = ns.jit(ends)
+        assert (fast(x[:first], at) == 2 * at).all()
+        assert fast(x[:0], nothing).shape == (0,)
+    assert len(passes) == 2
+
+
 def test_what_cannot_be_found_again_is_found_by_its_text(passes):
     def flat(x):
         x[0, 0] = 1

@@ -9,6 +9,8 @@ import numpy as np
 from ..graph import DType
 from .llvm import BOOL, I32, U8, Reg, intrinsic, make_complex, part_dtype, type_suffix, where
 
+LONGEST_RECORD = 256  # bytes
+
 
 class Consecutive(NamedTuple):
     """The lanes' elements lie side by side. The first lane's is at `first`."""
@@ -34,7 +36,14 @@ class Ring(NamedTuple):
     lanes: int
 
 
-Places = Consecutive | Stretched | Ring | list[Reg]
+class Interleaved(NamedTuple):
+    """The lanes' elements lie side by side, and those of idle lanes may be touched as well."""
+
+    first: Reg
+    lanes: int
+
+
+Places = Consecutive | Stretched | Ring | Interleaved | list[Reg]
 
 
 def is_maskable(dtype: DType) -> bool:
@@ -45,7 +54,7 @@ def is_maskable(dtype: DType) -> bool:
 def guarded(pointers: Reg, mask: Reg | None) -> list[Reg]:
     """A pointer for each lane. Those of idle lanes lead to a scrap of stack."""
     if mask is not None:
-        pointers = where(mask, pointers, pointers.code.stack(16))
+        pointers = where(mask, pointers, pointers.code.scrap(LONGEST_RECORD + 16))
     return [pointers.lane(k) for k in range(pointers.lanes)]
 
 
@@ -119,6 +128,8 @@ def _load_via_stack(places: Ring, dtype: DType) -> Reg:
 
 
 def load(places: Places, dtype: DType, mask: Reg | None) -> Reg:
+    if isinstance(places, Interleaved):
+        places, mask = Consecutive(*places, False), None
     if isinstance(places, Ring):
         return _load_ring(places, dtype, mask)
     if isinstance(places, Stretched):
@@ -166,6 +177,9 @@ def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None
         return
     if isinstance(places, Stretched):  # Lanes that store have an element each.
         places = places.along
+    if isinstance(places, Interleaved):
+        value = value if mask is None else where(mask, value, load(places, value.dtype, None))
+        places, mask, is_choice = Consecutive(*places, False), None, True
     assert not isinstance(places, Ring), "its trips would not be independent"
     lanes, code = places.lanes, value.code
     start, real, flat_mask = _flat(places, value.dtype, mask)

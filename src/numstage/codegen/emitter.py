@@ -12,7 +12,19 @@ import numpy as np
 
 from .. import ops
 from ..errors import Failure, Source
-from ..graph import Constant, Graph, Node, Region, Size, Value, regions_in, sizes, values_in, walk
+from ..graph import (
+    Constant,
+    DType,
+    Graph,
+    Node,
+    Region,
+    Size,
+    Value,
+    regions_in,
+    sizes,
+    values_in,
+    walk,
+)
 from ..loops.kernels import shared_structures
 from ..loops.lanes import Lanes, is_side_by_side, may_pass_checks
 from ..rewrite import Aliases
@@ -267,6 +279,8 @@ class Emitter:
     def _places(self, array: Value, index: ops.Index) -> tuple[Reg | access.Places, Reg | None]:
         memory, dtype, vector = self.memory(array), array.dtype, self.vector
         offset = _offset(index, memory)
+        if vector and array in vector.lanes.varying:
+            return self._own_places(memory, offset * vector.width, dtype)
         if vector is None or not vector.lanes.vary([offset]):
             return self.registers.address(memory, offset, dtype), None
         step, mask = vector.lanes.step(offset), vector.mask
@@ -286,8 +300,31 @@ class Emitter:
             row = self.registers.address(memory, offset - period.as_polynomial, dtype)
             position = self.registers.remainder(period, self._in_first_lane(moving))
             return access.Ring(row, self.registers.size(length), position, vector.width), mask
-        offsets = self.registers.size(offset).spread(vector.width)
-        return access.guarded(memory.data.offset(offsets, dtype), mask), None
+        return self._scattered(memory, offset, dtype), None
+
+    def _scattered(self, memory: Memory, offset: Size, dtype: DType) -> list[Reg]:
+        """Taking a vector of addresses apart is slow, so the fields of a record share the work."""
+        assert self.vector
+        width, mask, field = self.vector.width, self.vector.mask, sizes.constant_term(offset)
+        field *= 0 <= field * dtype.itemsize <= access.LONGEST_RECORD
+
+        def records() -> list[Reg]:
+            offsets = self.registers.size(offset - field).spread(width)
+            return access.guarded(memory.data.offset(offsets, dtype), mask)
+
+        key = (memory.data.text, offset - field, dtype, None if mask is None else mask.text)
+        return [x.offset(field, dtype) if field else x for x in self.registers.here(key, records)]
+
+    def _own_places(
+        self, memory: Memory, offset: Size, dtype: DType
+    ) -> tuple[access.Places, Reg | None]:
+        """In a buffer that holds each element once for each lane."""
+        assert self.vector
+        width, mask = self.vector.width, self.vector.mask
+        if self.vector.lanes.vary([offset]):
+            lane = self.vector.lanes.index.as_polynomial - self.vector.first
+            return self._scattered(memory, offset + lane, dtype), None
+        return access.Interleaved(self.registers.address(memory, offset, dtype), width), mask
 
     def _in_first_lane(self, size: Size) -> Size:
         """For a size that grows evenly from lane to lane."""
@@ -319,14 +356,15 @@ class Emitter:
         return block
 
     def _new(self, node: ops.New) -> None:
-        total = sizes.product(node.shape) * node.dtype.itemsize
+        itemsize = node.dtype.itemsize * (self.vector.width if self.vector else 1)
+        total = sizes.product(node.shape) * itemsize
         if node in self.program.ownership.on_stack:
             assert isinstance(total, int)
             self.define_memory(node, self.null, self.code.stack(total, align=32))
             return
         size = self.registers.size(total)
         if not sizes.fits(total):
-            estimate = self.code.constant(node.dtype.itemsize, np.dtype(float))
+            estimate = self.code.constant(itemsize, np.dtype(float))
             for extent in node.shape:
                 estimate = estimate * self.registers.size(extent).to(estimate.dtype)
             size = where(estimate < 2.0**62, size, sizes.INT_MAX)

@@ -11,6 +11,7 @@ import numpy as np
 from .. import ops
 from ..graph import Node, Region, Size, Value, as_size, free_values, sizes, values_in, walk
 from ..loops import sums
+from ..loops.brevity import is_brief
 from ..loops.lanes import Lanes
 from . import math, routines, runtime
 from .emitter import Emitter, Program, Vector
@@ -177,10 +178,13 @@ class FlowEmitter(Emitter):
         diverges = self.vector and self.vector.lanes.diverges(loop)
         if (
             loop.stop is not None
-            and _is_brief(loop)
+            and is_brief(loop)
             and not (diverges or isinstance(loop.trips, int))
         ):
-            self.charge(sizes.maximum(loop.stop - loop.start, 0) * len(loop.body.nodes))
+            trips = sizes.maximum(loop.stop - loop.start, 0)
+            if loop.trips is None and not sizes.fits(trips * len(loop.body.nodes)):
+                trips = sizes.minimum(trips, runtime.POLL_WORK)  # It counts on its `break`.
+            self.charge(trips * len(loop.body.nodes))
         passages = self._passages(loop.state)
         for passage, x in zip(passages, loop.initial):
             passage.put(x)
@@ -217,7 +221,7 @@ class FlowEmitter(Emitter):
     def _trip(
         self, loop: ops.Loop, index: Reg, passages: Sequence[Passage], mask: Reg | None = None
     ) -> Reg:
-        if not _is_brief(loop):  # At the end it would stand between a `break` and its exit.
+        if not is_brief(loop):  # At the end it would stand between a `break` and its exit.
             self.charge(len(loop.body.nodes) + 8)
             self.poll(passages)
         self.registers.define(loop.index, index)
@@ -363,39 +367,6 @@ def _is_light(region: Region) -> bool:
         if not isinstance(x, ops.Check)
     )
     return sum(costs) <= _LIGHT
-
-
-def _is_small(node: Node, trips: int = 1) -> bool:
-    """Whether a nest has few trips in all, as one over a small matrix does, and makes no call."""
-    if not isinstance(node, ops.Loop):
-        return isinstance(node, ops.Map | ops.Load | ops.Store | ops.New)
-    if not isinstance(node.trips, int) or trips * node.trips > ops.SHORT_SIDE**2:
-        return False
-    return all(_is_small(inner, trips * node.trips) for inner in node.body.nodes)
-
-
-def _is_brief(loop: ops.Loop) -> bool:
-    """Whether a loop is over in a moment: small, or innermost and no longer than some array."""
-    if loop.stop is None:
-        return False
-    if _is_small(loop):
-        return True
-    nodes = list(walk(loop.body.nodes))
-    if any(
-        isinstance(
-            node, ops.Loop | ops.Gemm | ops.CallLoop | ops.Callback | ops.Recursive | ops.Recurse
-        )
-        for node in nodes
-    ):
-        return False
-    always = loop.body.nodes  # An array that only a branch touches sets no limit.
-    walks = (node.index for node in always if isinstance(node, ops.Load | ops.Store))
-    positions = [
-        *(i for index in walks for i in index),
-        *(node.index for node in always if isinstance(node, ops.Wrap)),
-    ]
-    is_short = sizes.interval(loop.stop - loop.start)[1] <= 10_000
-    return loop.is_library or is_short or any(sizes.slope(i, loop.index) for i in positions)
 
 
 def _folded(function: str, vector: Reg) -> Reg:

@@ -324,6 +324,7 @@ class Code:
         self.blocks: list[Block] = []
         self.block = self.new_block()
         self._registers = 0
+        self._scraps: dict[int, Reg] = {}
 
     @property
     def instruction_count(self) -> int:
@@ -363,6 +364,12 @@ class Code:
         """`size` bytes that last until the function returns."""
         with self.at(self.blocks[0]):
             return self.emit(f"alloca [{size} x i8], align {align}", PTR)
+
+    def scrap(self, size: int) -> Reg:
+        """Stack whose contents mean nothing, and which all who ask for this size share."""
+        if size not in self._scraps:
+            self._scraps[size] = self.stack(size)
+        return self._scraps[size]
 
     def symbol(self, name: str, address: int | None = None) -> Reg:
         """A pointer to a global of this module, of the process, or at `address`."""

@@ -61,8 +61,10 @@ class Ownership:
         leaving += self.aliases.shared
         escaping = frozenset().union(*(self.aliases.origins(x) for x in leaving if is_in_memory(x)))
         budget = _STACK_BUDGET
+        in_lanes = (x for x in nodes if isinstance(x, ops.Loop) and x.lanes > 1)
+        copies = {x: loop.lanes for loop in in_lanes for x in walk([loop])}
         for node in nodes:
-            size = sizes.product(node.shape) * node.dtype.itemsize
+            size = sizes.product(node.shape) * node.dtype.itemsize * copies.get(node, 1)
             if (
                 isinstance(node, ops.New)
                 and isinstance(size, int)

@@ -118,10 +118,11 @@ def positions(mask: Value) -> list[Value]:
 def checked_indices(indices: Value, extent: Size, count: Size) -> Value:
     """An index array counted from the start. It is checked unless `count` says it goes unused."""
     is_signed = indices.dtype.kind == "i" or indices.dtype.itemsize == 8  # NumPy wraps uint64
-    indices = ops.cast(indices, INT)
+    own = indices if indices.dtype.itemsize < 8 else ops.cast(indices, INT)
+    indices = ops.cast(own, INT)
     # How far they reach from either end does not depend on the axis, so loops can hoist it.
-    reach = ops.apply("maximum", indices, ops.apply("invert", indices)) if is_signed else indices
-    farthest = as_size(emit(ops.Reduce("maximum", reach, tuple(range(indices.ndim)))))
+    reach = ops.apply("maximum", own, ops.apply("invert", own)) if is_signed else own
+    farthest = as_size(ops.cast(emit(ops.Reduce("maximum", reach, tuple(range(own.ndim)))), INT))
     is_valid = sizes.either(sizes.less(farthest, extent), sizes.equal(count, 0))
     require(is_valid, IndexError, "an index is out of bounds for an axis of size {}", extent)
     if not is_signed:

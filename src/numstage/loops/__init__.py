@@ -6,14 +6,17 @@ each loop says how many lanes it runs in and whether it may use threads.
 
 from ..graph import Graph
 from ..rewrite import MergeOptimizer, Rewrite, builtin_rules, hoist_invariants, remove_dead_code
+from .appends import postpone_appends
 from .collapse import collapse_nests
 from .fills import drop_dead_fills
 from .folds import find_folds
 from .fuse import fuse_loops
+from .inductions import resolve_inductions
 from .kernels import Kernel, kernels
 from .last_uses import drop_overwritten_stores, spare_last_uses
 from .layouts import turn_matrices
 from .lower import lower_arrays
+from .packing import pack_records
 from .prefetch import prefetch_rows
 from .products import expand_products
 from .recurrences import carry_recurrences
@@ -56,6 +59,8 @@ def interleave_and_merge(graph: Graph) -> None:
 
 
 PASSES: list[Rewrite] = [
+    resolve_inductions,
+    postpone_appends,
     expand_products,
     spare_last_uses,
     lower_arrays,
@@ -72,6 +77,7 @@ PASSES: list[Rewrite] = [
     drop_dead_fills,  # after an accumulator's load and store have left its loop
     find_folds,
     schedule_loops,
+    pack_records,
     prefetch_rows,
 ]
 # A GPU needs every trip of a nest for its threads, and fusing rows would leave it only the rows.

@@ -26,8 +26,10 @@ from ..graph import (
 )
 from ..rewrite.aliasing import root
 from . import sums
-from .dependence import Access, Dependence, Footprint, span, walked_axis
+from .dependence import Access, Footprint, span, walked_axis
 from .lanes import can_use_lanes
+from .obstacles import Obstacles
+from .speculation import may_run_ahead, run_ahead
 from .unroll import few_trips
 
 _FARTHEST = 40  # nodes between two loops that are tried
@@ -40,7 +42,8 @@ def fuse_loops(graph: Graph) -> None:
 
 class _Fuser:
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.dependence = graph, Dependence(graph)
+        self.graph, self.obstacles = graph, Obstacles(graph)
+        self.dependence = self.obstacles.dependence
         self._summaries: dict[Node, tuple[Footprint, frozenset[Value]]] = {}
 
     def summary(self, node: Node) -> tuple[Footprint, frozenset[Value]]:
@@ -69,6 +72,8 @@ class _Fuser:
                 if any(self._must_follow(x, node) for x in moving):
                     return False
                 passed = [x for x in nodes[position + 1 :] if x not in moving]
+                if any(x.is_ordered for x in passed):
+                    run_ahead([loop, *moving], self.graph.facts)
                 nodes[position:] = [*reversed(moving), self._fuse(node, loop), *passed]
                 return True
             if any(self._must_follow(x, node) for x in (loop, *moving)):
@@ -83,7 +88,7 @@ class _Fuser:
         if not needs.isdisjoint(earlier.outputs):
             return True
         if theirs.is_ordered and not isinstance(later, ops.Map):
-            return True
+            return not may_run_ahead(later, earlier, self.obstacles, self.graph.facts)
         return any(self.dependence.conflicts(ours, theirs))
 
     def _can_fuse(self, a: ops.Loop, b: ops.Loop, is_nested: bool) -> bool:

@@ -15,6 +15,7 @@ from . import sums
 
 # Those that neither write, make arrays nor call out.
 SCALAR_NODES = ops.Map | ops.Load | ops.Check | ops.Wrap | ops.Cond | ops.Loop
+_IN_LANES = ops.Map | ops.Load | ops.Store | ops.Cond | ops.Loop | ops.New | ops.Reshape
 
 
 class Lanes:
@@ -22,8 +23,10 @@ class Lanes:
 
     def __init__(self, loop: ops.Loop) -> None:
         self.index = loop.index
-        self.varying: set[Value] = set(loop.body.params)
         self.nodes = list(walk(loop.body.nodes))
+        # Each lane has its own copy of a buffer that a trip makes, interleaved with the others'.
+        self.buffers = [node for node in self.nodes if isinstance(node, ops.New)]
+        self.varying: set[Value] = {*loop.body.params, *self.buffers}
         self.has_regions = any(node.regions for node in self.nodes)
         count = 0
         while count != len(self.varying):
@@ -49,6 +52,12 @@ class Lanes:
         if isinstance(node, ops.Loop):
             return self.vary([node.start, node.stop, node.body.results[0]])
         return isinstance(node, ops.Cond) and self.vary([node.test])
+
+    def have_like_arrays(self) -> bool:
+        """Whether each array that a trip makes has one shape in all the lanes."""
+        reshapes = [x for x in self.nodes if isinstance(x, ops.Reshape)]
+        is_plain = all(x.strides is None and not isinstance(x.base, ops.View) for x in reshapes)
+        return is_plain and not self.vary(x.shape for x in (*self.buffers, *reshapes))
 
     def step(self, position: Size) -> Size | None:
         """How a position grows from one lane to the next, if it does so evenly."""
@@ -81,16 +90,19 @@ def is_side_by_side(step: Size) -> bool:
 
 def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
     """Whether all that the body does can be done in lanes, given that trips are independent."""
-    failures = set()
+    failures, has_arrays = set(), False
     for node in walk(loop.body.nodes):
         if isinstance(node, (ops.Check, ops.Wrap)):
             failures.add(node.failure.kind)
-        elif not isinstance(node, (ops.Map, ops.Load, ops.Store, ops.Cond, ops.Loop)):
+        elif not isinstance(node, _IN_LANES):
             return False
         if isinstance(node, ops.Loop) and sums.needs_lanes(node):
             return False
         if node.regions and not all(x.type.is_scalar for x in node.outputs):
             return False
+        has_arrays |= isinstance(node, ops.New | ops.Reshape)
+    if has_arrays and not Lanes(loop).have_like_arrays():
+        return False
     # Lanes meet their checks out of order, which shows only if they raise different things.
     if len(failures) > 1:
         return _checks_all_at_once(loop.body.nodes, facts)

@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from .. import ops
 from ..graph import Editor, Graph, Node, Region, Size, Substitution, Value, emit, sizes, values_in
-from .dependence import Dependence, Footprint
+from .dependence import Footprint
+from .obstacles import Obstacles
 
 _MOST_BYTES = 128 << 20  # in one nest's copies, which NumPy would not have made
 
@@ -73,7 +74,8 @@ def _visits(nodes: list[Node], loops: tuple[ops.Loop, ...]) -> Iterator[_Visit]:
 class _Turner(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.dependence = Dependence(graph)
+        self.obstacles = Obstacles(graph)
+        self.dependence = self.obstacles.dependence
 
     def visit(self, node: Node) -> None:
         if not isinstance(node, ops.Loop):
@@ -83,7 +85,7 @@ class _Turner(Editor):
         for visit in _visits([node], ()):
             visits[visit.node.array].append(visit)
         footprint = Footprint([node])
-        paying = (x for x in visits if _pays(visits[x]))
+        paying = (x for x in visits if _pays(visits[x]) and not self._is_watched(visits[x]))
         chosen = [x for x in paying if self.dependence.can_work_on_a_copy(x, node, footprint)]
         parts = [_part_of(x, visits[x], footprint.defined) for x in chosen]
         needed = sum(sizes.product(part.shape) * part.matrix.dtype.itemsize for part in parts)
@@ -100,6 +102,10 @@ class _Turner(Editor):
             otherwise = Region([], [in_place], list(in_place.outputs))
             is_likely = self.facts.in_example(fits) != 0
             emit(ops.Cond(fits, turned, otherwise, is_likely, given=given))
+
+    def _is_watched(self, visits: list[_Visit]) -> bool:
+        """An interrupt would lose all that had been written to the copy."""
+        return any(self.obstacles.is_watched(visit.node) for visit in visits)
 
     def _on_copies(self, loop: ops.Loop, parts: list[_Part], footprint: Footprint) -> None:
         copies = [part.turn() for part in parts]

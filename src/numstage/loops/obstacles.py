@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import ops
-from ..graph import Argument, Graph, walk
+from ..graph import Argument, Graph, Node, walk
 from ..rewrite.aliasing import ARGUMENTS
 from .dependence import Dependence, Footprint
 
@@ -26,8 +26,12 @@ class Obstacles:
         if any(isinstance(node, calls) and node.is_ordered for node in walk([loop])):
             return "it makes calls that must stay in order"
         footprint = Footprint([loop])
-        if footprint.is_ordered and not self.visible.isdisjoint(self.aliases.written([loop])):
+        if footprint.is_ordered and self.is_watched(loop):
             return "a trip may raise, and the caller would see what later trips had written"
         if not self.dependence.has_independent_trips(loop, footprint):
             return "one trip may write what another uses"
         return ""
+
+    def is_watched(self, node: Node) -> bool:
+        """Whether the caller would see what a node had written before an error or an interrupt."""
+        return not self.visible.isdisjoint(self.aliases.written([node]))

@@ -24,7 +24,8 @@ from ..graph import (
     values_in,
     walk,
 )
-from ..rewrite import Aliases
+from .brevity import is_brief
+from .obstacles import Obstacles
 
 
 def carry_recurrences(graph: Graph) -> None:
@@ -35,13 +36,14 @@ def carry_recurrences(graph: Graph) -> None:
 class _Carrier(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.aliases = Aliases(graph)
+        self.obstacles = Obstacles(graph)
+        self.aliases = self.obstacles.aliases
 
     def visit(self, node: Node) -> None:
         for region in node.regions:
             self.region(region)
         postponed = []
-        if isinstance(node, ops.Loop) and not self.graph.may_overlap:
+        if isinstance(node, ops.Loop) and not (any(node.folds) or self.graph.may_overlap):
             writers = [x for x in walk(node.body.nodes) if x.writes()]
             for store in node.body.nodes[:]:
                 if isinstance(store, ops.Store) and self._is_only_writer(node, store, writers):
@@ -55,6 +57,8 @@ class _Carrier(Editor):
 
     def _only_last_counts(self, loop: ops.Loop, store: ops.Store) -> bool:
         """Whether every trip stores to one place, which nothing looks at before the loop ends."""
+        if self.obstacles.is_watched(store) and not is_brief(loop):
+            return False
         return loop.index not in values_in(store.index) and not any(
             node.is_ordered or any(self.aliases.may_overlap(store.target, x) for x in node.reads())
             for node in walk(loop.body.nodes)

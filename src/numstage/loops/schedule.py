@@ -20,6 +20,7 @@ from .lanes import Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .searches import Search
 from .splitting import parts_of
+from .sweeps import sweep_of
 from .tallies import emit_tally, tables_of
 
 _GUESSED_TRIPS = 32
@@ -27,6 +28,8 @@ _LEAST_THREADED_WORK = 8000  # operations; waking another core costs about as mu
 _LEAST_SPLIT_GAIN = 6  # operations on each trip
 _TRIP_COST = 4  # operations, to count a trip and branch
 _LIGHT_NEST = 16  # nodes
+_CACHED_BYTES = 1 << 20
+_MOST_BYTES_PER_LANE = 1 << 20  # A call that needs more gets a variant of its own.
 _EXACT_LANES = 16  # A loop of known length up to this gets a vector of just that length.
 
 
@@ -68,6 +71,10 @@ def _waits(lanes: Lanes, loop: ops.Loop) -> bool:
         and len(lanes.nodes) <= _LIGHT_NEST
         and all(len(x.state) == 1 and not lanes.diverges(x) for x in inner)
     )
+
+
+def _bytes_per_lane(lanes: Lanes) -> Size:
+    return sum(sizes.product(x.shape) * x.dtype.itemsize for x in lanes.buffers)
 
 
 class _Around(NamedTuple):
@@ -117,6 +124,8 @@ class _Scheduler(Editor):
         if not (required or loop.reads_ahead) and self.obstacle(loop):
             return []
         lanes, trips = Lanes(loop), _trips(loop)
+        if lanes.buffers and not (required or self._has_room(loop, lanes)):
+            return []
         is_exact = trips <= _EXACT_LANES and not loop.state
         if is_exact and any(self._plans[x][1] > 1 for x in lanes.nodes if x in self._plans):
             return []  # Rows fill a vector as well as columns would, and need no gathers.
@@ -124,6 +133,12 @@ class _Scheduler(Editor):
         registers = -(-2 * width // lanes.width())
         cost = self._lane_cost(loop.body.nodes, lanes, width, registers, masked=False)
         return [(-(-trips // width) * (cost + 1) + 6 * len(loop.state), width)]
+
+    def _has_room(self, loop: ops.Loop, lanes: Lanes) -> bool:
+        """Whether the example fills the lanes, and their buffers stay in the cache."""
+        needed, trips = map(self.facts.in_example, (_bytes_per_lane(lanes), loop.trips or 0))
+        is_full = trips is None or trips >= lanes.width()
+        return is_full and needed is not None and needed * lanes.width() <= _CACHED_BYTES
 
     def _lane_cost(
         self, nodes: list[Node], lanes: Lanes, width: int, registers: int, masked: bool
@@ -140,7 +155,7 @@ class _Scheduler(Editor):
                 total += inside * (
                     _trips(node) * (1 + diverges / 2) if isinstance(node, ops.Loop) else 1
                 )
-            elif node not in lanes.varying:
+            elif node not in lanes.varying or isinstance(node, ops.New | ops.Reshape):
                 total += _cost(node)
             elif isinstance(node, (ops.Load, ops.Store)):
                 is_store = isinstance(node, ops.Store)
@@ -156,7 +171,9 @@ class _Scheduler(Editor):
         return total
 
     def _is_consecutive(self, node: ops.Load | ops.Store, lanes: Lanes) -> bool:
-        strides = self.aliases.strides(node.fields()[0])
+        if node.array in lanes.varying:
+            return not lanes.vary(node.index)
+        strides = self.aliases.strides(node.array)
         if strides is None:
             return False
         position = sum(i * stride for i, stride in zip(node.index, strides))
@@ -193,6 +210,8 @@ class _Scheduler(Editor):
         work = None if around.is_serial else self._threaded_work(node)
         lanes = (sums.required_lanes(node) or 1) if around.is_rare else self._plans[node][1]
         node.update(lanes=1 if around.has_lanes else lanes)
+        if node.lanes > 1 and any(isinstance(x, ops.New) for x in walk([node])):
+            self.facts.guess(sizes.less(_bytes_per_lane(Lanes(node)), _MOST_BYTES_PER_LANE))
         with self._within(
             is_loop=True, is_serial=work is not None or lanes > 1, has_lanes=lanes > 1
         ):
@@ -239,7 +258,17 @@ class _Scheduler(Editor):
             editor.run(loop.body)
         if loop.is_library:
             return self._compact(loop)
-        return self._skip_blocks(loop) or self._tally(loop) or self._split(loop)
+        remedies = (self._sweep, self._skip_blocks, self._tally, self._split)
+        return any(remedy(loop) for remedy in remedies)
+
+    def _sweep(self, loop: ops.Loop) -> bool:
+        sweep = None if self.around.is_serial else sweep_of(loop, self.obstacles)
+        if not sweep or isinstance(sweep.inner.trips, int) or self._plans[sweep.inner][1] == 1:
+            return False
+        work, cost = work_of([loop], set()), self._plan(sweep.inner.body.nodes)
+        with self._within(is_serial=True):
+            sweep.emit_in_strips(work, cost, self._plan_and_schedule)
+        return True
 
     def _compact(self, loop: ops.Loop) -> bool:
         with self._within(is_serial=True):

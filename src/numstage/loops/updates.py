@@ -27,7 +27,9 @@ from ..graph import (
     values_in,
     walk,
 )
-from .dependence import Dependence, Footprint
+from .dependence import Footprint
+from .obstacles import Obstacles
+from .sweeps import Sweep, looks_like_a_sweep, sweep_of
 
 _GROUP = 4  # trips that share a pass; each is one more stream through memory
 _LARGEST_GROUP = 8  # if that is the whole loop
@@ -36,7 +38,13 @@ _LARGEST_UPDATE = 16  # operations; beyond it, loads and stores are not what tak
 
 def group_updates(graph: Graph) -> bool:
     loops = (node for node in walk(graph.body.nodes) if isinstance(node, ops.Loop))
-    return any(_repeated_update(x) or _sum_down_columns(x) for x in loops) and _Grouper(graph).run()
+    forms = (_repeated_update, _sum_down_columns, _sweeps_rows)
+    return any(form(x) for x in loops for form in forms) and _Grouper(graph).run()
+
+
+def _sweeps_rows(node: Node) -> bool:
+    sweep = looks_like_a_sweep(node)
+    return sweep is not None and _has_long_rows(sweep.inner)
 
 
 def _repeated_update(node: Node) -> ops.Loop | None:
@@ -82,7 +90,8 @@ def _is_plain(node: Node) -> TypeGuard[ops.Loop]:
 class _Grouper(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self.dependence = Dependence(graph)
+        self.obstacles = Obstacles(graph)
+        self.dependence = self.obstacles.dependence
 
     def visit(self, node: Node) -> None:
         inner = _sum_down_columns(node)
@@ -111,21 +120,26 @@ class _Grouper(Editor):
         return inner
 
     def _place(self, node: Node) -> None:
+        sweep = sweep_of(node, self.obstacles) if _sweeps_rows(node) else None
+        # Threads would share a few trips unevenly, and once outside the rows may join other loops.
+        if sweep and (self.obstacles.of(sweep.loop) or sweep.has_few_trips):
+            self._interchange(sweep)
+            return
         inner = _repeated_update(node)
-        if inner and isinstance(node, ops.Loop):
+        if inner and isinstance(node, ops.Loop) and _is_light(inner):
             footprint = Footprint([node])
-            if self.dependence.has_independent_trips(inner, footprint):
-                if _has_long_rows(inner) and not footprint.is_ordered:
-                    self._interchange(node, inner)
-                    return
-                if _is_light(inner) and self._reads_no_other_update(inner, footprint):
-                    self._group(node, inner)
-                    return
+            is_free = self.dependence.has_independent_trips(inner, footprint)
+            if is_free and self._reads_no_other_update(inner, footprint):
+                self._group(node, inner)
+                return
         emit(node)
 
-    def _interchange(self, loop: ops.Loop, rows: ops.Loop) -> None:
+    def _interchange(self, sweep: Sweep) -> None:
         self.has_changed = True
-        loop.body.nodes[-1:], rows.body.nodes = rows.body.nodes, []
+        sweep.separate_scalars()
+        loop, rows = sweep
+        at = loop.body.nodes.index(rows)
+        loop.body.nodes[at : at + 1], rows.body.nodes = rows.body.nodes, []
         with self.builder.inside(rows.body):
             self._place(loop)
         emit(rows)
@@ -151,7 +165,7 @@ class _Grouper(Editor):
 
 def _has_long_rows(loop: ops.Loop) -> bool:
     inside = [x for x in walk(loop.body.nodes) if isinstance(x, ops.Loop) and x.is_library]
-    return loop.is_library and any(not isinstance(x.trips, int) for x in inside)
+    return any(not isinstance(x.trips, int) for x in inside)
 
 
 def _is_light(loop: ops.Loop) -> bool:

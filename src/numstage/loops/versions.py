@@ -171,7 +171,7 @@ class _Trip:
         if not (isinstance(slope, int) and abs(slope) <= _STEEPEST and self.is_steady(base)):
             return None
         if slope == 0:
-            position = base + length * sizes.less(base, 0)
+            position = base + length * sizes.less(base, 0) * isinstance(node, ops.Wrap)
             return _Unchecked(position, [sizes.within(position, length)])
         assert loop.stop is not None
         ends = (base + slope * loop.start, base + slope * (loop.stop - 1))

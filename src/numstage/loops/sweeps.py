@@ -1,0 +1,115 @@
+"""Take one part of the arrays through all the trips of a user's loop, and then the next.
+
+    for t in range(steps):                for each strip:
+        for i in range(n):       =>           for t in range(steps):
+            v[i] += f(v[i], t)                    for i in strip: v[i] += f(v[i], t)
+
+A strip stays in the cache, and threads meet once and not on every trip.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .. import ops
+from ..graph import (
+    Node,
+    Param,
+    Size,
+    Substitution,
+    as_size,
+    current,
+    emit,
+    from_size,
+    regions_in,
+    sizes,
+    walk,
+)
+from .dependence import Footprint
+from .obstacles import Obstacles
+
+_FEW_TRIPS = 32
+_STRIPS = 8  # if their length allows
+_UNIT, _LONGEST_STRIP = 16, 512  # elements
+_LEAST_STRIP_WORK = 1200  # operations on each trip, which also repeats the scalar work
+
+_SCALAR = ops.Map | ops.Load | ops.Wrap | ops.Check
+
+
+class Sweep(NamedTuple):
+    """A user's loop around one loop over elements, none of which ever needs another."""
+
+    loop: ops.Loop
+    inner: ops.Loop
+
+    @property
+    def has_few_trips(self) -> bool:
+        return self.loop.trips in range(_FEW_TRIPS)
+
+    def separate_scalars(self) -> None:
+        """Emit a loop for the checks and the final state, which the parts then need not give."""
+        loop, given, nodes = self.loop, self.loop.given, self.loop.body.nodes
+        checks = [node for node in nodes if node.is_ordered]
+        if not (loop.state or checks):
+            return
+        loop.body.nodes = [node for node in nodes if node is not self.inner]
+        emit(loop.copy(Substitution())).update(given=given)
+        loop.update(given=[Param(x.type) for x in given])
+        loop.body.nodes = [node for node in nodes if node not in checks]
+        change = Substitution()
+        for wrap in (node for node in checks if isinstance(node, ops.Wrap)):
+            change[wrap] = from_size(sizes.remainder(*change(wrap.details)))
+        for node in walk(loop.body.nodes):
+            node.substitute(change)
+        for region in regions_in([loop]):
+            region.results = change(region.results)
+
+    def emit_in_strips(self, work: Size, cost: float, schedule: Callable[[ops.Loop], None]) -> None:
+        """`cost` is that of one element on one trip."""
+        loop, inner = self
+        self.separate_scalars()
+        assert inner.stop is not None
+        stop = inner.stop
+        shortest = min(_UNIT * -int(-_LEAST_STRIP_WORK // (_UNIT * cost)), _LONGEST_STRIP)
+        share = _UNIT * (sizes.quotient(stop - 1, _UNIT * _STRIPS) + 1)
+        length = _as_node("minimum", sizes.maximum(share, shortest), _LONGEST_STRIP)
+
+        def strip(number: Size) -> None:
+            first = _as_node("maximum", number * length, 0)
+            inner.update(start=first, stop=_as_node("minimum", first + length, stop))
+            schedule(loop)
+
+        ops.loop(0, sizes.quotient(stop + length - 1, length), strip)
+        current().region.nodes[-1].update(work=work)
+
+
+def _as_node(function: str, a: Size, b: Size) -> Size:
+    """As a size, it would be spelt out in every index and bound that follows from it."""
+    return as_size(ops.apply(function, from_size(a), from_size(b)))
+
+
+def looks_like_a_sweep(loop: Node) -> Sweep | None:
+    if not isinstance(loop, ops.Loop) or loop.is_library or loop.trips is None:
+        return None
+    match [node for node in loop.body.nodes if not isinstance(node, _SCALAR)]:
+        case [ops.Loop(start=0, is_library=True) as inner] if inner.trips and not inner.state:
+            pass
+        case _:
+            return None
+    is_plain = all(
+        isinstance(x, ops.Map | ops.Load | ops.Store | ops.Loop | ops.New) for x in walk([inner])
+    )
+    has_scalar_state = all(x.type.is_scalar for x in loop.state)
+    is_steady = inner.uses.isdisjoint([*loop.body.params, *loop.body.nodes])
+    return Sweep(loop, inner) if is_plain and has_scalar_state and is_steady else None
+
+
+def sweep_of(loop: Node, obstacles: Obstacles) -> Sweep | None:
+    if not (sweep := looks_like_a_sweep(loop)):
+        return None
+    footprint = Footprint([loop])
+    # An interrupt would leave some parts at the last trip, and others at the first.
+    if obstacles.is_watched(loop) and (footprint.is_ordered or not sweep.has_few_trips):
+        return None
+    return sweep if obstacles.dependence.has_independent_trips(sweep.inner, footprint) else None

@@ -1,0 +1,268 @@
+"""Ways for a user's loop to get lanes or threads. Each gives NumPy's bits, where it applies."""
+
+import contextlib
+import signal
+
+import numpy as np
+import pytest
+
+import numstage as ns
+from numstage import ops
+from numstage.graph import walk
+from passes import check, floats, rng
+
+# Lanes with buffers of their own
+
+
+def tridiagonal(d):
+    out = np.empty_like(d)
+    for row in range(len(d)):
+        c, x = np.empty(d.shape[1], d.dtype), d[row].copy()
+        c[0] = 0.25
+        for i in range(1, len(x)):
+            c[i] = 1 / (4 - c[i - 1] * d[row, i] / 8)
+            x[i] = (x[i] - x[i - 1]) * c[i]
+        for i in range(len(x) - 2, -1, -1):
+            x[i] -= c[i] * x[i + 1]
+        out[row] = x
+    return out
+
+
+def stops_and_skips(d):
+    out = np.empty_like(d)
+    for row in range(len(d)):
+        x, seen = d[row].copy(), np.zeros(d.shape[1], bool)
+        for i in range(1, len(x)):
+            if x[i - 1] > 30:
+                break
+            x[i] = x[i] / 3 + np.sqrt(x[i - 1]) ** 3
+            seen[i] = x[i] > 5
+        for i in range(1, len(x)):
+            x[i] += x[i - 1] / 7 if seen[i] else 1 / x[i - 1]
+        out[row] = x
+    return out
+
+
+def hops(d):
+    out = np.empty_like(d)
+    for row in range(len(d)):
+        x, at = np.zeros(d.shape[1], d.dtype), 0
+        for i in range(len(x)):
+            at = (at + row) % len(x)
+            x[at] = np.sqrt(np.sqrt(x[at] + d[row, i]) / 3 + 1) / 7
+        out[row] = x
+    return out
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("function", [tridiagonal, stops_and_skips, hops])
+def test_each_lane_has_its_own_buffers(trace, function, dtype):
+    shapes = [(45, 21), (300, 90), (17, 1), (1, 30), (0, 20)]
+    check(function, (floats(*shapes[0]).astype(dtype),), tolerance=1e-6)
+    in_lanes = [x for x in trace.loops() if x.lanes > 1]
+    assert any(isinstance(x, ops.New) for x in walk(in_lanes))
+    check(function, *[(floats(*shape).astype(dtype),) for shape in shapes], tolerance=1e-6)
+
+
+def test_buffers_of_unlike_lengths_get_no_lanes():
+    def function(d):
+        out = np.zeros(len(d))
+        for row in range(len(d)):
+            x = np.ones(row + 2)
+            for i in range(1, len(x)):
+                x[i] = d[row] / (1 + x[i - 1])
+            out[row] = x[-1]
+        return out
+
+    check(function, (floats(50),))
+
+
+def test_vast_buffers_are_not_multiplied(trace):
+    fast = ns.jit(tridiagonal)
+    fast(floats(45, 21))
+    d = floats(17, 200_000)
+    assert (fast(d)[3] == fast(d[3:4].repeat(17, 0))[0]).all()
+    assert not any(isinstance(x, ops.New) for x in walk([x for x in trace.loops() if x.lanes > 1]))
+
+
+# Strips, and records laid side by side
+
+
+def relaxes(points, drive):
+    level, history, time = np.zeros(len(points)), np.empty((len(drive), len(points))), 0.5
+    for t in range(len(drive)):
+        time = time * 1.01 + drive[t]
+        level += np.sqrt(points[:, 0] * time + points[:, 2]) / (1 + level**2) - points[:, 1] / 9
+        history[t] = level
+    return history + time
+
+
+def picks_its_drive(points, drive):
+    level, order = np.ones(len(points)), drive.astype(np.int64) - 4
+    for t in range(len(order)):
+        level += np.sqrt(points[:, 0] * drive[order[t]] + level) / (1 + level**2)
+    return level
+
+
+@pytest.mark.parametrize("function", [relaxes, picks_its_drive])
+def test_a_time_loop_goes_strip_by_strip(trace, function):
+    check(function, (floats(700, 3), floats(40)))
+    assert "pack_records" in trace.changed
+    assert [x for x in trace.nodes if isinstance(x, ops.Loop) and x.work and ops.has_loop([x])]
+    sizes = [(700, 40), (17, 20), (0, 20), (33, 0), (5000, 19)]
+    check(function, *[(floats(n, 3), floats(steps)) for n, steps in sizes])
+
+
+def test_a_check_in_a_time_loop_fails_even_with_no_elements():
+    fast, drive = ns.jit(picks_its_drive), floats(40)
+    fast(floats(700, 3), drive)
+    drive[30] = 99
+    for n in (700, 0):
+        with pytest.raises(IndexError, match="95"):
+            fast(floats(n, 3), drive)
+
+
+def test_records_that_change_are_read_afresh(trace):
+    def function(points, steps):
+        total = np.zeros(len(points))
+        for t in range(steps):
+            total += points[:, 0] * points[:, 1]
+            points[t, 1] = total[t + 1]
+        return total
+
+    check(function, (floats(70, 2), 20))
+    assert "pack_records" not in trace.changed
+
+
+def by_channels(f, solid, order):
+    out = np.empty_like(f)
+    for k in range(len(f)):
+        out[k] = f[k] * f.sum(axis=0)
+    for k in range(len(f)):
+        out[k, solid] = f[order[k], solid]
+    return out
+
+
+def test_a_few_trips_go_row_by_row_under_a_mask(trace):
+    f, order = floats(9, 30, 20), rng.permutation(9) - 4
+    check(by_channels, (f, f[0] > 4, order))
+    assert not trace.buffers(np.int64)
+    with pytest.raises(IndexError):
+        ns.jit(by_channels)(f, f[0] > 4, order + 5)
+
+
+# Interrupts
+
+
+def adds_to_columns(a, steps):
+    for _ in range(steps):
+        for j in range(a.shape[1]):
+            a[:, j] += 1
+
+
+def adds_to_one(a, steps):
+    for _ in range(steps):
+        a[0, 0] = a[0, 0] * 0.999 + 1
+
+
+def adds_to_all(a, steps):
+    for _ in range(steps):
+        a += np.sqrt(a * a + 1) / np.sqrt(a * a + 1)
+
+
+@pytest.mark.parametrize("function", [adds_to_columns, adds_to_one, adds_to_all])
+def test_an_interrupt_keeps_what_was_written_to_an_argument(function):
+    fast, a = ns.jit(function), np.zeros((200, 50))
+    fast(a.copy(), 40)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    with contextlib.suppress(KeyboardInterrupt):
+        fast(a, 10**9)
+    signal.signal(signal.SIGALRM, previous)
+    assert a[0, 0] > 0
+    assert function is adds_to_one or a.max() - a.min() <= 1
+
+
+# Appends and counters
+
+
+def shrinks(x):
+    doubled = 2 * x
+    while len(x) > 1:
+        x, doubled = x[1:] - x[:-1] / 2 + doubled[1:] / 8, doubled[:-1] / 2
+    return x[0] + doubled[0]
+
+
+def prices(table, start):
+    return np.array([shrinks(table[k]) for k in range(start, len(table))])
+
+
+def stacks(table, start):
+    rows = [table[0] * 0]
+    for k in range(start, len(table)):
+        rows.append(np.cumsum(table[k]))
+    return np.stack(rows)
+
+
+def counts(table, start):
+    out, k = np.zeros(2 * len(table) + 3), 3
+    for row in table[start:]:
+        out[k] = shrinks(row)
+        k += 2
+    return out * k
+
+
+@pytest.mark.parametrize("function", [prices, stacks, counts])
+def test_an_append_or_a_counter_does_not_keep_a_loop_in_order(trace, function):
+    table = floats(60, 25)
+    check(function, (table, 2))
+    assert any(x.work is not None and not x.is_library for x in trace.loops())
+    check(function, (table, 2), (table, 59), (floats(400, 1), 0))
+
+
+# Work ahead of a check
+
+
+def interpolates(table, x):
+    at = np.floor(x).astype(np.int32)
+    return table[at] + (x - at)[:, None] * (table[at + 1] - table[at])
+
+
+def test_a_gather_joins_the_check_of_its_indices(trace):
+    table, x = floats(50, 3), rng.uniform(-50, 49, 5000)
+    check(interpolates, (table, x))
+    assert not trace.buffers(np.int32)[2:]
+    assert not [x for x in trace.buffers(np.int64) + trace.buffers(float) if x.ndim == 1]
+    check(interpolates, (table, x), (table[:0], x[:0]))
+
+
+@pytest.mark.parametrize("bad", [49.5, -51, 2e9, -2e9, np.nan])
+def test_a_bad_index_raises_before_anything_is_seen(bad):
+    def function(table, x, out):
+        out[:] = interpolates(table, x)
+
+    fast, table, x, out = ns.jit(function), floats(50, 3), np.ones(5000), np.zeros((5000, 3))
+    x[4321] = bad
+    for rows in (50, 0):
+        with pytest.raises(IndexError):
+            fast(table[:rows], x, out)
+    assert not out.any()
+
+
+# 64-bit integers in vectors
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_division_and_conversion_at_every_magnitude(dtype):
+    def function(a, b, x):
+        return a // b, a % b, a % 7, a // 1000, a.astype(float), x.astype(np.int64)
+
+    fast = ns.jit(function)
+    for top in (3, 31, 49, 50, 51, 53, 63):
+        for other in (2, 20, 50, 52):
+            a, b = (rng.integers(-(2**k), 2**k - 1, 500) for k in (top, other))
+            a[:2] = -(2**top), 2**top - 1
+            for pair in ((a, b), (abs(a), abs(b))):
+                args = *(x.astype(dtype) for x in pair), a * rng.uniform(0, 1, 500)
+                with np.errstate(all="ignore"):
+                    np.testing.assert_equal(fast(*args), function(*args))
