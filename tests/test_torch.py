@@ -30,6 +30,7 @@ SMOOTH = {
     "reductions": lambda x, y, n, k: (x.sum(), x.mean(1, keepdim=True), x.var(), x.std(0, unbiased=False), x.var(dim=1, correction=2), x.max(), x.max(1), x.amin((0,)), y.prod(0), x.cumsum(1), x.logsumexp(1), x.norm(), x.norm(p=1, dim=1)),
     "products": lambda x, y, n, k: (x @ y.T, x.mv(y[0]), x[0].dot(y[0]), torch.outer(x[0], y[1]), torch.bmm(x[None], y.t()[None]), torch.einsum("ij,kj->ik", x, y)),
     "shapes": lambda x, y, n, k: (x.view(-1, 2), (x.T * 2).T.view(-1), x.permute(1, 0).flatten(), x.unsqueeze(1).squeeze(), x[:1].expand(2, -1), x.repeat(2, 1), x.flip(0), torch.cat([x, n], 1), torch.stack((x, y), -1), x.chunk(3, 1), x.split([1, 3], dim=1), x.narrow(1, 1, 2), x.tril()),
+    "merged axes": lambda x, y, n, k: (x.view(len(x) * x.size(1), 1).exp().view(len(x), -1) + y,),
     "indexing": lambda x, y, n, k: (x[1, 2], x[:, k], x[n > 2], x[None][0, :, k], x[k[0]], x[..., 1::2], x.gather(1, k[:, None]), x.index_select(1, k), x.sort(descending=True, stable=True)),
     "activations": lambda x, y, n, k: (F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.elu(x), F.leaky_relu(x, 0.2), F.softplus(x), F.relu6(4 * x), x.softmax(-1), F.log_softmax(x, dim=0), F.layer_norm(x, (4,), y[0], y[1]), F.normalize(x)),
     "losses": lambda x, y, n, k: (F.mse_loss(x, y), F.l1_loss(x, y, reduction="sum"), F.huber_loss(x, y), F.smooth_l1_loss(x, y, beta=0.5), F.cross_entropy(x, k), F.cross_entropy(x, y.softmax(1)), F.nll_loss(x, k, ignore_index=0), F.binary_cross_entropy_with_logits(x, y.sigmoid())),

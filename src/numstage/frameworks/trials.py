@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import ops
 from ..errors import StagingError
-from ..graph import Region, Size, as_size, current, sizes
+from ..graph import INT, Region, Size, Value, as_size, current, sizes
 from ..library import Kind, Series, Traced
 from ..staging.state import StandIn, refuse, type_of
 from ..staging.tensors import Tensor
@@ -27,9 +28,16 @@ class Example(NamedTuple):
     element: int
 
     def size(self, n: Size) -> int:
-        known = current().facts.example if self.has_real_sizes else {}
-        found = sizes.substitute(n, {x: known.get(x, self.other_sizes) for x in sizes.symbols(n)})
+        found = sizes.substitute(n, {x: self._integer(x) for x in sizes.symbols(n)})
         return found if isinstance(found, int) else self.other_sizes
+
+    def _integer(self, x: Value) -> Size:
+        match x:
+            # The library clamps a length that might be huge, such as `batch * steps`.
+            case ops.Map("minimum" | "maximum" as name, inputs) if x.dtype == INT:
+                return (min if name == "minimum" else max)(self.size(as_size(y)) for y in inputs)
+        known = current().facts.example if self.has_real_sizes else {}
+        return known.get(x, self.other_sizes)
 
     def length(self, n: Size) -> int:
         """An axis that depends on data is not left empty, since it could not be indexed."""
