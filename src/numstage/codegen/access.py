@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from ..graph import DType
-from .llvm import BOOL, I32, U8, Reg, intrinsic, make_complex, part_dtype, type_suffix, where
+from .llvm import BOOL, I32, U8, Code, Reg, intrinsic, make_complex, part_dtype, type_suffix, where
 
 LONGEST_RECORD = 256  # bytes
 
@@ -189,18 +190,25 @@ def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None
         value = value.real.shuffle(
             [k + part for k in range(lanes) for part in (0, lanes)], value.imag
         )
-    if mask is None or flat_mask is None:
-        # Volatile, or LLVM turns `x[i] = where(c, y, x[i])` into a masked store, which is slow.
-        start.store(value, volatile=is_choice)
+    # A masked store is slow on some processors.
+    for is_whole in whole_or_masked(code, mask):
+        if is_whole or flat_mask is None:
+            # Volatile, or LLVM turns `x[i] = where(c, y, x[i])` into a masked store.
+            start.store(value, volatile=is_choice)
+        else:
+            name = f"llvm.masked.store.{type_suffix(real, value.lanes)}.p0"
+            code.call(name, None, value, start, code.constant(1, I32), flat_mask)
+
+
+def whole_or_masked(code: Code, mask: Reg | None) -> Iterator[bool]:
+    """Nearly always every lane is in use. Goes through a block for that, and one for the rest."""
+    if mask is None:
+        yield True
         return
-    # A masked store is slow on some processors, and nearly always every lane is in use.
-    partial, whole, after = code.new_block(), code.new_block(), code.new_block()
-    code.branch((~mask).any(), partial, whole, rare=True)
-    with code.at(whole):
-        start.store(value)
-        code.jump(after)
-    with code.at(partial):
-        name = f"llvm.masked.store.{type_suffix(real, value.lanes)}.p0"
-        code.call(name, None, value, start, code.constant(1, I32), flat_mask)
-        code.jump(after)
+    masked, whole, after = code.new_block(), code.new_block(), code.new_block()
+    code.branch((~mask).any(), masked, whole, rare=True)
+    for block in (whole, masked):
+        with code.at(block):
+            yield block is whole
+            code.jump(after)
     code.block = after

@@ -14,7 +14,6 @@ from .. import ops
 from ..errors import Failure, Source
 from ..graph import (
     Constant,
-    DType,
     Graph,
     Node,
     Region,
@@ -26,10 +25,9 @@ from ..graph import (
     walk,
 )
 from ..loops.kernels import shared_structures
-from ..loops.lanes import Lanes, is_side_by_side, may_pass_checks
+from ..loops.lanes import may_pass_checks
 from ..rewrite import Aliases
 from ..rewrite.aliasing import c_strides, view_strides
-from ..structs import Frozen
 from . import access, lists, math, runtime
 from .alarms import alarm
 from .imports import Objects
@@ -37,6 +35,7 @@ from .llvm import I64, PTR, U64, Block, Code, Module, Reg, where
 from .ownership import Ownership
 from .records import DATA, KEPT_OBJECTS, OWNER, SHAPE, WORD
 from .registers import Memory, Registers
+from .vectors import Vector
 
 
 class Program:
@@ -58,15 +57,6 @@ class Program:
         body = self.graph.body
         results = values_in(region.results for region in (body, *regions_in(body.nodes)))
         return results.union(*(x.uses for x in walk(body.nodes)))
-
-
-class Vector(Frozen):
-    """The loop whose trips are in lanes at this point."""
-
-    lanes: Lanes
-    width: int
-    first: Size  # the first lane's index
-    mask: Reg | None = None
 
 
 class Emitter:
@@ -219,23 +209,20 @@ class Emitter:
                     else math.apply(function, *operands),
                 )
             case ops.Load(array, index):
-                places, mask = self._places(array, index)
-                if isinstance(places, Reg):
-                    registers.define(node, places.load(node.dtype))
+                memory, offset = self.locate(array, index)
+                if vector := self._vector_for(array, offset):
+                    registers.define(node, vector.load(array, memory, offset))
                 else:
-                    registers.define(node, access.load(places, node.dtype, mask))
-            case ops.Store(target, index, element):
-                places, mask = self._places(target, index)
-                value = registers.value(element)
-                if isinstance(places, Reg):
-                    places.store(value)
-                else:
-                    is_choice = isinstance(element, ops.Map) and element.function == "where"
-                    access.store(places, value, mask, is_choice)
+                    place = registers.address(memory, offset, node.dtype)
+                    registers.define(node, place.load(node.dtype))
+            case ops.Store():
+                self._store(node)
             case ops.Prefetch(array, index):
-                places, _ = self._places(array, index)
-                if isinstance(places, access.Consecutive):
-                    access.prefetch(places.first)
+                memory, offset = self.locate(array, index)
+                if vector := self._vector_for(array, offset):
+                    places, _ = vector.places(array, memory, offset)
+                    if isinstance(places, access.Consecutive):
+                        access.prefetch(places.first)
             case ops.Check(condition, failure, details):
                 self.raise_if(~registers.condition(condition), failure, node.source, details)
             case ops.Wrap():
@@ -276,61 +263,27 @@ class Emitter:
             case _:
                 raise AssertionError(f"{type(node).__name__} was not lowered")
 
-    def _places(self, array: Value, index: ops.Index) -> tuple[Reg | access.Places, Reg | None]:
-        memory, dtype, vector = self.memory(array), array.dtype, self.vector
-        offset = _offset(index, memory)
-        if vector and array in vector.lanes.varying:
-            return self._own_places(memory, offset * vector.width, dtype)
-        if vector is None or not vector.lanes.vary([offset]):
-            return self.registers.address(memory, offset, dtype), None
-        step, mask = vector.lanes.step(offset), vector.mask
-        is_unit = step is not None and is_side_by_side(step)
-        if step is not None and (mask is None or (is_unit and access.is_maskable(dtype))):
-            start = self.registers.address(memory, self._in_first_lane(offset), dtype)
-            if is_unit:
-                along = access.Consecutive(start, vector.width, step == -1)
-                if isinstance(step, int):
-                    return along, mask
-                return access.Stretched(along, self.registers.condition(step)), mask
-            return [
-                start.offset(self.registers.size(k * step), dtype) for k in range(vector.width)
-            ], None
-        if (period := vector.lanes.period(offset)) and (mask is None or access.is_maskable(dtype)):
-            moving, length = period.args
-            row = self.registers.address(memory, offset - period.as_polynomial, dtype)
-            position = self.registers.remainder(period, self._in_first_lane(moving))
-            return access.Ring(row, self.registers.size(length), position, vector.width), mask
-        return self._scattered(memory, offset, dtype), None
+    def locate(self, array: Value, index: ops.Index) -> tuple[Memory, Size]:
+        memory = self.memory(array)
+        return memory, _offset(index, memory)
 
-    def _scattered(self, memory: Memory, offset: Size, dtype: DType) -> list[Reg]:
-        """Taking a vector of addresses apart is slow, so the fields of a record share the work."""
-        assert self.vector
-        width, mask, field = self.vector.width, self.vector.mask, sizes.constant_term(offset)
-        field *= 0 <= field * dtype.itemsize <= access.LONGEST_RECORD
+    def _vector_for(self, array: Value, offset: Size) -> Vector | None:
+        """The lanes, if they do not all have one element."""
+        return self.vector if self.vector and self.vector.lanes.vary([array, offset]) else None
 
-        def records() -> list[Reg]:
-            offsets = self.registers.size(offset - field).spread(width)
-            return access.guarded(memory.data.offset(offsets, dtype), mask)
-
-        key = (memory.data.text, offset - field, dtype, None if mask is None else mask.text)
-        return [x.offset(field, dtype) if field else x for x in self.registers.here(key, records)]
-
-    def _own_places(
-        self, memory: Memory, offset: Size, dtype: DType
-    ) -> tuple[access.Places, Reg | None]:
-        """In a buffer that holds each element once for each lane."""
-        assert self.vector
-        width, mask = self.vector.width, self.vector.mask
-        if self.vector.lanes.vary([offset]):
-            lane = self.vector.lanes.index.as_polynomial - self.vector.first
-            return self._scattered(memory, offset + lane, dtype), None
-        return access.Interleaved(self.registers.address(memory, offset, dtype), width), mask
-
-    def _in_first_lane(self, size: Size) -> Size:
-        """For a size that grows evenly from lane to lane."""
-        assert self.vector
-        step, rest = sizes.split(size, self.vector.lanes.index)
-        return rest + step * self.vector.first
+    def _store(self, node: ops.Store) -> None:
+        target, elements = node.target, node.elements
+        memory, offset = self.locate(target, node.index)
+        vector, values = self._vector_for(target, offset), map(self.registers.value, elements)
+        if vector and elements[1:] and (records := vector.strided(target, memory, offset)):
+            records.store_all([x.spread(vector.width) for x in values], vector.mask)
+            return
+        for field, (x, value) in enumerate(zip(elements, values)):
+            if vector:
+                places, mask = vector.places(target, memory, offset + field)
+                access.store(places, value, mask, isinstance(x, ops.Map) and x.function == "where")
+            else:
+                self.registers.address(memory, offset + field, target.dtype).store(value)
 
     def _wrap(self, node: ops.Wrap) -> None:
         index, length = map(self.registers.size, node.details)

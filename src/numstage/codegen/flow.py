@@ -14,8 +14,9 @@ from ..loops import sums
 from ..loops.brevity import is_brief
 from ..loops.lanes import Lanes
 from . import math, routines, runtime
-from .emitter import Emitter, Program, Vector
+from .emitter import Emitter, Program
 from .llvm import BOOL, Code, Reg, Variable, intrinsic, where
+from .vectors import Vector
 
 _HEAVY = 40  # operations, above which one masked loop is as fast as a loop and its tail
 _LIGHT = 32
@@ -305,7 +306,7 @@ class FlowEmitter(Emitter):
                 first = place(first) if place else first
                 index = first + code.lane_numbers(width)
                 mask = (index - stop < 0 if is_far else index < stop) if masked else None
-                self.vector = Vector(lanes, width, self.registers.name(first), mask)
+                self.vector = Vector(lanes, width, self.registers, self.registers.name(first), mask)
                 self._trip(loop, index, partial, mask)
                 self.vector = None
 

@@ -173,9 +173,8 @@ class _Thread(FlowEmitter):
         if not isinstance(node, ops.Accumulate):
             super().simple(node)
             return
-        place, _ = self._places(node.target, node.index)
+        place = self.registers.address(*self.locate(node.target, node.index), node.target.dtype)
         term = self.registers.value(node.element)
-        assert isinstance(place, Reg)
         if node.function == "maximum":
             _atomically("max", place, term)
         elif term.dtype == F32:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import sizes
-from .sizes import Atom, Derived, Less, Prover, Size
+from .sizes import Atom, Broadcast, Derived, Less, Prover, Size
 
 
 class Facts(Prover):
@@ -137,7 +137,9 @@ class Facts(Prover):
             if not isinstance(atom, Derived):
                 return atom.as_polynomial
             pays = guess and (eagerly or not self.example.keys() >= atom.symbols)
-            args = (self.simplify(arg, guess, eagerly) for arg in atom.args)
+            args = [self.simplify(arg, guess, eagerly) for arg in atom.args]
+            if pays and isinstance(atom, Broadcast) and self.guess_equal(args[0], args[-1]):
+                args[-1] = args[0]  # as for `x[k:]` and `y[k:]`
             return atom.build(*args, holds=self.guess_nonnegative if pays else self.nonnegative)
 
         if not any(isinstance(atom, Derived) for atom in sizes.atoms(size)):

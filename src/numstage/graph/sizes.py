@@ -167,6 +167,11 @@ def split(size: Size, atom: Atom) -> tuple[Size, Size]:
     return _from_terms(factor), _from_terms(rest)
 
 
+def without(size: Size, unwanted: set[Any]) -> Size:
+    """The terms of a size that have none of these symbols."""
+    return transform(size, lambda x: x.as_polynomial if unwanted.isdisjoint(x.symbols) else 0)
+
+
 def slope(size: Size, symbol: Atom) -> Size | None:
     """How much `size` grows when `symbol` grows by one, if that is always the same."""
     if symbol not in symbols(size):
@@ -260,19 +265,19 @@ class Prover:
     def _eliminate(self, size: Size, atom: Atom) -> list[Size] | None:
         factor, rest = split(size, atom)
         lower, upper = self.bounds(atom)
-        if self._prove(factor) == []:
+        if (sign := self._prove(factor)) is not None:
             candidates = lower
-        elif self._prove(-factor) != []:
+        elif (sign := self._prove(-factor)) is None:
             return None
         elif isinstance(atom, Max):
-            cases = [self._prove(factor * arg + rest) for arg in atom.args]
+            cases = [sign, *(self._prove(factor * arg + rest) for arg in atom.args)]
             return None if None in cases else [p for case in cases for p in case or ()]
         else:
             candidates = upper
         if atom in atoms(factor) and atom.interval[0] < 0:
             return None
         proofs = (self._prove(factor * bound + rest) for bound in candidates)
-        return next((proof for proof in proofs if proof is not None), None)
+        return next(([*sign, *proof] for proof in proofs if proof is not None), None)
 
 
 def nonnegative(size: Size) -> bool:

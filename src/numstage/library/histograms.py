@@ -67,9 +67,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Traced:
     if weights is not None:
         reason = "`np.bincount` of nothing gives integers, even with weights"
         native_only_if(sizes.less(0, x.sizes[0]), reason, "test for an empty array first")
-    x = x.astype(INT)
     require(condition(x.min(initial=0) == 0), ValueError, "the values must not be negative")
-    return _tally(x, _bins(integer(x.max(initial=-1)) + 1, least), _weights(weights, x))
+    needed = integer(x.max(initial=0).astype(INT)) + sizes.less(0, x.sizes[0])
+    return _tally(x.astype(INT), _bins(needed, least), _weights(weights, x))
 
 
 def _bins(needed: Size, least: Size) -> Size:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..graph import INT, Value, as_size, constant, emit, sizes
+from ..graph import INT, DType, Value, as_size, constant, current, emit, sizes
 from .creation import asarray
 from .folds import coordinates, load, with_kept_axes
+from .networks import MOST_INPUTS, by_network
 from .operands import (
     FLOAT,
     Unsupported,
@@ -33,21 +34,25 @@ from .traced import Layout, Traced
 _TEST_FIRST = "test for an empty array first"
 
 
+def _axes(a: Traced, axis: Any) -> tuple[int, ...]:
+    if a.dtype.kind == "c":
+        raise TypeError("a must be an array of real numbers")
+    axes = tuple(range(a.ndim)) if axis is None else axis_tuple(axis, a.ndim)
+    if axis is not None and len(axes) != 1:
+        lines = sizes.product(n for k, n in enumerate(a.sizes) if k not in axes)
+        reason = "NumPy cannot merge these axes of an empty array"
+        native_only_if(sizes.less(0, lines), reason, _TEST_FIRST)
+    return axes
+
+
 class _Lines:
     """An array with the axes to reduce made into one, the last, and sorted along it."""
 
     def __init__(self, a: Traced, axis: Any, skips_nans: bool) -> None:
-        if a.dtype.kind == "c":
-            raise TypeError("a must be an array of real numbers")
-        self.axes = tuple(range(a.ndim)) if axis is None else axis_tuple(axis, a.ndim)
+        self.axes = _axes(a, axis)
         kept = [k for k in range(a.ndim) if k not in self.axes]
         self.shape = tuple(a.sizes[k] for k in kept)
         self.length = sizes.product(a.sizes[k] for k in self.axes)
-        if axis is not None and len(self.axes) != 1:
-            has_lines = sizes.less(0, sizes.product(self.shape))
-            native_only_if(
-                has_lines, "NumPy cannot merge these axes of an empty array", _TEST_FIRST
-            )
         lines = copy_of(ops.transpose(a.value, [*kept, *self.axes]))
         lines = regrouped(lines, (*self.shape, self.length))
         self.values, self.skips_nans = in_order(lines), skips_nans and a.dtype.kind == "f"
@@ -73,19 +78,22 @@ class _Lines:
         return computed(copy_of(found.value))
 
 
-def _finish(result: Traced, a: Traced, lines: _Lines, keepdims: Any, out: Any) -> Traced:
+def _finish(result: Traced, a: Traced, axes: tuple[int, ...], keepdims: Any, out: Any) -> Traced:
     result = Traced(
         result.value, result.kind, Layout.UNKNOWN if result.ndim > 1 else Layout.C_ORDER
     )
-    return delivered(with_kept_axes(result, a, lines.axes, keepdims), out)
+    return delivered(with_kept_axes(result, a, axes, keepdims), out)
 
 
 def _median(
     skips_nans: bool, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
 ) -> Traced:
     a = asarray(a)
+    dtype, axes = a.dtype if a.dtype.kind == "f" else FLOAT, _axes(a, axis)
+    is_short = sizes.product(a.sizes[k] for k in axes) in range(2, MOST_INPUTS + 1)
+    if is_short and not (skips_nans or current().exporting):
+        return _finish(computed(_short_medians(a, axes, dtype)), a, axes, keepdims, out)
     lines = _Lines(a, axis, skips_nans)
-    dtype = a.dtype if a.dtype.kind == "f" else FLOAT
 
     def middle() -> list[Value]:
         low, high = (lines.at(n // 2).astype(dtype) for n in (lines.count - 1, lines.count))
@@ -94,7 +102,27 @@ def _median(
 
     nothing = lambda: [copy_of(stretch(constant(np.nan, dtype), lines.shape))]  # noqa: E731
     (result,) = ops.cond(sizes.less(0, lines.length), middle, nothing)
-    return _finish(computed(result), a, lines, keepdims, out)
+    return _finish(computed(result), a, lines.axes, keepdims, out)
+
+
+def _short_medians(a: Traced, axes: tuple[int, ...], dtype: DType) -> Value:
+    kept = [k for k in range(a.ndim) if k not in axes]
+    lines = ops.transpose(a.value, [*kept, *axes])
+    medians = emit(ops.New(dtype, lines.shape[: len(kept)]))
+
+    def store_median(at: ops.Index) -> None:
+        places = np.ndindex(*lines.shape[len(kept) :])  # type: ignore[arg-type]
+        line = [emit(ops.Load(lines, (*at, *place))) for place in places]
+        half = (len(line) - 1) // 2
+        middle = [ops.cast(x, dtype) for x in by_network(line)[half : len(line) - half]]
+        total = functools.reduce(functools.partial(ops.apply, "add"), [constant(0, dtype), *middle])
+        median = ops.apply("divide", total, constant(len(middle), dtype))
+        for x in line if a.dtype.kind == "f" else ():
+            median = ops.apply("where", ops.apply("isnan", x), x, median)
+        emit(ops.Store(medians, at, median))
+
+    ops.nest(medians.shape, store_median)
+    return medians if kept else emit(ops.Load(medians, ()))
 
 
 _ROUNDINGS = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
@@ -141,7 +169,7 @@ def _quantile(
             "NumPy's result keeps the array's dtype when its first slice is all NaN",
             "convert the array to float64",
         )
-    return _finish(result, a, lines, keepdims, out)
+    return _finish(result, a, lines.axes, keepdims, out)
 
 
 def _between(low: Traced, high: Traced, weight: Any, is_weak: bool) -> Traced:

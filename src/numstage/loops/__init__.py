@@ -10,6 +10,7 @@ from .appends import postpone_appends
 from .collapse import collapse_nests
 from .fills import drop_dead_fills
 from .folds import find_folds
+from .frames import fill_only_frames
 from .fuse import fuse_loops
 from .inductions import resolve_inductions
 from .kernels import Kernel, kernels
@@ -19,6 +20,7 @@ from .lower import lower_arrays
 from .packing import pack_records
 from .prefetch import prefetch_rows
 from .products import expand_products
+from .records import join_record_stores
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .swaps import swap_buffers
@@ -63,6 +65,7 @@ PASSES: list[Rewrite] = [
     postpone_appends,
     expand_products,
     spare_last_uses,
+    fill_only_frames,
     lower_arrays,
     swap_buffers,  # before fusion hides the copies
     fuse_loops,
@@ -79,6 +82,7 @@ PASSES: list[Rewrite] = [
     schedule_loops,
     pack_records,
     prefetch_rows,
+    join_record_stores,
 ]
 # A GPU needs every trip of a nest for its threads, and fusing rows would leave it only the rows.
 FOR_GRIDS: list[Rewrite] = [

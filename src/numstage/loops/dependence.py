@@ -118,6 +118,25 @@ class Dependence:
             for p, q in zip(a, b)
         )
 
+    def _share_a_run(self, positions: Index, index: Value, defined: set[Value]) -> bool:
+        """Whether positions such as `i * n + j` keep to a stretch that is their trip's alone."""
+        step, *others = (sizes.slope(position, index) for position in positions)
+        if not step or others != [step] or not defined.isdisjoint(sizes.symbols(step)):
+            return False
+        offsets = [position - step * index.as_polynomial for position in positions]
+        steady = [sizes.without(x, defined) for x in offsets]
+        return any(
+            all(self._is_within(x - first, step, defined) for x in offsets)
+            for first in dict.fromkeys([0, *steady])
+        )
+
+    def _is_within(self, offset: Size, length: Size, defined: set[Value]) -> bool:
+        """Given that the inner loops whose indices it uses are running."""
+        indices = (x for x in defined & sizes.symbols(offset) if isinstance(x, Param))
+        ranges = ((x.low, x.high) for x in indices if x.low is not None and x.high is not None)
+        with self.facts.given(sizes.product(sizes.less(low, high + 1) for low, high in ranges)):
+            return self.facts.nonnegative(offset) and self.facts.nonnegative(length - 1 - offset)
+
     def within_a_trip(
         self, x: Value, ours: set[Access], theirs: set[Access], index: Value, defined: set[Value]
     ) -> bool:
@@ -126,7 +145,11 @@ class Dependence:
             return False
 
         def keep_to_a_trip(a: Index, b: Index) -> bool:
-            return walked_axis([a, b], index, defined) is not None or self.are_apart(a, b, defined)
+            return (
+                walked_axis([a, b], index, defined) is not None
+                or self.are_apart(a, b, defined)
+                or any(self._share_a_run(pair, index, defined) for pair in zip(a, b))
+            )
 
         # The usual case takes no look at each pair, of which a long body has too many.
         if walked_axis((access.at for access in ours | theirs), index, defined) is not None:

@@ -15,6 +15,7 @@ from . import sums
 
 # Those that neither write, make arrays nor call out.
 SCALAR_NODES = ops.Map | ops.Load | ops.Check | ops.Wrap | ops.Cond | ops.Loop
+STRIDES = range(2, 5)  # Elements this far apart are picked out of whole vectors.
 _IN_LANES = ops.Map | ops.Load | ops.Store | ops.Cond | ops.Loop | ops.New | ops.Reshape
 
 

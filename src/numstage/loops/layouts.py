@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Region, Size, Substitution, Value, emit, sizes, values_in
+from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, values_in
 from .dependence import Footprint
 from .obstacles import Obstacles
 
@@ -89,30 +89,17 @@ class _Turner(Editor):
         chosen = [x for x in paying if self.dependence.can_work_on_a_copy(x, node, footprint)]
         parts = [_part_of(x, visits[x], footprint.defined) for x in chosen]
         needed = sum(sizes.product(part.shape) * part.matrix.dtype.itemsize for part in parts)
-        fits = sizes.less(needed, _MOST_BYTES + 1)
-        if not parts or fits == 0:
-            self.keep(node)
-        elif fits == 1:
-            self._on_copies(node, parts, footprint)
-        else:
-            given, in_place, change = node.given, node.copy(Substitution()), Substitution()
-            node.given = [change.fresh(x) for x in given]
-            with self.builder.inside(Region([], [], list(node.given))) as turned:
-                self._on_copies(node, parts, footprint)
-            otherwise = Region([], [in_place], list(in_place.outputs))
-            is_likely = self.facts.in_example(fits) != 0
-            emit(ops.Cond(fits, turned, otherwise, is_likely, given=given))
+        if not (parts and self.facts.guess(sizes.less(needed, _MOST_BYTES + 1))):
+            parts = []
+        copies = [part.turn() for part in parts]
+        self.keep(node)
+        for part, turned in zip(parts, copies):
+            if part.matrix in footprint.written:
+                part.copy_back(turned)
 
     def _is_watched(self, visits: list[_Visit]) -> bool:
         """An interrupt would lose all that had been written to the copy."""
         return any(self.obstacles.is_watched(visit.node) for visit in visits)
-
-    def _on_copies(self, loop: ops.Loop, parts: list[_Part], footprint: Footprint) -> None:
-        copies = [part.turn() for part in parts]
-        self.keep(loop)
-        for part, turned in zip(parts, copies):
-            if part.matrix in footprint.written:
-                part.copy_back(turned)
 
 
 class _Part(NamedTuple):

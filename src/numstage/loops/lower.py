@@ -56,6 +56,9 @@ class _Uses:
                 self.scanned |= {node.base} if node in self.scanned else set()
                 self.every_trip |= {node.base} if node in self.every_trip else set()
 
+    def transfer(self, old: Value, new: Value) -> None:
+        self.last[new], self.count[new] = self.last.get(old, 0), self.count[old]
+
     def _survey(self, region: Region, loops: tuple[Node, ...]) -> None:
         for node in region.nodes:
             self._clock += 1
@@ -250,6 +253,8 @@ class _Lowering(Editor):
             case ops.Put():
                 node.update(item=self.own(node.item))
                 emit(node)
+            case ops.Reshape(ops.Read(memory) as read) if self._is_plain_read(read):
+                self._read_through(node, emit(ops.Reshape(memory, node.extents)))
             case ops.Reshape() if not node.type.is_reference:
                 base = self.store(node.base) if node.base.type.is_scalar else self.own(node.base)
                 self._settle(node, emit(ops.Reshape(base, node.extents)))
@@ -263,6 +268,17 @@ class _Lowering(Editor):
                 self._defer(node)
             case _:
                 self.keep(node)
+
+    def _is_plain_read(self, read: ops.Read) -> bool:
+        """Whether it is of contiguous memory that has not been written since."""
+        is_current = read in self.unstored and read not in self.stored
+        return is_current and self.aliases.is_contiguous(read.reference)
+
+    def _read_through(self, node: ops.Reshape, memory: Value) -> None:
+        read = ops.Read(memory)
+        self.uses.transfer(node, read)
+        self._defer(read)
+        self.change[node] = self.change(read)
 
     def _settle(self, value: Value, memory: Value) -> None:
         if value.shape:

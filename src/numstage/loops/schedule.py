@@ -16,7 +16,7 @@ from .. import ops
 from ..graph import Editor, Graph, Node, Size, Value, emit, sizes, walk
 from . import blocks, sums
 from .compaction import emit_by_words, is_compaction
-from .lanes import Lanes, can_use_lanes, is_side_by_side
+from .lanes import STRIDES, Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .searches import Search
 from .splitting import parts_of
@@ -158,11 +158,13 @@ class _Scheduler(Editor):
             elif node not in lanes.varying or isinstance(node, ops.New | ops.Reshape):
                 total += _cost(node)
             elif isinstance(node, (ops.Load, ops.Store)):
-                is_store = isinstance(node, ops.Store)
-                if self._is_consecutive(node, lanes):
+                is_store, step = isinstance(node, ops.Store), self._step(node, lanes)
+                if step == 1:
                     total += registers * (1 + 4 * (masked and is_store))
+                elif isinstance(step, int) and step in STRIDES:
+                    total += registers * (step + 4 * (masked and is_store))
                 else:
-                    total += width * (1.5 + is_store / 2 + masked)
+                    total += width * (1.5 * (1 + is_store) + masked)
             else:
                 is_division = (
                     isinstance(node, ops.Map) and node.dtype.kind in "iu" and node.cost > 1
@@ -170,15 +172,16 @@ class _Scheduler(Editor):
                 total += _cost(node) * (width if is_division else registers)
         return total
 
-    def _is_consecutive(self, node: ops.Load | ops.Store, lanes: Lanes) -> bool:
+    def _step(self, node: ops.Load | ops.Store, lanes: Lanes) -> Size | None:
+        """How far apart the lanes' elements are, with 1 for all that are loaded as a whole."""
         if node.array in lanes.varying:
-            return not lanes.vary(node.index)
+            return None if lanes.vary(node.index) else 1
         strides = self.aliases.strides(node.array)
         if strides is None:
-            return False
+            return None
         position = sum(i * stride for i, stride in zip(node.index, strides))
         step = lanes.step(position)
-        return bool(lanes.period(position)) if step is None else is_side_by_side(step)
+        return 1 if (lanes.period(position) if step is None else is_side_by_side(step)) else step
 
     # Threads and blocks
 
@@ -246,7 +249,7 @@ class _Scheduler(Editor):
         """Whether a loop may be long, and would run one trip at a time."""
         if self.around.has_lanes or self.around.is_rare:
             return False
-        if loop.is_library and not is_compaction(loop):
+        if loop.is_library and loop.state and not is_compaction(loop):
             return False
         is_long = _trips(loop) >= _GUESSED_TRIPS
         return is_long and self._plans[loop][1] == 1 and bool(self.obstacle(loop))
@@ -257,7 +260,7 @@ class _Scheduler(Editor):
             editor.change = self.change
             editor.run(loop.body)
         if loop.is_library:
-            return self._compact(loop)
+            return self._compact(loop) if loop.state else self._tally(loop)
         remedies = (self._sweep, self._skip_blocks, self._tally, self._split)
         return any(remedy(loop) for remedy in remedies)
 

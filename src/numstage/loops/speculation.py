@@ -34,7 +34,7 @@ def _is_tame(node: Node, inside: list[Node], obstacles: Obstacles, facts: Facts)
         return is_counted or isinstance(node, ops.Map | ops.New)
     if not all(isinstance(x, Argument | ops.New) for x in obstacles.aliases.origins(node.array)):
         return False
-    return not isinstance(node.array, ops.View | ops.Reshape) and all(
+    return all(
         isinstance(node, ops.Load)
         and sizes.lone_atom(position) in inside
         and facts.in_example(sizes.less(0, length)) == 1

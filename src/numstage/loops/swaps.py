@@ -10,6 +10,7 @@ If the loop ends with the contents in the spare buffer, they are copied home onc
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -20,19 +21,16 @@ from ..graph import (
     Node,
     Param,
     Region,
-    Size,
     Value,
     as_size,
     constant,
     emit,
     regions_in,
-    sizes,
     walk,
 )
 from ..rewrite import remove_dead_code
 from .dependence import Dependence, Footprint
-
-_THICKEST_FRAME = 8  # elements along one axis, both sides together
+from .frames import Margins, copy_frame, thin_frame
 
 
 def swap_buffers(graph: Graph) -> None:
@@ -48,7 +46,7 @@ class _Update(NamedTuple):
     computing: ops.Loop
     copying: ops.Loop
     array: Value
-    margins: list[tuple[int, int]]  # before and after, on each axis
+    margins: Margins
 
     def place_of(self, index: ops.Index) -> ops.Index:
         """Where in the array an element of the temporary goes."""
@@ -65,7 +63,7 @@ def _updates(graph: Graph) -> Iterator[_Update]:
                         yield _Update(temporary, computing, copying, *found)
 
 
-def _destination(source: Value, nest: ops.Loop) -> tuple[Value, list[tuple[int, int]]] | None:
+def _destination(source: Value, nest: ops.Loop) -> tuple[Value, Margins] | None:
     """The array that a nest copies all of `source` into, and the margins that it leaves."""
     loops = [nest]
     while len(body := loops[-1].body.nodes) == 1 and isinstance(body[0], ops.Loop):
@@ -77,20 +75,13 @@ def _destination(source: Value, nest: ops.Loop) -> tuple[Value, list[tuple[int, 
             return None
     if (load.array, load.index) != (source, index) or array.ndim != source.ndim:
         return None
-    margins = []
-    for loop, position, n, extent in zip(loops, place, array.shape, source.shape):
+    for loop, extent in zip(loops, source.shape):
         if loop.start != 0 or loop.trips is None or not loop.is_library:
             return None
         if ops.loop_bound(loop.trips) != ops.loop_bound(extent):
             return None  # The rest of `source` would have no place in the array.
-        before = position - as_size(loop.index)
-        after = n - before - loop.trips
-        if not (isinstance(before, int) and isinstance(after, int)):
-            return None
-        margins.append((before, after))
-    is_thin = all(min(pair) >= 0 and sum(pair) <= _THICKEST_FRAME for pair in margins)
-    # An array of constant size is better off where it is, which may be in registers.
-    return (array, margins) if is_thin and not isinstance(sizes.product(array.shape), int) else None
+    margins = thin_frame(array, map(operator.sub, place, index), source.shape)
+    return None if margins is None else (array, margins)
 
 
 def _is_only_between(x: Value, computing: Node, copying: Node, region: Region) -> bool:
@@ -152,8 +143,7 @@ class _Swapper(Editor):
                     store.redirect(spare, update.place_of(store.index))
             self.keep(node)
         elif node is update.copying:
-            has_elements = sizes.product(sizes.less(0, n) for n in current.shape)
-            ops.cond(has_elements, lambda: _copy_frame(current, spare, update.margins))
+            copy_frame(current, spare, update.margins)
             self._hold(update.array, [spare, current, ops.apply("logical_not", is_away)])
 
     def _control(self, node: ops.Loop | ops.Cond) -> None:
@@ -195,25 +185,9 @@ class _Swapper(Editor):
 
     def _bring_home(self, x: Value, spare: Value) -> None:
         is_away = as_size(self.buffers.pop(x).is_away)
-        ops.cond(is_away, lambda: ops.nest(x.shape, lambda at: _copy(spare, x, at)))
+
+        def copy(at: ops.Index) -> None:
+            emit(ops.Store(x, at, emit(ops.Load(spare, at))))
+
+        ops.cond(is_away, lambda: ops.nest(x.shape, copy))
         self.change[x] = x
-
-
-def _copy(source: Value, target: Value, at: ops.Index) -> None:
-    emit(ops.Store(target, at, emit(ops.Load(source, at))))
-
-
-def _copy_frame(source: Value, target: Value, margins: list[tuple[int, int]]) -> None:
-    def copy_sides(axis: int, places: list[Size]) -> None:
-        def copy_at(at: ops.Index) -> None:
-            for place in places:
-                _copy(source, target, (*at[:axis], place, *at[axis:]))
-
-        ops.nest(source.shape[:axis] + source.shape[axis + 1 :], copy_at)
-
-    for axis, ((before, after), n) in enumerate(zip(margins, source.shape)):
-        # An axis may be shorter than its margins.
-        places = [sizes.minimum(k, n - 1) if k else 0 for k in range(before)]
-        places += [sizes.maximum(n - 1 - k, 0) if k else n - 1 for k in range(after)]
-        if places:
-            copy_sides(axis, places)

@@ -31,7 +31,7 @@ from .derivatives import (
 )
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
-from .memory import Accumulate, Load, New, Prefetch, Read, Store, WillWrite, Write
+from .memory import Accumulate, Load, New, Prefetch, Read, Store, StoreRecord, WillWrite, Write
 from .products import (
     SHORT_CHAIN,
     SHORT_SIDE,
@@ -102,6 +102,7 @@ __all__ = [
     "ShortProduct",
     "Stop",
     "Store",
+    "StoreRecord",
     "Undefined",
     "Unwatch",
     "View",

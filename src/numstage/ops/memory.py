@@ -137,11 +137,30 @@ class Store(Node):
     def array(self) -> Value:
         return self.target
 
+    @property
+    def elements(self) -> Sequence[Value]:
+        return (self.element,)
+
     def redirect(self, array: Value, index: Index) -> None:
         self.update(target=array, index=index)
 
     def writes(self) -> Sequence[Value]:
         return (self.target,)
+
+
+class StoreRecord(Store):
+    """Also stores `others` to the elements that follow, in a contiguous array."""
+
+    others: tuple[Value, ...]
+
+    def evaluate(self, run: Evaluator) -> None:
+        target = run(self.target)
+        first = np.ravel_multi_index(_forwards(run(self.index)), target.shape)
+        target.flat[first : first + len(self.elements)] = run(self.elements)
+
+    @property
+    def elements(self) -> Sequence[Value]:
+        return (self.element, *self.others)
 
 
 class Accumulate(Store):

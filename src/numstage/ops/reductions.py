@@ -13,20 +13,26 @@ from ..graph import (
     DType,
     Evaluator,
     Facts,
+    Param,
     Size,
     Type,
     Value,
     as_size,
     constant,
+    current,
     from_size,
     sizes,
 )
 from .arrays import ArrayOp, At, Index
 from .control import loop
-from .elementwise import apply
+from .elementwise import apply, cast
+from .memory import Read
+from .views import View
 
 _COST = 1000  # A loop for each element is never worth repeating.
 _BLOCK = 256
+_SHORT_ROW, _LONG_ROW = 16, 128
+_POSITION = np.dtype(np.int32)  # within a block
 
 
 def identity(function: str, dtype: DType) -> Constant:
@@ -134,22 +140,37 @@ class ArgReduce(ArrayOp):
 
             return loop(0, count, trip, [worst, from_size(0)])[1]
 
-        if index or self.x.dtype.kind == "c" or sizes.interval(n)[1] <= _BLOCK:
+        whole = self.x.base if isinstance(self.x, View) else self.x
+        is_along_rows = self.axis == len(index) and isinstance(whole, Param | Read)
+        is_long = (current().facts.in_example(n) or 0) >= _LONG_ROW
+        if self.x.dtype.kind == "c" or sizes.interval(n)[1] <= _SHORT_ROW:
             return winner(n, read)
+        if index and not (is_along_rows and is_long):
+            return winner(n, read)  # Its neighbours fill the lanes.
 
-        # A lone search has no neighbours to fill lanes with, but the best of a block has.
-        def best_of(block: Size) -> Value:
-            first = sizes.minimum(block * _BLOCK, n - _BLOCK)  # The last steps back to be whole.
-
+        # A search has one order, which lanes cannot share. But a maximum has none.
+        def best_of(start: Size, count: Size) -> Value:
             def trip(i: Size, best: Value) -> Sequence[Value]:
-                return [apply(function, best, read(first + i))]
+                return [apply(function, best, read(start + i))]
 
-            return loop(0, _BLOCK, trip, [worst], (function,))[0]
+            return loop(0, count, trip, [worst], (function,))[0]
+
+        def whole_block(number: Size) -> Value:  # The last steps back to be whole.
+            return best_of(sizes.minimum(number * _BLOCK, n - _BLOCK), _BLOCK)
 
         blocks = sizes.quotient(n + _BLOCK - 1, _BLOCK) * sizes.less(_BLOCK, n)
-        start = as_size(winner(blocks, best_of)) * _BLOCK
-        found = winner(sizes.minimum(n - start, _BLOCK), lambda i: read(start + i))
-        return apply("add", from_size(start), found)
+        start = as_size(winner(blocks, whole_block)) * _BLOCK
+        count = sizes.minimum(n - start, _BLOCK)
+        best, nowhere = best_of(start, count), constant(_BLOCK, _POSITION)
+
+        def look(i: Size, first: Value) -> Sequence[Value]:
+            x = read(start + i)
+            is_best = apply("logical_or", apply("equal", x, best), apply("isnan", x))
+            here = apply("where", is_best, cast(from_size(i), _POSITION), nowhere)
+            return [apply("minimum", first, here)]
+
+        (first,) = loop(0, count, look, [nowhere], ("minimum",))
+        return apply("add", from_size(start), cast(first, INT))
 
     def _beats(self, x: Value, best: Value) -> Value:
         if x.dtype.kind not in "fc":

@@ -33,7 +33,11 @@ def specialise(
     facts.example, facts.guards = dict(example), []
     for symbol in fixed:
         facts.specialise(symbol.as_polynomial)
+    known = len(facts.equalities)
     _Specialiser(graph, _Simplification(facts, guess, general)).run()
+    if len(facts.equalities) > known:  # The nodes before a guess have not had its benefit.
+        general = {n: n for n in deciding_extents(graph)}
+        _Specialiser(graph, _Simplification(facts, guess, general)).run()
 
 
 class _Simplification(Substitution):

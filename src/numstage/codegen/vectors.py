@@ -1,0 +1,83 @@
+"""The loop whose trips are in lanes: where each lane's element of an array lies."""
+
+from __future__ import annotations
+
+from ..graph import DType, Size, Value, sizes
+from ..loops.lanes import STRIDES, Lanes, is_side_by_side
+from ..structs import Frozen
+from . import access
+from .llvm import Reg
+from .registers import Memory, Registers
+from .strides import Strided
+
+
+class Vector(Frozen):
+    lanes: Lanes
+    width: int
+    registers: Registers
+    first: Size  # the first lane's index
+    mask: Reg | None = None
+
+    def load(self, array: Value, memory: Memory, offset: Size) -> Reg:
+        dtype = array.dtype
+        if strided := self.strided(array, memory, offset):
+            return strided.load(dtype, self.mask)
+        places, mask = self.places(array, memory, offset)
+        return access.load(places, dtype, mask)
+
+    def strided(self, array: Value, memory: Memory, offset: Size) -> Strided | None:
+        dtype, step = array.dtype, self.lanes.step(offset)
+        if step not in STRIDES or array in self.lanes.varying or dtype.kind == "c":
+            return None
+        if self.width.bit_count() > 1:
+            return None
+        assert isinstance(step, int)
+        return Strided(self._address(memory, offset, dtype), self.width, step)
+
+    def places(
+        self, array: Value, memory: Memory, offset: Size
+    ) -> tuple[access.Places, Reg | None]:
+        """With the mask that they need. That of a list of addresses is built in."""
+        dtype, registers, width, mask = array.dtype, self.registers, self.width, self.mask
+        if array in self.lanes.varying:  # which holds each element once for each lane
+            if self.lanes.vary([offset]):
+                lane = self.lanes.index.as_polynomial - self.first
+                return self._scattered(memory, offset * width + lane, dtype), None
+            return access.Interleaved(registers.address(memory, offset * width, dtype), width), mask
+        step = self.lanes.step(offset)
+        if step is not None and is_side_by_side(step) and self._can_mask(dtype):
+            along = access.Consecutive(self._address(memory, offset, dtype), width, step == -1)
+            is_known = isinstance(step, int)
+            return along if is_known else access.Stretched(along, registers.condition(step)), mask
+        if step is not None and mask is None:
+            start = self._address(memory, offset, dtype)
+            return [start.offset(registers.size(k * step), dtype) for k in range(width)], None
+        if (period := self.lanes.period(offset)) and self._can_mask(dtype):
+            moving, length = period.args
+            row = registers.address(memory, offset - period.as_polynomial, dtype)
+            position = registers.remainder(period, self._in_first_lane(moving))
+            return access.Ring(row, registers.size(length), position, width), mask
+        return self._scattered(memory, offset, dtype), None
+
+    def _can_mask(self, dtype: DType) -> bool:
+        return self.mask is None or access.is_maskable(dtype)
+
+    def _scattered(self, memory: Memory, offset: Size, dtype: DType) -> list[Reg]:
+        """Taking a vector of addresses apart is slow, so the fields of a record share the work."""
+        field = sizes.constant_term(offset)
+        field *= 0 <= field * dtype.itemsize <= access.LONGEST_RECORD
+
+        def records() -> list[Reg]:
+            offsets = self.registers.size(offset - field).spread(self.width)
+            return access.guarded(memory.data.offset(offsets, dtype), self.mask)
+
+        key = memory.data.text, offset - field, dtype, None if self.mask is None else self.mask.text
+        return [x.offset(field, dtype) if field else x for x in self.registers.here(key, records)]
+
+    def _address(self, memory: Memory, offset: Size, dtype: DType) -> Reg:
+        return self.registers.address(memory, self._in_first_lane(offset), dtype)
+
+    def _in_first_lane(self, size: Size) -> Size:
+        """For a size that grows evenly from lane to lane."""
+        step, rest = sizes.split(size, self.lanes.index)
+        return rest + step * self.first

@@ -1,0 +1,184 @@
+"""Common ways to write array code, each of which has a lowering of its own."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import numstage as ns
+from numstage import ops
+from numstage.library import networks
+from passes import check, floats, rng
+
+# Records and short strides
+
+
+def mixes_colours(image):
+    out = np.empty_like(image)
+    for c in range(image.shape[1]):
+        out[:, c] = np.maximum(image[:, c], image[:, -1 - c])
+    return out
+
+
+def brightens(image):
+    weight = np.exp(np.sin(image[:, 0] / 9.0)) ** 1.7 > 1.2  # costly, so its tail is masked
+    return np.where(weight[:, None], image, image[:, ::-1])
+
+
+def turns_in_place(image):
+    for i in range(len(image)):
+        image[i, 0] = np.maximum(image[i, 0], image[i, 1])
+        image[i, 1] = np.minimum(image[i, 0], image[i, -1])
+    return image
+
+
+def thins(image):
+    flat = image.ravel()
+    return np.concatenate([flat[::2], flat[1::3], flat[3::4]])
+
+
+@pytest.mark.parametrize("fields", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1", "?"])
+@pytest.mark.parametrize("function", [mixes_colours, brightens, turns_in_place, thins])
+def test_records_by_whole_vectors(trace, function, dtype, fields):
+    check(function, *[((floats(n, fields) - 1).astype(dtype),) for n in (131, 64, 17)])
+    if function is brightens:
+        assert any(isinstance(x, ops.StoreRecord) for x in trace.nodes)
+
+
+# Frames
+
+
+def zero_frame(u):
+    r = np.zeros_like(u)
+    r[1:-1, 2:] = u[2:, 2:] - u[:-2, :-2]
+    return r
+
+
+def copied_frame(u):
+    r = u.copy()
+    r[:-2, 1:-1] = u[2:, 2:]
+    u += 1
+    return r
+
+
+def reads_its_fill(u):
+    r = np.ones_like(u)
+    r[1:-1, 1:-1] = r[2:, 2:] + u[1:-1, 1:-1]
+    return r
+
+
+def skips_rows(u):
+    r = np.ones_like(u)
+    r[1:-1:2] = u[1:-1:2]
+    return r
+
+
+@pytest.mark.parametrize("function", [zero_frame, copied_frame, reads_its_fill, skips_rows])
+def test_only_a_frame_is_filled(trace, function):
+    check(function, (floats(30, 40),))
+    assert ("fill_only_frames" in trace.changed) == (function in (zero_frame, copied_frame))
+    shapes = [(30, 40), (17, 2), (2, 40), (1, 1), (0, 20), (20, 0)]
+    check(function, *[(floats(*shape),) for shape in shapes])
+
+
+# Medians and searches
+
+
+@pytest.mark.parametrize("count", range(2, networks.MOST_INPUTS + 1))
+def test_the_network_sorts(count):
+    # By the zero-one principle, all lines of two values prove it. Long ones are sampled.
+    every = count <= 14 and np.array(list(itertools.product([0, 1], repeat=count)))
+    lines = every if count <= 14 else rng.permuted(np.tri(count, dtype=int).repeat(300, 0), axis=1)
+    columns = list(lines.T)
+    for i, j in networks._comparators(count):
+        columns[i], columns[j] = columns[i] & columns[j], columns[i] | columns[j]
+    assert (np.transpose(columns) == np.sort(lines)).all()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "u1", "?"])
+@pytest.mark.parametrize("count", [2, 5, 6])
+def test_the_median_of_a_few_arrays(count, dtype):
+    def function(x):
+        window = np.lib.stride_tricks.sliding_window_view(x[0], count)
+        few = np.stack([x[k] for k in range(count)])
+        return np.median(few, axis=0), np.median(window, axis=-1), np.median(few[:, 0])
+
+    odd = [np.nan, np.inf, -np.inf, -0.0, 0.0, 1, 1, 3] if dtype[0] == "f" else [0, 255, 254]
+    x = rng.choice([*odd, *range(9)], (6, 400)).astype(dtype)
+    with np.errstate(all="ignore"):
+        np.testing.assert_equal(ns.jit(function)(x), function(x))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "u1", "?"])
+def test_the_first_extreme_is_found(dtype):
+    def function(x):
+        return x.argmax(axis=1), x[0].argmin(), (x[1] * x[2]).argmax()
+
+    fast = ns.jit(function)
+    for n in (700, 17, 255, 256, 257, 513):
+        x = rng.integers(0, 2 if dtype == "?" else 12, (20, n)).astype(dtype)
+        if dtype[0] == "f":
+            x[2:9, rng.integers(0, n, 2)], x[9], x[0, -2:] = np.nan, -np.inf, (0.0, -0.0)
+        np.testing.assert_equal(fast(x), function(x))
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i4", "u1", "?"])
+def test_counts_on_threads(dtype):
+    def function(x):
+        return np.bincount(x, minlength=3)
+
+    check(function, *[(rng.integers(0, 200, n).astype(dtype),) for n in (50_000, 0, 20)])
+
+
+# Flat indices, slices and reshapes
+
+
+def flat_rows(a, n, m):
+    for i in range(n):
+        for j in range(1, m):
+            a[i * m + j] += a[i * m + j - 1] / 2
+    return a
+
+
+def flat_rows_that_touch(a, n, m):
+    for i in range(1, n):
+        for j in range(m):
+            a[i * m + j] += a[i * m + j - 1] / 2
+    return a
+
+
+@pytest.mark.parametrize("function", [flat_rows, flat_rows_that_touch])
+def test_rows_of_a_flat_array(trace, function):
+    def on_a_copy(a, n, m):
+        return function(a.copy(), n, m)
+
+    check(on_a_copy, (floats(30_000), 300, 100))
+    is_shared = any(x.work is not None and not x.is_library for x in trace.loops())
+    assert is_shared == (function is flat_rows)
+
+
+def test_tails_of_like_arrays_need_no_temporary(trace):
+    def function(x, y):
+        for k in range(len(x)):
+            y[k:] -= x[k:] / 8
+        return y
+
+    check(function, (floats(40), floats(40)))
+    assert not trace.buffers(float)
+    fast = ns.jit(function)
+    fast(floats(40), floats(40))
+    with pytest.raises(ValueError, match="broadcast"):
+        fast(floats(40), floats(41))
+
+
+def test_a_reshape_reads_a_written_array_in_place(trace):
+    def function(a):
+        a[1, 2] = 50
+        before = a.flatten()
+        total = before[::2].sum()
+        a[1, 2] = 0
+        return total + before.argmax() + a.flatten().argmax()
+
+    check(function, (floats(30, 40),))
+    assert len([x for x in trace.buffers(float) if x.ndim == 2]) == 0
