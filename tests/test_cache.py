@@ -96,7 +96,7 @@ def test_a_hit_serves_other_long_sizes_but_not_other_short_ones():
 
 def test_code_that_rests_on_a_guess_of_its_passes_serves_every_call_that_fits(passes):
     def ends(x, at):
-        return x[at] * 2
+        return x[(at * 3 + 3) // 3 - 1] * 2
 
     x, at, nothing = np.arange(50.0), np.arange(40), np.arange(0)
     for first in (50, 45):

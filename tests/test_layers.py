@@ -9,7 +9,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "src" / "numstage"
 LAYERS = [
     {"structs", "clock"},
-    {"errors", "settings", "disk"},
+    {"errors", "settings", "disk", "threads"},
     {"conversion", "graph"},
     {"ops", "overloads"},
     {"library"},

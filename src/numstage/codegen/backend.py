@@ -19,7 +19,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from .threads import allowed_threads, stack_bytes
+from ..threads import allowed_threads, stack_bytes
 
 _SKIPPED_PASSES = (
     "-disable-lsr",  # 40% of code generation, and our addresses are already in the form it seeks

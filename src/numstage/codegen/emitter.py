@@ -13,12 +13,14 @@ import numpy as np
 from .. import ops
 from ..errors import Failure, Source
 from ..graph import (
+    INT,
     Constant,
     Graph,
     Node,
     Region,
     Size,
     Value,
+    as_size,
     regions_in,
     sizes,
     values_in,
@@ -32,6 +34,7 @@ from . import access, lists, math, runtime
 from .alarms import alarm
 from .imports import Objects
 from .llvm import I64, PTR, U64, Block, Code, Module, Reg, where
+from .math.casts import SMALL
 from .ownership import Ownership
 from .records import DATA, KEPT_OBJECTS, OWNER, SHAPE, WORD
 from .registers import Memory, Registers
@@ -198,16 +201,14 @@ class Emitter:
     def simple(self, node: Node) -> None:
         registers = self.registers
         match node:
+            case ops.Map("cast", (x,)):
+                # An index is small, and so much cheaper to convert than any int64.
+                is_small = x.dtype == INT and sizes.fits(as_size(x), SMALL - 1)
+                registers.define(node, math.cast(registers.value(x), node.dtype, is_small))
             case ops.Map(function, inputs):
                 lanes = max(registers.value(x).lanes for x in inputs)
-                operands = [registers.spread(x, lanes) for x in inputs]
-                is_cast = function == "cast"
-                registers.define(
-                    node,
-                    math.cast(operands[0], node.dtype)
-                    if is_cast
-                    else math.apply(function, *operands),
-                )
+                operands = (registers.spread(x, lanes) for x in inputs)
+                registers.define(node, math.apply(function, *operands))
             case ops.Load(array, index):
                 memory, offset = self.locate(array, index)
                 if vector := self._vector_for(array, offset):

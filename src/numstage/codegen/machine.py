@@ -13,9 +13,9 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from .. import disk
+from ..threads import thread_count
 from .backend import Job, target_machine
 from .llvm import Module
-from .threads import thread_count
 
 # The linker belongs to the process. A fork waits, so no child inherits the lock.
 _lock = threading.RLock()

@@ -11,6 +11,7 @@ from ..graph import (
     Editor,
     Graph,
     Node,
+    Region,
     Size,
     Substitution,
     Value,
@@ -22,6 +23,7 @@ from ..graph import (
     walk,
 )
 from ..rewrite.references import stored
+from .obstacles import Obstacles
 
 _MOST_BYTES = 128 << 20  # The items are held twice, and before the first trip could fail.
 
@@ -32,7 +34,7 @@ def postpone_appends(graph: Graph) -> None:
 
 
 def _appends(loop: Node) -> list[ops.Put]:
-    """Those of a loop that has no other reason to keep its order, as far as one glance shows."""
+    """Those of a loop that makes one on every trip, and does nothing else with lists."""
     if not isinstance(loop, ops.Loop) or loop.is_library or loop.state or loop.trips is None:
         return []
     puts = [node for node in loop.body.nodes if isinstance(node, ops.Put)]
@@ -55,16 +57,25 @@ def _appends(loop: Node) -> list[ops.Put]:
 
 
 class _Postponer(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self.obstacles = Obstacles(graph)
+
     def visit(self, node: Node) -> None:
         for region in node.regions:
             self.region(region)
-        if (puts := _appends(node)) and isinstance(node, ops.Loop):
+        if (puts := _appends(node)) and isinstance(node, ops.Loop) and self._frees(node, puts):
             count = sizes.maximum(node.trips or 0, 0)
             each = sum(sizes.product(x.item.shape) * x.item.dtype.itemsize for x in puts)
             if self.facts.guess(sizes.less(count * each, _MOST_BYTES)):
                 self._postpone(node, puts, count)
                 return
         emit(node)
+
+    def _frees(self, loop: ops.Loop, puts: list[ops.Put]) -> bool:
+        rest = [node for node in loop.body.nodes if node not in puts]
+        body = Region(loop.body.params, rest, loop.body.results)
+        return not self.obstacles.of(ops.Loop(loop.start, loop.stop, (), body, given=[]))
 
     def _postpone(self, loop: ops.Loop, puts: list[ops.Put], count: Size) -> None:
         buffers = {x: emit(ops.New(x.item.dtype, (count, *x.item.shape))) for x in puts}

@@ -132,6 +132,8 @@ class Dependence:
 
     def _is_within(self, offset: Size, length: Size, defined: set[Value]) -> bool:
         """Given that the inner loops whose indices it uses are running."""
+        if isinstance(offset, int):
+            return offset >= 0 and self.facts.guess_nonnegative(length - 1 - offset)
         indices = (x for x in defined & sizes.symbols(offset) if isinstance(x, Param))
         ranges = ((x.low, x.high) for x in indices if x.low is not None and x.high is not None)
         with self.facts.given(sizes.product(sizes.less(low, high + 1) for low, high in ranges)):

@@ -29,7 +29,7 @@ from . import sums
 from .dependence import Access, Footprint, span, walked_axis
 from .lanes import can_use_lanes
 from .obstacles import Obstacles
-from .speculation import may_run_ahead, run_ahead
+from .speculation import may_run_ahead, run_ahead, unproved_loads
 from .unroll import few_trips
 
 _FARTHEST = 40  # nodes between two loops that are tried
@@ -73,6 +73,10 @@ class _Fuser:
                     return False
                 passed = [x for x in nodes[position + 1 :] if x not in moving]
                 if any(x.is_ordered for x in passed):
+                    # Holding indices in range pays only if it spares a buffer between the loops.
+                    feeds = self.summary(node)[0].written & self.summary(loop)[0].accesses.keys()
+                    if not feeds and any(unproved_loads([loop], self.graph.facts)):
+                        return False
                     run_ahead([loop, *moving], self.graph.facts)
                 nodes[position:] = [*reversed(moving), self._fuse(node, loop), *passed]
                 return True

@@ -48,12 +48,16 @@ def _unproved(node: ops.Load | ops.Store, facts: Facts) -> Iterator[tuple[Size, 
             yield position, length
 
 
+def unproved_loads(nodes: list[Node], facts: Facts) -> list[ops.Load]:
+    return [x for x in walk(nodes) if isinstance(x, ops.Load) and not x.is_safe_anywhere(facts)]
+
+
 def run_ahead(nodes: list[Node], facts: Facts) -> None:
     """Keep the loads of these nodes within their arrays, whatever the indices."""
-    for load in walk(nodes):
-        if isinstance(load, ops.Load) and (unproved := set(_unproved(load, facts))):
-            for _, length in unproved:
-                facts.guess(sizes.less(0, length))
-            axes = zip(load.index, load.array.shape)
-            index = (i * sizes.within(i, n) if (i, n) in unproved else i for i, n in axes)
-            load.update(index=tuple(index))
+    for load in unproved_loads(nodes, facts):
+        unproved = list(_unproved(load, facts))
+        for _, length in unproved:
+            facts.guess(sizes.less(0, length))
+        axes = zip(load.index, load.array.shape)
+        index = (i * sizes.within(i, n) if (i, n) in unproved else i for i, n in axes)
+        load.update(index=tuple(index))

@@ -24,14 +24,16 @@ from ..graph import (
     from_size,
     regions_in,
     sizes,
+    values_in,
     walk,
 )
+from ..threads import thread_count
 from .dependence import Footprint
 from .obstacles import Obstacles
 
 _FEW_TRIPS = 32
-_STRIPS = 8  # if their length allows
 _UNIT, _LONGEST_STRIP = 16, 512  # elements
+_LONGEST_STREAM = 8192  # Where each trip reads a new row, the processor must see it coming.
 _LEAST_STRIP_WORK = 1200  # operations on each trip, which also repeats the scalar work
 
 _SCALAR = ops.Map | ops.Load | ops.Wrap | ops.Check
@@ -71,17 +73,24 @@ class Sweep(NamedTuple):
         self.separate_scalars()
         assert inner.stop is not None
         stop = inner.stop
-        shortest = min(_UNIT * -int(-_LEAST_STRIP_WORK // (_UNIT * cost)), _LONGEST_STRIP)
-        share = _UNIT * (sizes.quotient(stop - 1, _UNIT * _STRIPS) + 1)
-        length = _as_node("minimum", sizes.maximum(share, shortest), _LONGEST_STRIP)
+        accesses = (x for x in walk([inner]) if isinstance(x, ops.Load | ops.Store))
+        streams = any(loop.index in values_in(x.index) for x in accesses)
+        longest, threads = _LONGEST_STREAM if streams else _LONGEST_STRIP, thread_count()
+        count = threads * _rounded_up(sizes.maximum(stop, 1), threads * longest)
+        share = sizes.maximum(_rounded_up(stop, count), int(_LEAST_STRIP_WORK // cost) + 1)
+        length = _as_node("minimum", _UNIT * _rounded_up(share, _UNIT), longest)
 
         def strip(number: Size) -> None:
             first = _as_node("maximum", number * length, 0)
             inner.update(start=first, stop=_as_node("minimum", first + length, stop))
             schedule(loop)
 
-        ops.loop(0, sizes.quotient(stop + length - 1, length), strip)
+        ops.loop(0, _rounded_up(stop, length), strip)
         current().region.nodes[-1].update(work=work)
+
+
+def _rounded_up(dividend: Size, divisor: Size) -> Size:
+    return sizes.quotient(dividend + divisor - 1, divisor)
 
 
 def _as_node(function: str, a: Size, b: Size) -> Size:

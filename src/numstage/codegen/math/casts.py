@@ -22,8 +22,8 @@ _ROUNDER = 1.5 * 2.0**52  # Adding it puts a small whole number in the low bits.
 _ROUNDER_BITS = _bits(_ROUNDER)
 
 
-def cast(x: Reg, dtype: DType) -> Reg:
-    """`x.astype(dtype)`, for any value of `x`."""
+def cast(x: Reg, dtype: DType, is_small: bool = False) -> Reg:
+    """`x.astype(dtype)`, for any value of `x` unless it is known to be below `SMALL`."""
     if x.dtype == dtype:
         return x
     if dtype.kind == "c":
@@ -33,8 +33,8 @@ def cast(x: Reg, dtype: DType) -> Reg:
         return make_complex(x.to(part), 0.0)
     if x.dtype.kind == "c":
         return x.real.to(BOOL) | x.imag.to(BOOL) if dtype == BOOL else cast(x.real, dtype)
-    if (x.dtype, dtype) == (I64, F64) and _goes_by_lane(x):
-        return _wide_to_float(x)
+    if x.dtype == I64 and dtype.kind == "f" and _goes_by_lane(x) and (is_small or dtype == F64):
+        return small_to_float(x).to(dtype) if is_small else _wide_to_float(x)
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.to(dtype)
     if dtype == U64:

@@ -18,9 +18,9 @@ import threading
 from collections.abc import Callable
 from functools import cache, partial
 
+from ...threads import stack_bytes, thread_count
 from ..llvm import F32, F64, DType, Module
 from ..machine import Image, Library, assemble_named
-from ..threads import stack_bytes, thread_count
 from . import arena, context, handler, parallel, pool
 from .arena import HEADER_BYTES, IDLE_BYTES, Block
 from .context import ERROR_WORDS, OUT_OF_MEMORY, POLL_WORK, PYTHON_ERROR, Context

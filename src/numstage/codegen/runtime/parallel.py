@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import ctypes
 
+from ...threads import allowed_threads, thread_count
 from ..llvm import BOOL, F64, I64, PTR, Code, Module, Reg, intrinsic, where
-from ..threads import allowed_threads, thread_count
 from . import pool
 from .context import Context, now, resting
 from .records import Field, Record

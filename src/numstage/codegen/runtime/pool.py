@@ -14,9 +14,9 @@ from __future__ import annotations
 
 import ctypes
 
+from ...threads import THREAD_BITS, thread_count
 from ..llvm import BOOL, I32, I64, PTR, Code, Module, Operand, Reg, where
 from ..machine import features
-from ..threads import THREAD_BITS, thread_count
 from .context import CLOCK_WORK, ERROR_WORDS, PYTHON_ERROR, Context, now, resting
 from .records import LINE_BYTES, WORD_BYTES, Field, Record
 
