@@ -467,6 +467,18 @@ def test_jax_differentiates_64_bits_without_x64():
     np.testing.assert_allclose(slopes, list(map(ns.export(ns.grad(f), to="numpy"), rows)))
 
 
+def test_tensorflow_differentiates_an_outer_value_in_a_branch():
+    def f(x):
+        total, outer = 0.0, 2 * x[1]
+        for element in x:
+            if element > 0:
+                total += np.tanh(outer)
+        return total
+
+    x = X.astype(float)
+    np.testing.assert_allclose(gradient(f, "tensorflow", x)[1], 6 / np.cosh(2) ** 2)
+
+
 def test_a_zero_cotangent_keeps_its_derivative():
     slope = ns.grad(lambda x: np.sin(x) ** 2)
     assert gradient(slope, "torch", np.float32(0)) == 2

@@ -20,7 +20,7 @@ from .target import Array, Failed, Inexpressible, Integer, Lengths, Placeholder,
 _SAME_NAMES = """
     add ceil cos cosh equal erfinv exp expm1 floor greater greater_equal imag less less_equal log
     log1p logical_and logical_not logical_or logical_xor maximum minimum multiply negative nextafter
-    ndtri not_equal real reciprocal rint sign sin sinh sqrt subtract tan tanh
+    ndtri not_equal real reciprocal rint sign sin sinh sqrt subtract tan
 """
 _OTHER_NAMES = """
     absolute:abs arccos:acos arccosh:acosh arcsin:asin arcsinh:asinh arctan:atan arctan2:atan2
@@ -40,6 +40,18 @@ def _fmod(a: Array, b: Array) -> Array:
         rest = tf.math.floormod(tf.where(a < 0, -a, a), abs(b))
         return tf.where(a < 0, -rest, rest)
     return tf.cast(tf.truncatemod(tf.cast(a, tf.int64), tf.cast(b, tf.int64)), a.dtype)
+
+
+def _gate(is_open: Array, x: Array) -> Array:
+    """Only a derivative pays for the select, which TensorFlow would not fold away."""
+    is_open = tf.identity(is_open)  # A rule can read only what its own branch has made.
+    if (shape := tf.broadcast_static_shape(is_open.shape, x.shape)) != x.shape:
+        x = tf.broadcast_to(x, shape)
+
+    def pull_back(cotangent: Array) -> Array:
+        return tf.where(is_open, cotangent, tf.zeros((), x.dtype))
+
+    return tf.custom_gradient(lambda x: (tf.identity(x), pull_back))(x)
 
 
 def _resized(x: Array, length: int) -> Array:
@@ -86,9 +98,11 @@ class TensorFlow(Tracer):
         # These give NaN for huge numbers.
         "erf": lambda x: tf.math.erf(tf.clip_by_value(x, -30, 30)),
         "erfc": lambda x: tf.math.erfc(tf.clip_by_value(x, -30, 30)),
+        # Its float64 derivative fails in a branch in a loop, on an operand from outside them.
+        "tanh": lambda x: tf.tanh(tf.identity(x)),
         "complex": tf.complex,
         "where": tf.where,
-        "gate": lambda is_open, x: tf.where(is_open, x, tf.stop_gradient(x)),
+        "gate": _gate,
     }
     reductions = {
         "add": tf.reduce_sum,
