@@ -13,7 +13,7 @@ import ctypes
 
 from ...threads import allowed_threads, thread_count
 from ..llvm import BOOL, F64, I64, PTR, Code, Module, Reg, intrinsic, where
-from . import pool
+from . import audit, pool
 from .context import Context, now, resting
 from .records import Field, Record
 
@@ -38,13 +38,19 @@ class Timing(Record):
     """What we know of a task. Threads may race here and tasks may collide: it is only a hint."""
 
     pace = Field(F64, shared=True)
+    best_pace = Field(F64, shared=True)
     runs = Field(shared=True)
+
+    def note(self, nanoseconds: Reg, work: Reg) -> None:
+        pace, best = nanoseconds.to(F64) / work.to(F64), self.best_pace.get()
+        self.pace.set(pace)
+        self.best_pace.set(where((best == 0) | (pace < best), pace, best))
 
 
 class History(Record):
     demand = Field(shared=True)
     last_job_ended = Field(shared=True)
-    timings = Field(words=2 * _REMEMBERED_TASKS)
+    timings = Field(words=3 * _REMEMBERED_TASKS)
 
 
 class Allowance(Record):
@@ -78,6 +84,7 @@ def define(module: Module) -> None:
 
 def _schedule(module: Module) -> None:
     module.reserve("ns_history", History.end)
+    module.reserve("ns_audit", audit.Audit.end)
     module.reserve("ns_allowance", Allowance.end)
     code = module.function("schedule", BOOL, PTR, PTR, PTR, I64, I64, public=False)
     address, task, env, count, work = code.parameters
@@ -93,8 +100,13 @@ def _schedule(module: Module) -> None:
         with code.when(runs & (_TIMING_PERIOD - 1) != 0):
             code.ret(code.call(task, BOOL, address, env, 0, count))
 
-    began = now(code)
-    with code.when(threads >= 2):
+    began, may_share = now(code), code.variable(threads >= 2)
+    with code.when(timing.pace.get() == 0):
+        audit.forget(code)  # A new task means another program.
+    with code.when(may_share.get() & (expected < audit.LONGEST_JOB_NS)):
+        at_best = (timing.best_pace.get() * work.to(F64)).to(I64)
+        may_share.set(audit.allows_threads(code, at_best, began))
+    with code.when(may_share.get()):
         demand = _add_demand(code, history, expected, began)
         with code.when(demand >= _WAKE_NS), code.when(pool.reserve(code)):
             most = intrinsic("smin", count / threads, _MOST_CHUNKS_EACH)
@@ -105,14 +117,14 @@ def _schedule(module: Module) -> None:
             ended = now(code)
             with code.when(chunks_run > 0):
                 whole_job = (ended - dealt) * (threads * chunks_each) / chunks_run
-                timing.pace.set(whole_job.to(F64) / work.to(F64))
+                timing.note(whole_job, work)
             failed = pool.finish(code, context, ended)
             history.last_job_ended.set(now(code))
             code.ret(failed)
 
     failed = code.call(task, BOOL, address, env, 0, count)
     ended = now(code)
-    timing.pace.set((ended - began).to(F64) / work.to(F64))
+    timing.note(ended - began, work)
     with code.when(threads >= 2):
         history.last_job_ended.set(ended)
     code.ret(failed)
