@@ -1,6 +1,7 @@
 """Under each framework's overloads a program gives Python's answer, or is refused at its line."""
 
 import contextlib
+import copy
 import cProfile
 import datetime
 import enum
@@ -1143,3 +1144,85 @@ def test_z3_means_python_in_plain_code_too():
     assert [*map(traced, INPUTS)] == [0, -1, 10, -1, 0]
     with pytest.raises(StagingError, match="concrete condition"):
         on_z3(lambda n: Checked(n))
+
+
+@dataclass
+class Total:
+    first: int
+    second: int
+
+    def __post_init__(self):
+        self.first += self.second
+
+
+@pytest.mark.parametrize("trace", [on_jax, on_tensorflow, on_torch])
+def test_merged_numbers_are_pythons_in_plain_code_too(trace):
+    def program(n):
+        k, flag = 2 if n > 1 else -1, not n
+        copied = [flag, flag] if trace is on_tensorflow else copy.deepcopy([flag, flag])
+        power = functools.lru_cache(0)(lambda: 2**k)()
+        return [Total(k, flag).first, k, copied[0] + copied[1], power]
+
+    traced = trace(program)
+    for n in INPUTS:
+        assert [np.asarray(x).item() for x in traced(np.int32(n))] == program(n)
+    with pytest.raises(StagingError, match="traced bools") as caught:
+        trace(lambda n: Total(not n, not n).first)
+    assert caught.value.at.filename == __file__
+    assert "__add__" not in vars(torch._subclasses.FakeTensor)
+
+
+def test_a_frameworks_settings_cannot_depend_on_the_path():
+    layers = torch.nn.Sequential(torch.nn.Dropout())
+    for trace, effect in [
+        (on_torch, lambda: torch.manual_seed(0)),
+        (on_torch, lambda: torch.default_generator.manual_seed(0)),
+        (on_torch, lambda: torch.set_grad_enabled(False)),
+        (on_torch, lambda: layers.eval()),
+        (on_torch, layers[0].train),
+        (on_tensorflow, lambda: tf.random.set_seed(0)),
+        (on_jax, lambda: jax.config.update("jax_default_matmul_precision", "highest")),
+    ]:
+        with torch.enable_grad(), pytest.raises(StagingError, match="traced condition") as caught:
+            trace(under_a_branch(effect))
+        assert caught.value.at.filename == __file__
+    jax.config.update("jax_default_matmul_precision", None)
+
+
+def test_jax_raises_outside_its_loops():
+    def program(n, key):
+        k = 1
+        while k < n:  # Once it has wrapped, it would never end.
+            k, key = k * 4, jax.random.split(key)[0]
+        return k
+
+    def printing(n):
+        k = 1
+        for _ in range(n):
+            k *= 10**6
+            jax.debug.print("")
+
+    converted, key = convert(program, jax_overloads), jax.random.key(0)
+    (loop,) = (x for x in jax.make_jaxpr(converted)(9, key).eqns if x.primitive.name == "while")
+    assert "callback" not in str(loop)
+    assert jax.jit(converted)(9, key) == 16
+    with pytest.raises(Exception, match="does not fit"):
+        int(jax.jit(converted)(2**31 - 1, key))
+    with pytest.raises(Exception, match="does not fit"):
+        jax.jit(convert(printing, jax_overloads))(3)
+        jax.effects_barrier()
+    jax._src.dispatch.runtime_tokens.clear()  # or JAX raises it again at exit
+
+
+def test_jax_checks_within_the_users_own_transformations():
+    def program(x, rows):
+        count = 0
+        for row in rows:
+            count += 2
+            x = x * count + jax.vmap(lambda v: 6 // int(v))(row).sum()
+        return x
+
+    converted, rows = convert(program, jax_overloads), np.array([[1, 2], [3, 6]])
+    assert jax.jit(jax.value_and_grad(converted))(1.0, rows) == (47, 8)
+    with pytest.raises(Exception, match="divide by zero"):
+        float(jax.jit(converted)(1.0, rows - 1))

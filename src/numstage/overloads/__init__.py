@@ -10,6 +10,7 @@ They are short tables, over what they share. In reading order:
     run         one call of a converted function: its variables, its path and its refusals
     effects     observing what really runs in a traced block
     numbers, bounds, arithmetic     tensors that stand for Python's numbers, and compute as they do
+    plain       the same arithmetic, in code that is not converted
     forms       what a variable's values have in common, and how it passes through a branch or loop
     control     branches and loops on traced conditions
     ranges, iteration, logic        `for`, `any` and `all`, where the end is traced
@@ -17,4 +18,5 @@ They are short tables, over what they share. In reading order:
     specials, operators, builtins   what an operator or a builtin means
     proxies     properties, subscripts, `with`, and objects that the journal cannot follow
     hooks       the overloads object
+    jax_checks  how a JAX graph raises, without slowing its loops
 """

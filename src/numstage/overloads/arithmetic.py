@@ -159,8 +159,7 @@ def checked(x: Any, holds: Any, reason: str, known: Number | None = None) -> Any
 
 
 def _require(x: Any, holds: Any, reason: str, hint: str) -> Any:
-    active = run()
-    return active.framework.check(x, holds, active.path, StagingError(reason, hint, locate()))
+    return run().framework.check(x, holds, StagingError(reason, hint, locate()))
 
 
 def _fits(number: Number, type: Type) -> bool:

@@ -46,6 +46,7 @@ _CONTAINERS = frozenset([dict, list, set, str, tuple])
 _CLOCKS = ("now", "utcnow", "today")
 _OUTPUTS = ("write", "writelines", "truncate", "tofile")
 _IN_MEMORY = (io.StringIO, io.BytesIO)  # which the snapshot compares
+_SEEDINGS = ("manual_seed", "set_seed", "set_random_seed")  # which no framework puts in its graph
 _UNASKED = ("warnings", "weakref")  # which act beside the program, and not for it
 
 
@@ -97,6 +98,8 @@ class Observer:
         code, whose = frame.f_code, _origin(frame)
         if code is _write.__code__:
             _blame(frame, "write")
+        elif whose is Origin.FRAMEWORK and code.co_name in _SEEDINGS:
+            _refuse(f"`{code.co_name}`")
         elif code.co_name == "_find_and_load":
             self.importing = frame
         elif whose not in (Origin.USER, Origin.LIBRARY) or code.co_name == "<module>":
@@ -116,6 +119,8 @@ class Observer:
             return name in _OUTPUTS or (name.startswith(("read", "seek")) and is_older_file)
         if isinstance(owner, type):
             return issubclass(owner, datetime.date) and name in _CLOCKS
+        if name in _SEEDINGS:
+            return True
         is_query = isinstance(owner, ModuleType) and name.startswith(_QUERIES)
         return not is_query and not _SYSTEM_MODULES.isdisjoint(_classes_or_module(function))
 
@@ -183,6 +188,7 @@ def isolated(scope: Isolation) -> Iterator[None]:
     """Run a block in a scope, and refuse all that it does which the scope cannot undo."""
     snapshot = scope.snapshot
     snapshot.take(np.random.rand.__self__, "np.random")  # type: ignore[attr-defined]
+    snapshot.take_settings(run().framework.settings)
     with _heard(sys.stdout), _heard(sys.stderr):
         with scope, _profiling(Observer(snapshot).notice):
             yield

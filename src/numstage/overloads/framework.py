@@ -99,8 +99,8 @@ class Framework:
     def scalar(self, x: Any) -> Any:
         return x.reshape(())
 
-    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
-        """A copy of `x`, in a graph that raises `error` if it takes `path` and `holds` is false."""
+    def check(self, x: Any, holds: Any, error: StagingError) -> Any:
+        """A copy of `x`, in a graph that raises `error` if it comes here and `holds` is false."""
         raise NotImplementedError
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
@@ -135,6 +135,10 @@ class Framework:
     def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """A call of a function that is not the user's."""
         return function(*args, **keywords)
+
+    def settings(self) -> dict[str, Any]:
+        """Its global state that no graph records, by name."""
+        return {}
 
     def is_reachable(self, path: Path) -> bool:
         return True

@@ -20,6 +20,7 @@ from .iteration import Items
 from .numbers import traced_number
 from .objects import contents, is_instance, reachable
 from .origins import Origin, adopt_package, origin
+from .plain import as_numbers
 from .proxies import Context, Instance, Lookup, ReadOnly
 from .ranges import Range
 from .run import Run, Variable, current_run, is_isolated, refuse_if_handling, run, title
@@ -38,7 +39,7 @@ class Overloads(Journalled):
         def running(*args: Any, **keywords: Any) -> Any:
             if (active := current_run()) and active.framework is self.framework:
                 return converted(*args, **keywords)
-            with Run(self.framework, (args, keywords)).active():
+            with Run(self.framework, (args, keywords), as_numbers).active():
                 return converted(*args, **keywords)
 
         return running

@@ -15,8 +15,10 @@ from jax.extend.core import jaxpr_as_fun
 from jax.extend.core.primitives import convert_element_type_p
 
 from ..errors import StagingError
-from .framework import Flat, Framework, Path, Type
+from .framework import Flat, Framework, Type
 from .hooks import Overloads
+from .jax_checks import NO_FAULT, Faults, unless
+from .run import run
 
 
 class Jax(Framework):
@@ -60,16 +62,9 @@ class Jax(Framework):
     def copy(self, x: Any) -> Any:
         return jnp.copy(x)
 
-    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
-        def throw() -> None:
-            raise error
-
-        # Under `vmap` both sides of a branch run, and a loop goes on after its end.
-        taken = (self.truth(test) == is_true for test, is_true in path)
-        fails = _in_any_lane(functools.reduce(jnp.logical_and, taken, jnp.logical_not(holds)))
-        verdict = jax.ShapeDtypeStruct((), bool)
-        failed = lax.cond(fails, lambda: jax.pure_callback(throw, verdict), lambda: False)
-        return lax.select(failed, lax.full_like(x, 0), x)  # so that `x` cannot be had without it
+    def check(self, x: Any, holds: Any, error: StagingError) -> Any:
+        (failures := run().failures).append(error)
+        return self.copy(*unless(lax.select(holds, NO_FAULT, np.int32(len(failures))), [x]))
 
     def calculate(self, function: Callable[..., Any], *scalars: Any) -> Any:
         result = function(*scalars)
@@ -78,28 +73,30 @@ class Jax(Framework):
         return self.cast(result, Type(result.dtype, is_weak=True))
 
     def record(self, block: Flat, types: Sequence[Type]) -> Flat:
-        return jaxpr_as_fun(jax.make_jaxpr(block)(*map(_abstract, types)))
+        faults = Faults()
+        jaxpr = jax.make_jaxpr(faults.gathered(block))(*map(_abstract, types))
+        run().has_effects |= bool(jaxpr.effects)
+        return lambda *args: faults.passed_on(jaxpr_as_fun(jaxpr)(*args))
 
     def cond(self, test: Any, then: Flat, otherwise: Flat) -> list[Any]:
-        return lax.cond(test, then, otherwise)
+        faults = Faults()
+        return faults.passed_on(lax.cond(test, faults.gathered(then), faults.gathered(otherwise)))
 
     def while_loop(self, step: Flat, state: list[Any], most_trips: int | None) -> list[Any]:
+        faults, start = Faults(), [*state, NO_FAULT]
+
+        def trip(state: list[Any]) -> list[Any]:
+            going, *rest, fault = faults.gathered(step)(*state[:-1])
+            return [going & (fault == 0) if faults.are_possible else going, *rest, fault]
+
         if most_trips is None:
-            return lax.while_loop(lambda s: s[0], lambda s: step(*s), state)
+            return faults.passed_on(lax.while_loop(lambda s: s[0], trip, start))
+        # Unlike the other loop, this has a gradient.
+        final = lax.fori_loop(0, most_trips, lambda _, s: lax.cond(s[0], trip, list, s), start)
+        return faults.passed_on(final)
 
-        def trip(_: Any, state: list[Any]) -> list[Any]:
-            return lax.cond(state[0], step, lambda *same: list(same), *state)
-
-        return lax.fori_loop(0, most_trips, trip, state)  # which, unlike the other, has a gradient
-
-
-@jax.custom_batching.custom_vmap
-def _in_any_lane(holds: Any) -> Any:
-    """One truth for a whole batch, so that a `cond` on it stays a branch."""
-    return holds
-
-
-_in_any_lane.def_vmap(lambda size, batched, holds: (_in_any_lane(holds.any()), False))
+    def settings(self) -> dict[str, Any]:
+        return jax.config.values
 
 
 def _abstract(type: Type) -> jax.ShapeDtypeStruct:

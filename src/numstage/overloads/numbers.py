@@ -51,6 +51,8 @@ def remember(x: Any, number: Number | None) -> Any:
     active = run()
     if number and (room := active.framework.room_in(active.framework.type_of(x))):
         number = number.within(room)
+    if number and not active.framework.number_of(x):
+        active.note_number_class(type(x))
     active.merged[id(x)] = x, number
     return x
 

@@ -6,7 +6,7 @@ import functools
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 from weakref import WeakSet
@@ -18,6 +18,7 @@ from .framework import Framework, Number, Path, Type
 from .objects import Contents, are_same, contents, reachable
 from .snapshots import Snapshot
 
+AsNumbers = Callable[[type], AbstractContextManager[None]]
 _current: ContextVar[Run | None] = ContextVar("run", default=None)
 current_run = _current.get
 
@@ -44,8 +45,8 @@ class Isolation(Scope):
 
 
 class Run:
-    def __init__(self, framework: Framework, arguments: Any) -> None:
-        self.framework, self.arguments = framework, arguments
+    def __init__(self, framework: Framework, arguments: Any, as_numbers: AsNumbers) -> None:
+        self.framework, self.arguments, self.as_numbers = framework, arguments, as_numbers
         self.variables: WeakSet[Variable] = WeakSet()
         self.outside: dict[int, Any] = {}  # the values of the globals that it has read
         self.path: list[tuple[Any, bool]] = []
@@ -53,6 +54,10 @@ class Run:
         self.frozen: dict[int | None, tuple[Callable[[], bool], StagingError]] = {}
         self.merged: dict[int, tuple[Any, Number | None]] = {}  # tensors, and what they stand for
         self.spent: dict[int, tuple[Any, StagingError]] = {}  # iterators that we ran on too far
+        self.failures: list[StagingError] = []  # what its checks raise, if the graph cannot hold it
+        self.has_effects = False  # whether a traced block has one of the framework's
+        self.number_classes: set[type] = set()  # of the tensors that stand for Python's numbers
+        self.until_the_end = ExitStack()
 
     @functools.cached_property
     def float_type(self) -> Type:
@@ -68,7 +73,8 @@ class Run:
     def active(self) -> Iterator[None]:
         token = _current.set(self)
         try:
-            yield
+            with self.until_the_end:
+                yield
             self.check_frozen()
         except Exception as error:
             self.refuse_if_for_a_value(error)
@@ -77,6 +83,11 @@ class Run:
             _current.reset(token)
         if self.refusal:  # The user's `except` has caught what Python would never have raised.
             raise self.refusal
+
+    def note_number_class(self, cls: type) -> None:
+        if cls not in self.number_classes:
+            self.number_classes.add(cls)
+            self.until_the_end.enter_context(self.as_numbers(cls))
 
     def refuse(
         self, reason: str, hint: str = "", cause: Exception | None = None, at: Source | None = None

@@ -41,7 +41,7 @@ class Keeper(Enum):
 
     PROGRAM = auto()  # Every change is an effect.
     LIBRARY = auto()  # It may fill a private cache, by adding an entry or replacing a None.
-    FRAMEWORK = auto()  # None is.
+    FRAMEWORK = auto()  # None is, but to the mode of a layer.
 
 
 class Noted(NamedTuple):
@@ -83,6 +83,11 @@ class Snapshot:
             pending += ((part, keeper_of(key)) for key, part in state.items())
             if keeper_of("") is not Keeper.FRAMEWORK:
                 self._note(name, state, functools.partial(_state, x), keeper_of)
+            elif "training" in state:  # `eval` and `train` set this, in a layer of torch's.
+                self._note(name, _mode(x), functools.partial(_mode, x), lambda _: Keeper.PROGRAM)
+
+    def take_settings(self, read: Callable[[], State]) -> None:
+        self._note("", read(), read, lambda _: Keeper.PROGRAM)
 
     def take_globals(self, namespace: State, names: tuple[str, ...], is_users: bool) -> None:
         """The bindings of a module, and the values of those that some code of it names."""
@@ -162,6 +167,10 @@ def _state(x: Any) -> State:
         members = {k: v for k, v in vars(x).items() if callable(v) or not is_special(k)}
         return members | dict(enumerate(x.__bases__))
     return attributes(x) | _items(x) | {0: type(x)}
+
+
+def _mode(layer: Any) -> State:
+    return {"training": layer.training}
 
 
 def _items(x: Any) -> State:

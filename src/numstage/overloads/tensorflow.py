@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..errors import StagingError
 from .builtins import index_of
-from .framework import Flat, Framework, Path, Shape, Type
+from .framework import Flat, Framework, Shape, Type
 from .hooks import Overloads
 
 
@@ -62,7 +62,7 @@ class TensorFlow(Framework):
     def scalar(self, x: Any) -> Any:
         return tf.reshape(x, ())
 
-    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
+    def check(self, x: Any, holds: Any, error: StagingError) -> Any:
         with tf.control_dependencies([tf.raw_ops.Assert(condition=holds, data=[str(error)])]):
             return tf.identity(x)
 

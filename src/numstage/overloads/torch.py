@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ..errors import StagingError
-from .framework import Flat, Framework, Path, Type
+from .framework import Flat, Framework, Type
 from .hooks import Overloads
 from .objects import is_instance
 from .run import is_isolated, run
@@ -154,7 +154,7 @@ class Torch(Framework):
     def copy(self, x: Any) -> Any:
         return x.clone()
 
-    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
+    def check(self, x: Any, holds: Any, error: StagingError) -> Any:
         torch._assert_async(holds, str(error))
         return x.clone()
 
@@ -180,6 +180,12 @@ class Torch(Framework):
 
     def item(self, x: Any, index: Any) -> Any:
         return x.index_select(0, index.reshape(1))[0] if self.is_tensor(index) else x[index]
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "torch.is_grad_enabled()": torch.is_grad_enabled(),
+            "torch.get_default_dtype()": torch.get_default_dtype(),
+        }
 
     def memory_of(self, x: Any) -> Any:
         return _memory(x) if self.is_tensor(x) else None

@@ -90,8 +90,8 @@ class Z3(Framework):
     def scalar(self, x: Any) -> Any:
         return x
 
-    def check(self, x: Any, holds: Any, path: Path, error: StagingError) -> Any:
-        if self.is_reachable([*path, (holds, False)]):
+    def check(self, x: Any, holds: Any, error: StagingError) -> Any:
+        if self.is_reachable([*run().path, (holds, False)]):
             run().refuse(error.reason, f"{error.hint}, or see `z3.bounded`")
         return self.copy(x)
 
