@@ -2,6 +2,7 @@
 
 # ruff: noqa: E501
 import copy
+import itertools
 import operator
 
 import numpy as np
@@ -549,3 +550,104 @@ def test_a_second_derivative_is_refused():
     x = torch.ones(2, requires_grad=True)
     with pytest.raises(ns.StagingError, match="create_graph"):
         torch.autograd.grad(ns.jit(lambda x: (x * x).sum())(x), x, create_graph=True)
+
+
+def test_a_change_that_autograd_does_not_count():
+    def function(w):
+        y = w.exp()
+        return (y * w).sum(), y
+
+    compiled = ns.jit(function)
+    for size, pick in [(2, lambda w, y: w), (2, lambda w, y: y), (10_000, lambda w, y: w)]:
+        w = torch.ones(size, requires_grad=True)
+        loss, y = compiled(w)
+        pick(w, y).data += 1
+        with pytest.raises(ns.StagingError, match="modified by an inplace"):
+            loss.backward()
+
+
+def test_contiguous_keeps_the_gradient_where_it_does_not_copy():
+    def function(x, stop):
+        state = x * 1
+        for _ in range(stop):
+            state = state * 2
+        with torch.no_grad():
+            parts = x[1].contiguous(), x[:, 1].contiguous(), x[:, :stop].contiguous()
+            parts += state.contiguous(), x[0, ::2].flatten()
+        return [part * 2 for part in parts]
+
+    compiled, x = ns.jit(function), square().requires_grad_()
+    for stop in (2, 4):
+        actual, expected = compiled(x, stop), function(x, stop)
+        assert_same(actual, expected)
+        assert_same(gradients(actual, [x]), gradients(expected, [x]))
+
+
+def test_gradients_that_pytorch_lacks():
+    def function(a, b, c, path):
+        count, quotient = (a * 2).norm(p=0), b // c
+        if path == 0:
+            return count, quotient
+        return (count + c.sum() + quotient.detach().sum() if path == 1 else quotient.sum()), count
+
+    compiled = ns.jit(function)
+    for path in map(torch.tensor, range(3)):
+        assert_same(backward(compiled, path), backward(function, path))
+    assert_same(*(backward(f(lambda a, b, c: [a.norm(0)])) for f in (ns.jit, lambda f: f)))
+
+
+def test_a_view_whose_base_is_written():
+    def siblings(x, is_written):
+        y = x * 2
+        y += 1
+        a, b = y.chunk(2)
+        if is_written:
+            y += 1
+        return a * b
+
+    def leaf(x, stop):
+        b = torch.zeros(4, 4)
+        d = b.T
+        d[:stop] += x[:stop]
+        d += x
+        return b
+
+    def rows(x, count):
+        y = x * 2
+        for i, row in enumerate(y[:count]):
+            y[i] = row + 1
+        return y
+
+    for function, cases in [(siblings, (0, 1)), (leaf, (2, 4)), (rows, (1, 2))]:
+        compiled = ns.jit(function)
+        for case, requires_grad in itertools.product(cases, (True, False)):
+            args = square().requires_grad_(requires_grad), torch.tensor(case)
+            assert_same(outcome(compiled, *args), outcome(function, *args))
+
+
+def test_a_result_has_the_order_of_the_path_taken():
+    def function(x, count):
+        return (x.T if count > 1 else x).exp() + x, (x.T if count > 1 else x).sum(0)
+
+    def turning(x, flag):
+        y = x.permute(1, 2, 0) if flag else x
+        return y.exp() * 2 if y.sum() > 0 else y
+
+    for f, x in [(function, square()), (turning, square().view(2, 2, 4))]:
+        compiled = ns.jit(f)
+        for args in itertools.product([x.requires_grad_(), -x], map(torch.tensor, (0, 2))):
+            actual, expected = flat(compiled(*args)), flat(f(*args))
+            assert_same(actual, expected)
+            assert [y.stride() for y in actual] == [y.stride() for y in expected]
+
+
+def test_gradients_of_zero_times_infinity():
+    def function(x):
+        return x.prod(), x.cumprod(0), (-x) ** -0.5
+
+    compiled = ns.jit(function)
+    for items in itertools.product([0.0, 2.0, np.inf], repeat=3):
+        x = torch.tensor(items, requires_grad=True)
+        for pair in zip(compiled(x), function(x)):
+            actual, expected = (torch.autograd.grad(y.sum(), x, retain_graph=True)[0] for y in pair)
+            assert_same(actual[expected.isfinite()], expected[expected.isfinite()])

@@ -108,12 +108,12 @@ class Sources(Marks):
         changing = [*later, *(x for node in walk(graph.body.nodes) for x in node.writes())]
         super().__init__(graph, flow.heirs([*bits, *flow.origins(later)]), changing)
 
-    def _given_by(self, node: Node) -> Value:
+    def given_by(self, node: Node) -> Value:
         return union(map(self.companion, operands(node)))
 
     def at_birth(self, x: Value) -> Value:
-        return constant(self.bits[x]) if x in self.bits else self._given_by(self.node)
+        return constant(self.bits[x]) if x in self.bits else self.given_by(self.node)
 
     def operate(self, node: Node) -> None:
         for target in sorted(targets(node) & self.marked, key=lambda x: x.number):
-            self.add(target, self._given_by(node))
+            self.add(target, self.given_by(node))

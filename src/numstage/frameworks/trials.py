@@ -69,7 +69,8 @@ class Example(NamedTuple):
         return x
 
 
-_EXAMPLES = [*itertools.starmap(Example, itertools.product((True, False), (2, 1, 0), (1, 0)))]
+# Axes of two come first, since a shorter one shows no order in memory.
+_EXAMPLES = [Example(real, n, x) for n in (2, 1, 0) for real in (True, False) for x in (1, 0)]
 
 
 class Rehearsal(NamedTuple):

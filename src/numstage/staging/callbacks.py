@@ -70,7 +70,7 @@ class Packing:
         if isinstance(x, Tensor) and x.original:
             return self.pack(stager().outside.handle(x.original[1]))
         if isinstance(x, Tensor):
-            return self.apply(x.realise, x.array, x.is_detached)
+            return self.apply(x.realise, *x.real_parts())
         if isinstance(x, Compound):
             return self.apply(x.realise, *x.parts())
         self.has_objects |= has_hooks(x)

@@ -35,6 +35,10 @@ class Tensor(Compound):
     def parts(self) -> tuple[Any, ...]:
         return self.array, self.is_detached
 
+    def real_parts(self) -> tuple[Any, ...]:
+        """What `realise` needs."""
+        return self.array, self.is_detached
+
     @classmethod
     def from_parts(cls, parts: Iterable[Any]) -> Any:
         """Where the paths give unlike arrays, there is a tensor for each."""

@@ -10,11 +10,12 @@ In reading order:
     neural      the table: `torch.nn.functional`
     modules     `nn.Module`
     memory      between tensors and arrays
-    strides     where an array lies in memory, and when `view` fails
+    strides     where an array lies in memory, and when `view` fails or `contiguous` copies
     layouts     its tensors, with their axes in its order
     overlaps    the writes that it forbids, or makes in an order that shows
     addresses   telling two arrays apart at run time, for those checks
     notes       what staging leaves in a graph for autograd's sake
+    histories   the views that autograd loses track of
     dialect     its modes and calls, as staging meets them
     saved       what its backward pass would need unchanged
     audit       whether any of that has changed

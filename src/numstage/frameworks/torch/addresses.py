@@ -11,8 +11,8 @@ from ...graph import INT, Graph, Node, Value, as_size, constant, emit, from_size
 from ...library.operands import LONGEST
 from ...rewrite import Aliases
 from ..marks import Marks
-from .overlaps import Apart, as_one_view
-from .strides import ancestry, strides_of
+from .overlaps import Apart
+from .strides import ancestry, as_one_view, strides_of
 
 
 def measure_distances(graph: Graph) -> None:

@@ -1,7 +1,8 @@
 """Whether a tensor that PyTorch would have saved has been overwritten, by a call or since.
 
 Our backward pass needs none of them, but PyTorch's raises then. If a write may have reached one,
-the graph is run once more, with marks in place of its arithmetic, to see whether it did.
+the graph is run once more, with marks in place of its arithmetic, to see whether it did. The same
+run tells whether the gradient passes through a function that PyTorch has no derivative for.
 """
 
 from __future__ import annotations
@@ -118,7 +119,7 @@ class Audit:
         note_saves(flow, watched, results)
         needed, origins, writes = flow.sources(outputs), flow.aliases.origins, _Writes(flow)
         saves = [x for x in _saves_in(flow.graph) if root(x.result) in needed]
-        within = list(filter(writes.may_reach, saves))
+        within = [x for x in saves if x.is_missing or writes.may_reach(x)]
         holders = [[x for x in saves if origins(x.saved) & origins(y)] for y in results]
         self.is_always_needed = bool(within)
         self.exposed = [k for k, found in enumerate(holders) if found]  # positions among `results`
@@ -152,6 +153,11 @@ class Audit:
         for bits in self.words:
             stale, needed = _gathered(found, [True, *changed]), _gathered(found, used)
             for save, bit in bits.items():
+                if bit & needed and save.is_missing:
+                    reason = "PyTorch's derivative for floor_divide is not implemented"
+                    raise Rejected(
+                        reason, "detach it, or use `div` with `rounding_mode`", save.source
+                    )
                 if bit & stale & needed:
                     raise Rejected(
                         "a tensor that this line's gradient needs has been modified by an inplace "

@@ -25,8 +25,10 @@ from ..flow import Flow
 from ..reruns import Rerun, compiled_pullback
 from .audit import Audit
 from .backward import Backward, CompiledFunction, Needs
-from .memory import Storages, to_tensor
-from .notes import ForGradients, Recorded, SiblingWritten, check_siblings, take_out
+from .histories import Siblings, check_views
+from .memory import Storages, in_order, to_tensor
+from .notes import ForGradients, Hollow, Recorded, take_out
+from .strides import AsSupposed
 
 
 class Call:
@@ -48,18 +50,20 @@ class Call:
         self.flow = Flow(self.graph)
         self.varying = self.flow.heirs(self.watched)
 
-    def record(self, result: Recipe) -> None:
+    def record(self, result: Recipe, siblings: Siblings) -> None:
         """Edit the graph, and the recipes for the tensors in its result."""
         if self.watched:
             self._refuse_escapes()
             self.refuse_hidden_writes()
-            check_siblings(self.graph, self.watched, self.varying)
+            check_views(self.flow, self.watched, siblings)
+        supposed = (x for x in walk(self.graph.body.nodes) if isinstance(x, AsSupposed))
+        take_out(self.graph, AsSupposed, but=[x for x in supposed if self._vary([x.base])])
         results = _tensors_in(result)
         self._define(list(filter(self._requires_grad, results)))
         self._share_memory(results)
         if outputs := list(filter(self._requires_grad, results)):
             self._attach(outputs, results)
-        take_out(self.graph, (Recorded, ForGradients, SiblingWritten))
+        take_out(self.graph, (Recorded, ForGradients, Hollow))
         self._announce_writes()
 
     def _define(self, outputs: Sequence[Applied]) -> None:
@@ -77,7 +81,10 @@ class Call:
         storages = Applied(Storages, viewed)
         for tensor, found in zip(results, origins):
             if any(holders[x] > 1 for x in found):
-                tensor.function, tensor.parts = _view, [*tensor.parts, storages]
+                array, is_detached, *ranks = tensor.parts
+                is_alone = all(holders[x] == 1 + (x in self.tensors) for x in found)
+                tensor.function = _view  # Another order takes a copy, which no result would share.
+                tensor.parts = [array, is_detached, storages, *(ranks if is_alone else ())]
 
     def _announce_writes(self) -> None:
         """This comes first, since the call may raise after it has written."""
@@ -127,6 +134,15 @@ class Call:
                 reason = "this write mixes detached tensors with ones that require gradients"
                 raise StagingError(reason, "make a new tensor instead", node.source)
 
+    def _take_out_hollows(self) -> set[Value]:
+        """What may require gradients through them, and so without giving any."""
+        nodes = [x for x in walk(self.graph.body.nodes) if isinstance(x, Hollow)]
+        heirs = self.flow.heirs(x.target for x in nodes if self._vary([x.cause]))
+        if nodes:
+            take_out(self.graph, Hollow)
+            self._survey()
+        return heirs
+
     def _attach(self, outputs: Sequence[Applied], results: Sequence[Applied]) -> None:
         """Make the recipes for these outputs give tensors that share one `grad_fn`."""
         steps = [step for step in stager().outside.steps if isinstance(step, Input)]
@@ -135,11 +151,12 @@ class Call:
         values, params = list(map(self._value, outputs)), [step.param for step in tensors]
         sources = self.flow.sources(values).intersection(self.watched)
         watched = [x for x in params if x in sources]
+        hollow = self._take_out_hollows()
         handed = list(map(self._value, results))
         audit = Audit(self.flow, Rerun(self.graph, tensors, others), watched, values, handed)
         pullback = compiled_pullback(Rerun(self.graph, tensors, others), watched, values)
         take_out(self.graph, ForGradients)
-        needs = Needs(self.flow, watched, values)
+        needs = Needs(self.flow, watched, values, [root(x) in hollow for x in values])
         made = {id(x): Applied(x.function, x.parts) for x in outputs}
         operands = [
             Literally(Backward(pullback, audit, needs, params, watched)),
@@ -180,8 +197,9 @@ def _output(results: Sequence[torch.Tensor], position: int, is_detached: bool) -
     return results[position].detach() if is_detached else results[position]
 
 
-def _view(array: np.ndarray, is_detached: bool, storages: Storages) -> torch.Tensor:
-    return storages.view(array).detach() if is_detached else storages.view(array)
+def _view(array: np.ndarray, is_detached: bool, storages: Storages, *ranks: int) -> torch.Tensor:
+    view = storages.view(in_order(array, ranks))
+    return view.detach() if is_detached else view
 
 
 def _count_write(*tensors: torch.Tensor) -> tuple[()]:

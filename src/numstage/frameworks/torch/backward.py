@@ -18,13 +18,20 @@ from ..flow import Flow
 from ..marks import Sources, in_words
 from .audit import Audit
 from .errors import Rejected
-from .memory import to_array, to_tensor
+from .memory import sample_of, to_array, to_tensor
 
 
 class Needs:
     """For each output, the watched tensors that it depends on. Some only the run can tell."""
 
-    def __init__(self, flow: Flow, watched: Sequence[Value], outputs: Sequence[Value]) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        watched: Sequence[Value],
+        outputs: Sequence[Value],
+        are_hollow: Sequence[bool],
+    ) -> None:
+        self.are_hollow = are_hollow  # whether each requires gradients even if it needs nothing
         self.certain = certain_sources(flow.graph, watched, outputs)
         doubtful = [flow.sources([x]) - certain for x, certain in zip(outputs, self.certain)]
         self.words = in_words([x for x in watched if any(x in each for each in doubtful)])
@@ -52,18 +59,22 @@ class Backward:
         tensors: Sequence[Value],
         watched: Sequence[Value],
     ) -> None:
-        self.pullback, self.audit, self.needs = pullback, audit, needs.given
+        self.pullback, self.audit, self.needs = pullback, audit, needs
         self.tensors, self.watched, self.at = tensors, frozenset(watched), stager().definition
 
     def _inputs(self, call: Any) -> Sequence[torch.Tensor]:
         """PyTorch might not have needed the one that has changed."""
+        reason = "an input of this function has been modified by an inplace operation"
+        changed = Rejected(reason, "pass a clone, or call backward() first", self.at)
         try:
-            return call.saved_tensors
+            inputs = call.saved_tensors
         except RuntimeError as error:
             if "inplace" not in str(error):
                 raise
-            reason = "an input of this function has been modified by an inplace operation"
-            raise Rejected(reason, "pass a clone, or call backward() first", self.at) from error
+            raise changed from error
+        if list(map(sample_of, inputs)) != call.samples:
+            raise changed
+        return inputs
 
     def gradients(self, call: Any, cotangents: Sequence[Any]) -> Iterator[torch.Tensor | None]:
         """A tensor that none of the used outputs depends on gets None, which is not zero."""
@@ -75,13 +86,17 @@ class Backward:
             for x, (shape, dtype) in zip(cotangents, call.outputs)
         ]
         inputs = [*map(to_array, self._inputs(call)), *call.others]
-        changed = [x._version != version for x, version in call.exposed]
+        changed = [_state_of(x) != state for x, state in call.exposed]
         self.audit.check(inputs, changed, [x is not None for x in cotangents])
         found = iter(self.pullback(*inputs, *seeds))
         used = set().union(*(x for x, seed in zip(call.needs, cotangents) if seed is not None))
         for x in self.tensors:
             gradient: Any = next(found) if x in self.watched else None
             yield to_tensor(gradient) if x in used else None
+
+
+def _state_of(x: torch.Tensor) -> tuple[int, bytes]:
+    return x._version, sample_of(x)
 
 
 class CompiledFunction(torch.autograd.Function):
@@ -98,8 +113,13 @@ class CompiledFunction(torch.autograd.Function):
         # Autograd notices a later change to a tensor, but not to one of NumPy's arrays.
         ctx.others = [x.copy() if isinstance(x, np.ndarray) else x for x in others]
         ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in outputs]
-        ctx.needs, ctx.exposed = backward.needs(*marks), [(x.detach(), x._version) for x in exposed]
-        ctx.mark_non_differentiable(*(x for x, needs in zip(outputs, ctx.needs) if not needs))
+        ctx.samples = list(map(sample_of, tensors))
+        ctx.exposed = [(x.detach(), _state_of(x)) for x in exposed]
+        ctx.needs = backward.needs.given(*marks)
+        kinds = zip(outputs, ctx.needs, backward.needs.are_hollow)
+        ctx.mark_non_differentiable(
+            *(x for x, needs, is_hollow in kinds if not (needs or is_hollow))
+        )
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return outputs

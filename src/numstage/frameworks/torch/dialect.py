@@ -15,9 +15,9 @@ import numpy as np
 import torch
 
 from ... import ops
-from ...graph import Argument, DType, Node, Value, current, emit, free_in, walk
+from ...graph import Argument, DType, Node, Value, current, emit, free_in, sizes, walk
 from ...graph.interface import Path, Recipe
-from ...library import Traced
+from ...library import Traced, number, size
 from ...library.operands import known_items
 from ...rewrite.layout_checks import LayoutCheck
 from ...staging.callbacks import Packing
@@ -32,10 +32,11 @@ from .addresses import measure_distances
 from .autograd import Call
 from .dtypes import FROM_NUMPY, to_numpy
 from .functions import in_place, table
+from .histories import Siblings
 from .layouts import TorchTensor, description, is_like_example, laid_out, with_ranks
 from .memory import to_array
-from .notes import Recorded, SiblingWritten
-from .strides import require_view
+from .notes import Recorded
+from .strides import is_contiguous, require_view
 
 _CPU = torch.device("cpu")
 _SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
@@ -93,7 +94,7 @@ class Torch(TabledDialect):
         self.watched: list[Value] = []  # the arguments that require gradients
         # The writes that autograd is not to see, and what else each of them reads.
         self.unrecorded: dict[Node, set[Value]] = {}
-        self.siblings: set[Value] = set()  # the views that came several from one call
+        self.siblings: Siblings = {}
         self.no_grad_blocks: list[int] = []  # how many derivatives were being taken around each
 
     @property
@@ -172,11 +173,14 @@ class Torch(TabledDialect):
         results = laid_out(trial, results)
         if trial.gives_operand:  # as `x.float()` may, which then keeps its identity and history
             operand = trial.call.tensors[0]
-            if results[0].array.value is operand.array.value or is_like_example(operand):
+            if is_like_example(operand) or not _may_copy(results[0].array.value, operand):
                 return [operand]
+            if self.is_frozen and self.is_recording and operand.is_detached is not True:
+                is_detached = operand.is_detached | _is_false(is_contiguous(operand.array))
+                return [TorchTensor(results[0].array, is_detached)]
         effect = table[trial.call.function].effect
         if effect is Effect.VIEWS and isinstance(trial.result, tuple):
-            self.siblings.update(x.array.value for x in results)
+            self.siblings |= {x.array.value: 0 for x in results}
         if effect is not Effect.CREATES and self._is_recorded:
             emit(Recorded(trial.call, _attached(results), []))
         return results
@@ -189,11 +193,8 @@ class Torch(TabledDialect):
 
     def row(self, x: Tensor, position: Any) -> Any:
         row = super().row(x, position)
-        self.siblings.add(row.array.value)  # A loop uses `unbind`.
+        self.siblings[row.array.value] = size(position)  # A loop uses `unbind`.
         return row
-
-    def _is_in_sibling(self, x: Value) -> bool:
-        return x in self.siblings or (isinstance(x, ops.View) and self._is_in_sibling(x.base))
 
     def trying(self) -> AbstractContextManager[Any]:
         return torch.no_grad()
@@ -223,8 +224,6 @@ class Torch(TabledDialect):
             self.unrecorded |= dict.fromkeys(walk(nodes), {*read} - {target.array.value})
         if nodes and self._is_recorded:
             emit(Recorded(trial.call, _attached([target]), list(nodes)))
-            if target.is_detached is False and self._is_in_sibling(target.array.value):
-                emit(SiblingWritten(target.array.value))
 
     def finish(self, result: Recipe, packing: Packing) -> Recipe:
         if stager().outside.source:  # The target of an export may differentiate by any array.
@@ -232,7 +231,9 @@ class Torch(TabledDialect):
             (call := Call({}, arrays, self.unrecorded, packing)).refuse_hidden_writes()
         else:
             paths = {value: path for value, (_, path) in self.originals.items()}
-            (call := Call(paths, self.watched, self.unrecorded, packing)).record(result)
+            (call := Call(paths, self.watched, self.unrecorded, packing)).record(
+                result, self.siblings
+            )
         measure_distances(call.graph)
         call.graph.body.results = packing.values
         return result
@@ -253,6 +254,16 @@ def _without_defaults(
     required = [x for name, x in given.items() if defaults[name] is inspect.Parameter.empty]
     optional = list(given.items())[len(required) :]
     return required, {name: x for name, x in optional if not _is_same(x, defaults[name])}
+
+
+def _may_copy(result: Value, operand: Tensor) -> bool:
+    """`contiguous` gives an example itself, but not a tensor with gaps."""
+    is_new = result is not operand.array.value
+    return is_new and isinstance(result, ops.Reshape) and result.always_copies_gaps
+
+
+def _is_false(condition: sizes.Size) -> Any:
+    return not condition if isinstance(condition, int) else number(condition) == 0
 
 
 def _attached(tensors: Sequence[Tensor]) -> tuple[Value, ...]:

@@ -262,10 +262,11 @@ def _extreme(of_all: Function, position: Function, of_two: Function) -> Function
     return extreme
 
 
-for _name in ("sum", "mean", "prod", "amax", "amin", "any", "all", "count_nonzero"):
+for _name in ("sum", "mean", "amax", "amin", "any", "all", "count_nonzero"):
     table.add(_name, _reduction(getattr(np, _name)))
 for _name in ("argmax", "argmin"):
     table.add(_name, _position(getattr(np, _name)))
+table.add("prod", _reduction(kinks.prod))
 table.add("var", _spread(_variance))
 table.add("std", _spread(lambda *args: formulas.root(_variance(*args))))
 table.add("max", _extreme(np.max, np.argmax, np.maximum))
@@ -284,7 +285,7 @@ def _running(function: Function) -> Function:
 
 
 table.add("cumsum", _running(np.cumsum))
-table.add("cumprod", _running(np.cumprod))
+table.add("cumprod", _running(kinks.cumprod))
 
 
 @table(torch.linalg.vector_norm)

@@ -14,6 +14,7 @@ from ...staging.tensors import without_gradient
 from .. import formulas
 from ..formulas import cast, flat_where, holds, root
 from .dtypes import floating, promoted, stored_as
+from .notes import hollow
 
 Function = Callable[..., Any]
 
@@ -46,7 +47,21 @@ def power(x: Any, exponent: Any) -> Any:
         return base**exponent
     # It takes a power of -1/2 for `rsqrt`, which differs at -0 and -inf.
     factor: Any = np.where(base == -np.inf, np.nan, np.copysign(1, np.where(base == 0, base, 1)))
-    return flat_where(n == 0, base) ** n * np.where(n == -0.5, without_gradient(factor), 1)
+    is_flat = (n == 0) | ((n == -0.5) & (base == -np.inf))
+    return flat_where(is_flat, base) ** n * np.where(n == -0.5, without_gradient(factor), 1)
+
+
+def prod(x: Any, axes: Any, keepdims: Any) -> Any:
+    """Two zeros leave no slope, even beside an infinity."""
+    zeros = np.count_nonzero(x == 0, axes, keepdims=keepdims)
+    return flat_where(zeros > 1, np.prod(x, axes, keepdims=keepdims))
+
+
+def cumprod(x: Any, axis: Any) -> Any:
+    """From the first zero up to the second, only the first has a slope."""
+    zeros = np.cumsum(x == 0, axis)
+    after = np.cumprod(flat_where((x != 0) | (zeros > 1), x), axis)
+    return np.where(zeros == 0, np.cumprod(x, axis), flat_where(zeros > 1, after))
 
 
 def of_two(extreme: Function) -> Function:
@@ -100,7 +115,7 @@ def norm(x: Any, ord: Any, axes: Any, keepdims: Any) -> Any:
     if holds(abs(ord) == np.inf):
         return (np.max if holds(ord > 0) else np.min)(abs(x), axes, keepdims=keepdims)
     if holds(ord == 0):
-        return np.sum(np.where(x == 0, np.sign(x), 1), axes, keepdims=keepdims)
+        return hollow(np.sum(cast(x != 0, x.dtype), axes, keepdims=keepdims), x)
     if holds(ord == 1):
         return np.sum(absolute(x), axes, keepdims=keepdims)
     total = np.sum(flat_where(x == 0, abs(x) ** ord), axes, keepdims=keepdims)

@@ -30,7 +30,7 @@ BROADCAST = -1  # the rank of an axis whose stride is zero
 
 
 class TorchTensor(Tensor):
-    """If its array's layout is `UNKNOWN`, PyTorch's strides may not be ours."""
+    """If its array's layout is `UNKNOWN`, it may lie as its ranks say only once it is returned."""
 
     framework, plain_type = "torch", torch.Tensor
     realise = staticmethod(to_tensor)
@@ -41,6 +41,9 @@ class TorchTensor(Tensor):
 
     def parts(self) -> tuple[Any, ...]:
         return *super().parts(), self.ranks
+
+    def real_parts(self) -> tuple[Any, ...]:
+        return *super().real_parts(), *(self.ranks if self.array.layout is Layout.UNKNOWN else ())
 
     @property
     def known_ranks(self) -> Ranks | None:
@@ -130,6 +133,10 @@ def laid_out(trial: Trial, results: Sequence[Tensor]) -> list[Tensor]:
         is_sure = _shows_order(x.array, real) or is_plain
         is_sure &= all(_order(ranks_of(other)) == _order(ranks) for other in others)
         viewed = next((y for y in operands if root(y.array.value) is root(x.array.value)), None)
+        leader = None if is_sure else _leader(operands, [real, *others])
+        if viewed is None and leader is not None:
+            stored = _arranged(x, _in_order(leader)).array.value
+            return TorchTensor(Traced(stored, layout=Layout.UNKNOWN), x.is_detached, leader.ranks)
         if viewed is None:
             return with_ranks(_arranged(x, ranks), ranks, is_sure)
         is_inherited = viewed.array.layout is x.array.layout is Layout.UNKNOWN
@@ -138,6 +145,13 @@ def laid_out(trial: Trial, results: Sequence[Tensor]) -> list[Tensor]:
         return x
 
     return [settle(*each) for each in zip(results, *(each.results for each in trials))]
+
+
+def _leader(operands: Sequence[TorchTensor], results: Sequence[torch.Tensor]) -> TorchTensor | None:
+    """The operand in doubt whose order a result has under each guess, and so on each path."""
+    first = next((x for x in operands if x.known_ranks is None and x.array.ndim > 1), None)
+    guesses = None if first is None else [_in_order(first), _backwards(first)]
+    return first if [*map(ranks_of, results[:2])] == guesses else None
 
 
 def _shows_order(x: Traced, real: torch.Tensor) -> bool:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
+
+_WHOLE, _SAMPLES = 4096, 128  # elements. Copying either takes a few microseconds.
 
 
 def to_array(tensor: torch.Tensor) -> np.ndarray | str:
@@ -13,11 +17,28 @@ def to_array(tensor: torch.Tensor) -> np.ndarray | str:
         return str(error)
 
 
-def to_tensor(array: np.ndarray | None, is_detached: bool = False) -> torch.Tensor:
+def in_order(array: np.ndarray, ranks: Sequence[int]) -> np.ndarray:
+    """With each axis at its rank in memory. Only a new buffer, in C order, can have another."""
+    if array is None or not ranks or min(ranks) < 0 or not array.flags.c_contiguous:
+        return array
+    order = np.argsort(ranks)
+    stored = array.transpose(order)
+    return array if stored.flags.c_contiguous else stored.copy().transpose(np.argsort(order))
+
+
+def to_tensor(array: np.ndarray | None, is_detached: bool = False, *ranks: int) -> torch.Tensor:
     if array is None:  # This call has taken a path that gives something else.
         return torch.empty(0)
+    array = in_order(array, ranks) if ranks else array
     # `from_numpy` would warn of an array that is read-only.
     return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
+
+
+def sample_of(tensor: torch.Tensor) -> bytes:
+    """It shows most changes that pass autograd by, as through `.data`, at a bounded cost."""
+    array = tensor.numpy(force=True)
+    is_small = array.size <= _WHOLE
+    return (array if is_small else array.flat[:: array.size // _SAMPLES | 1]).tobytes()
 
 
 class Storages:

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ... import ops
-from ...graph import Graph, Node, Region, Value, as_size, current, emit, regions_in, walk
-from ...rewrite.aliasing import root
+from ...graph import Graph, Node, Region, Value, current, emit, regions_in
+from ...library import Traced
+from ...library.creation import asarray
 from ...staging.state import stager
-from ..marks import Sources
+from ...staging.tensors import without_gradient
 from ..trials import Rehearsal
 
 
@@ -21,27 +22,21 @@ class Recorded(Node):
     nodes: list[Node]  # those that write, if it works in place
 
 
-class SiblingWritten(Node):
-    """Autograd forbids this to one of the views from `chunk` or the like, if it has a gradient."""
+class Hollow(Node):
+    """`target` requires gradients if `cause` does, but gives it none: not even zeros."""
 
     target: Value
+    cause: Value
+
+    def writes(self) -> tuple[Value, ...]:
+        return (self.target,)
 
 
-def check_siblings(graph: Graph, watched: Iterable[Value], varying: set[Value]) -> None:
-    if any(
-        isinstance(x, SiblingWritten) and root(x.target) in varying for x in walk(graph.body.nodes)
-    ):
-        _SiblingChecks(graph, dict.fromkeys(watched, 1)).add_to_graph()
-    take_out(graph, SiblingWritten)
-
-
-class _SiblingChecks(Sources):
-    def operate(self, node: Node) -> None:
-        super().operate(node)
-        if isinstance(node, SiblingWritten):
-            requires_grad = as_size(emit(ops.Load(self.companion(node.target), ())))
-            message = "one of several views that a function gave is being modified inplace"
-            ops.check(1 - requires_grad, RuntimeError, message)
+def hollow(result: Traced, cause: Traced) -> Traced:
+    constant = asarray(without_gradient(result)).copy()
+    if not (current().derivative_depth or stager().outside.source):
+        emit(Hollow(constant.value, cause.value))
+    return constant
 
 
 class ForGradients(ops.Cond):

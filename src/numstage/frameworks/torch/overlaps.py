@@ -23,7 +23,7 @@ from ...rewrite.layout_checks import LayoutCheck
 from ...staging.state import stager
 from ...staging.tensors import memory_behind
 from .errors import Rejected
-from .strides import ancestry, strides_of
+from .strides import ancestry, as_one_view, strides_of
 
 # A copy changes nothing where it is given an element's own value. So does an assignment, which also
 # broadcasts its source before PyTorch looks. A scatter has no known order.
@@ -120,20 +120,6 @@ def _may_repeat(x: Value, aliases: Aliases) -> bool:
         if isinstance(y, Argument) and not (y.is_distinct or aliases.has_distinct_elements(y)):
             return True
     return False
-
-
-def as_one_view(x: Value) -> ops.View:
-    """`x`, as a view of the first array behind it that is no view."""
-    origin: Shape = (0,) * x.ndim
-    steps: tuple[Shape, ...] = tuple(
-        tuple(int(k == axis) for k in range(x.ndim)) for axis in range(x.ndim)
-    )
-    base = x
-    while isinstance(base, ops.View):
-        steps = tuple(base.base_index(step, (0,) * base.base.ndim) for step in steps)
-        origin = base.base_index(origin)
-        base = base.base
-    return ops.View(base, x.shape, origin, steps)
 
 
 def _are_apart_along(axis: int, a: ops.View, b: ops.View) -> Size:

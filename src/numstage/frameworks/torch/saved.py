@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -13,8 +14,15 @@ from ...graph import Node, Value, constant, regions_in
 from ...rewrite.aliasing import root
 from ...staging.tensors import Tensor
 from ..flow import Flow
+from .functions import table
 from .layouts import example
 from .notes import Recorded, take_out
+
+_WITHOUT_DERIVATIVE = {
+    operator.floordiv,
+    operator.ifloordiv,
+    *table.named("floor_divide floor_divide_"),
+}
 
 
 class Save(Node):
@@ -24,6 +32,7 @@ class Save(Node):
     result: Value
     saved: Value
     happens: Value = constant(0)  # one if it does in this run, once that has been worked out
+    is_missing: bool = False  # PyTorch has no derivative here, so that it raises whatever is saved
 
 
 def note_saves(flow: Flow, watched: Iterable[Value], results: Iterable[Value]) -> None:
@@ -34,6 +43,10 @@ def note_saves(flow: Flow, watched: Iterable[Value], results: Iterable[Value]) -
         for call in [x for x in region.nodes if isinstance(x, Recorded)]:
             arrays = [*(x.array.value for x in call.rehearsal.tensors), *call.results]
             needers = [x for x in call.results if root(x) in varying]
+            if needers and call.rehearsal.function in _WITHOUT_DERIVATIVE:
+                save = Save(needers[0], needers[0], needers[0], is_missing=True)
+                region.nodes.insert(region.nodes.index(call), save)
+                save.source = call.source
             if not needers or exposed.isdisjoint(flow.aliases.origins_of(arrays)):
                 continue
             for cause, k in _saved_by(call, varying):

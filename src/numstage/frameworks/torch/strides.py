@@ -1,4 +1,4 @@
-"""Where a staged array lies in memory, and the one function that insists on it: `view`."""
+"""Where a staged array lies in memory, and the functions that ask: `view` and `contiguous`."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from contextlib import suppress
 import numpy as np
 
 from ... import ops
-from ...errors import Failure
-from ...graph import Region, Shape, Size, Value, emit, from_size, sizes
+from ...errors import Failure, StagingError
+from ...graph import Argument, Region, Shape, Size, Value, emit, from_size, sizes
 from ...library import Layout, Traced
 from ...library.operands import refuse_unless
 from ...rewrite import Aliases
@@ -20,6 +20,11 @@ from ...staging.state import stager
 _NO_VIEW = Failure(
     RuntimeError,
     "view size is not compatible with input tensor's size and stride. Use .reshape(...) instead.",
+)
+_UNFORESEEN = Failure(
+    StagingError,
+    "whether this keeps its gradient under `no_grad` depends on strides that vary",
+    "use `detach` or `clone`",
 )
 
 
@@ -35,6 +40,20 @@ def ancestry(x: Value, aliases: Aliases, past_ravels: bool = False) -> Iterator[
             new = set(aliases.sources(value)) - reached
         reached |= new
         pending += new
+
+
+def as_one_view(x: Value) -> ops.View:
+    """`x`, as a view of the first array behind it that is no view."""
+    origin: Shape = (0,) * x.ndim
+    steps: tuple[Shape, ...] = tuple(
+        tuple(int(k == axis) for k in range(x.ndim)) for axis in range(x.ndim)
+    )
+    base = x
+    while isinstance(base, ops.View):
+        steps = tuple(base.base_index(step, (0,) * base.base.ndim) for step in steps)
+        origin = base.base_index(origin)
+        base = base.base
+    return ops.View(base, x.shape, origin, steps)
 
 
 def strides_of(x: Value, aliases: Aliases) -> Shape | None:
@@ -112,3 +131,31 @@ def _judge_view(x: np.ndarray, *lengths: int) -> list[bool]:
     with suppress(ValueError):
         return [x.reshape(lengths, copy=False) is not None]
     return [False]
+
+
+def is_contiguous(x: Traced) -> Size:
+    """Staging does not know the strides of every buffer. It supposes C order, under a check."""
+    if isinstance(x.value, Argument):
+        return int(x.value.is_contiguous)
+    view = as_one_view(x.value)
+    supposed = _is_contiguous(x.sizes, view_strides(view, c_strides(view.base.shape)))
+    emit(AsSupposed(x.value, supposed, failure=_UNFORESEEN, may_ask=not stager().outside.source))
+    return supposed
+
+
+def _is_contiguous(shape: Shape, strides: Shape) -> Size:
+    axes = zip(shape, strides, c_strides(shape))
+    fits = (sizes.either(sizes.less(n, 2), sizes.equal(step, unit)) for n, step, unit in axes)
+    return sizes.either(sizes.product(fits), sizes.equal(sizes.product(shape), 0))
+
+
+class AsSupposed(LayoutCheck):
+    base: Value
+    is_contiguous: Size
+
+    def condition(self, aliases: Aliases, entry: Region) -> Size:
+        if (strides := strides_of(self.base, aliases)) is None:
+            found = self.ask(lambda x: [x.flags.c_contiguous], self.base, shares=True)
+        else:
+            found = _is_contiguous(self.base.shape, strides)
+        return sizes.equal(found, self.is_contiguous)
