@@ -52,16 +52,17 @@ _ANSWERS = dict(_answers())
 
 
 def _intercepted(original: Any, answer: Callable[..., Any]) -> Callable[..., Any]:
-    def method(*args: Any) -> Any:
+    def method(*args: Any, **keywords: Any) -> Any:
         caller = module_origin(sys._getframe(1).f_globals.get("__name__") or "")
         is_asked = caller not in (Origin.OURS, Origin.FRAMEWORK) and any(map(traced_number, args))
-        return (answer if is_asked else original)(*args)
+        return answer(*args) if is_asked else original(*args, **keywords)
 
     return method
 
 
 @contextmanager
 def as_numbers(cls: type) -> Iterator[None]:
+    """The class is put back when no run needs it, since it may be that of every eager tensor."""
     names = [name for name in _ANSWERS if hasattr(cls, name)]
     with _lock:
         if not _runs[cls]:

@@ -113,13 +113,16 @@ class _Checks(Sources):
             if not self.counted.isdisjoint(self.aliases.origins(x)):
                 emit(ops.Write(self.companion(x), ops.apply("add", self.companion(x), constant(2))))
         if isinstance(node, Recorded) and any(x.dtype.kind == "f" for x in node.results):
-            if node in self.are_leaves:
-                emit(ops.Check(1 - self.are_leaves[node] * _is_direct(node), _LEAF))
-            for x in filter(self.seen.__contains__, _attached(node)):
-                self._check_sibling(x, is_target=bool(node.nodes) and x is _target(node))
-            for x in filter(self.seen.__contains__, (*_attached(node), *node.results)):
-                if x not in self.rows:
-                    emit(ops.Write(self.seen[x], self.companion(x)))
+            self._check(node)
+
+    def _check(self, call: Recorded) -> None:
+        if call in self.are_leaves:
+            emit(ops.Check(1 - self.are_leaves[call] * _is_direct(call), _LEAF))
+        for x in filter(self.seen.__contains__, _attached(call)):
+            self._check_sibling(x, is_target=bool(call.nodes) and x is _target(call))
+        for x in filter(self.seen.__contains__, (*_attached(call), *call.results)):
+            if x not in self.rows:
+                emit(ops.Write(self.seen[x], self.companion(x)))
 
     def _check_sibling(self, x: Value, is_target: bool) -> None:
         if _is_in(self.siblings, x):
