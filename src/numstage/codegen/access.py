@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -84,16 +84,13 @@ def _load_ring(places: Ring, dtype: DType, mask: Reg | None) -> Reg:
     row, length, position, lanes = places
     code = row.code
     found = code.variable(code.constant(0, dtype, lanes))
-    around, straight, after = code.new_block(), code.new_block(), code.new_block()
-    code.branch(length - position < lanes, around, straight, rare=True)
-    with code.at(straight):
-        found.set(load(Consecutive(row.offset(position, dtype), lanes, False), dtype, mask))
-        code.jump(after)
-    with code.at(around):
-        is_narrow = not is_maskable(dtype)
-        found.set(_load_via_stack(places, dtype) if is_narrow else _load_runs(places, dtype, mask))
-        code.jump(after)
-    code.block = after
+    for is_straight in usual_and_rare(code, length - position < lanes):
+        if is_straight:
+            found.set(load(Consecutive(row.offset(position, dtype), lanes, False), dtype, mask))
+        elif is_maskable(dtype):
+            found.set(_load_runs(places, dtype, mask))
+        else:
+            found.set(_load_via_stack(places, dtype))
     return found.get()
 
 
@@ -200,15 +197,17 @@ def store(places: Places, value: Reg, mask: Reg | None, is_choice: bool) -> None
             code.call(name, None, value, start, code.constant(1, I32), flat_mask)
 
 
-def whole_or_masked(code: Code, mask: Reg | None) -> Iterator[bool]:
-    """Nearly always every lane is in use. Goes through a block for that, and one for the rest."""
-    if mask is None:
-        yield True
-        return
-    masked, whole, after = code.new_block(), code.new_block(), code.new_block()
-    code.branch((~mask).any(), masked, whole, rare=True)
-    for block in (whole, masked):
+def whole_or_masked(code: Code, mask: Reg | None) -> Iterable[bool]:
+    """Nearly always every lane is in use."""
+    return [True] if mask is None else usual_and_rare(code, (~mask).any())
+
+
+def usual_and_rare(code: Code, is_rare: Reg) -> Iterator[bool]:
+    """Go through a block for each case, and tell whether it is the usual one."""
+    rare, usual, after = code.new_block(), code.new_block(), code.new_block()
+    code.branch(is_rare, rare, usual, rare=True)
+    for block in (usual, rare):
         with code.at(block):
-            yield block is whole
+            yield block is usual
             code.jump(after)
     code.block = after

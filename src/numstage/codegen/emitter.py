@@ -154,6 +154,9 @@ class Emitter:
                 if detail.lanes > 1:
                     detail = detail.lane(_first_set(failed.spread(detail.lanes)))
                 self.context.store(detail, runtime.ERROR_OFFSET + k * WORD)
+            if self.vector and (retry := self.vector.retry):
+                retry.lanes.set(before := _first_set(failed.spread(self.vector.width)))
+                self.code.leave(retry.start, before > 0)
             self.code.ret(True)
 
     # Nodes
@@ -212,7 +215,7 @@ class Emitter:
             case ops.Load(array, index):
                 memory, offset = self.locate(array, index)
                 if vector := self._vector_for(array, offset):
-                    registers.define(node, vector.load(array, memory, offset))
+                    registers.define(node, self._widest(vector, node).load(array, memory, offset))
                 else:
                     place = registers.address(memory, offset, node.dtype)
                     registers.define(node, place.load(node.dtype))
@@ -280,11 +283,22 @@ class Emitter:
             records.store_all([x.spread(vector.width) for x in values], vector.mask)
             return
         for field, (x, value) in enumerate(zip(elements, values)):
-            if vector:
-                places, mask = vector.places(target, memory, offset + field)
-                access.store(places, value, mask, isinstance(x, ops.Map) and x.function == "where")
-            else:
+            if not vector:
                 self.registers.address(memory, offset + field, target.dtype).store(value)
+            elif (wide := self._widest(vector, node)) is not vector and vector.mask is not None:
+                value = where(vector.mask, value, wide.load(target, memory, offset + field))
+                wide.store(target, memory, offset + field, value, is_choice=True)
+            else:
+                is_choice = isinstance(x, ops.Map) and x.function == "where"
+                vector.store(target, memory, offset + field, value, is_choice)
+
+    def _widest(self, vector: Vector, node: ops.Load | ops.Store) -> Vector:
+        """With the lanes that a branch has left idle too, if their elements are there as well."""
+        if vector.mask is vector.running or node.array in vector.lanes.varying:
+            return vector
+        is_there = not any(ops.unproved_axes(node, self.program.graph.facts))
+        is_next = vector.lanes.step(self.locate(node.array, node.index)[1]) == 1
+        return vector.replace(mask=vector.running) if is_there and is_next else vector
 
     def _wrap(self, node: ops.Wrap) -> None:
         index, length = map(self.registers.size, node.details)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from .. import ops
 from ..graph import Node, Region, Size, Value, as_size, free_values, sizes, values_in, walk
 from ..loops import sums
 from ..loops.brevity import is_brief
-from ..loops.lanes import Lanes
+from ..loops.lanes import Lanes, must_retry
 from . import math, routines, runtime
 from .emitter import Emitter, Program
 from .llvm import BOOL, Code, Reg, Variable, intrinsic, where
-from .vectors import Vector
+from .vectors import Retry, Vector
 
 _HEAVY = 40  # operations, above which one masked loop is as fast as a loop and its tail
 _LIGHT = 32
@@ -103,10 +103,10 @@ class FlowEmitter(Emitter):
         )
 
     @contextmanager
-    def _masked(self, mask: Reg) -> Iterator[None]:
+    def _masked(self, **masks: Reg) -> Iterator[None]:
         outer = self.vector
         assert outer
-        self.vector = outer.replace(mask=mask)
+        self.vector = outer.replace(**masks)
         yield
         self.vector = outer
 
@@ -144,7 +144,7 @@ class FlowEmitter(Emitter):
                     if not _is_light(side) or side not in node.usual_regions:
                         stack.enter_context(code.when(mask.any()))
                         stack.enter_context(self.registers.scope(before))
-                    with self._masked(mask):
+                    with self._masked(mask=mask):
                         self.nodes(side)
                     for passage, x in zip(passages, side.results):
                         passage.put(x, None if side is node.then else holds)
@@ -273,7 +273,7 @@ class FlowEmitter(Emitter):
         code.branch(entering.any(), body, after)
         code.block = body
         mask, index = active.get() < 0, counter.get()
-        with self.registers.scope(before), self._masked(mask):
+        with self.registers.scope(before), self._masked(running=mask, mask=mask):
             going = self._trip(loop, index, passages, None if _stays_stopped(loop) else mask)
             counter.set(following := index + 1)
             going = going if stop is None else going & (following < stop)
@@ -288,6 +288,7 @@ class FlowEmitter(Emitter):
         is_heavy = (
             lanes.has_regions or sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map)) > _HEAVY
         )
+        retries = must_retry(loop, self.program.graph.facts)
         may_repeat = not is_ordered and self._is_idempotent(loop)
         if not (is_exact or is_ordered or is_heavy or may_repeat or loop.reads_ahead):
             width = max(width // 2, 2)  # It halves the scalar tail.
@@ -306,13 +307,16 @@ class FlowEmitter(Emitter):
                 first = place(first) if place else first
                 index = first + code.lane_numbers(width)
                 mask = (index - stop < 0 if is_far else index < stop) if masked else None
-                self.vector = Vector(lanes, width, self.registers, self.registers.name(first), mask)
-                self._trip(loop, index, partial, mask)
+                vector = Vector(
+                    lanes, width, self.registers, self.registers.name(first), mask, mask
+                )
+                with self._retrying(vector) if retries else nullcontext(vector) as self.vector:
+                    self._trip(loop, index, partial, self.vector.mask)
                 self.vector = None
 
-        if is_exact:
+        if is_exact and not retries:
             sweep(start, stop)
-        elif is_heavy:
+        elif is_heavy or retries:
             sweep(start, stop, masked=True)
         elif may_repeat:
             # The last vector steps back to end on the last element, so a long loop has no tail.
@@ -332,6 +336,18 @@ class FlowEmitter(Emitter):
             variable.set(
                 math.apply(function, variable.get(), _folded(function, passage.variables[0].get()))
             )
+
+    @contextmanager
+    def _retrying(self, vector: Vector) -> Iterator[Vector]:
+        """The error of the last attempt that fails is that of the first lane to fail."""
+        code, width = self.code, vector.width
+        retry = Retry(code.new_block(), code.variable(width))
+        code.jump(retry.start)
+        code.block = retry.start
+        assert vector.mask is not None
+        mask = vector.mask & (code.lane_numbers(width) < retry.lanes.get())
+        yield vector.replace(running=mask, mask=mask, retry=retry)
+        self.fail_if(retry.lanes.get() < width)
 
     def _is_idempotent(self, loop: ops.Loop) -> bool:
         """Whether running a trip twice does no harm."""

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 from ..graph import DType, Size, Value, sizes
 from ..loops.lanes import STRIDES, Lanes, is_side_by_side
 from ..structs import Frozen
 from . import access
-from .llvm import Reg
+from .llvm import Block, Reg, Variable
 from .registers import Memory, Registers
 from .strides import Strided
+
+Way = tuple[access.Places, Reg | None]  # with the mask, unless that is built into the places
+
+
+class Retry(NamedTuple):
+    """How a trip starts again when a lane fails, with only the lanes before that one."""
+
+    start: Block
+    lanes: Variable  # how many
 
 
 class Vector(Frozen):
@@ -16,14 +28,37 @@ class Vector(Frozen):
     width: int
     registers: Registers
     first: Size  # the first lane's index
-    mask: Reg | None = None
+    running: Reg | None = None  # the lanes that are in the innermost loop, or None for all
+    mask: Reg | None = None  # those of them that have taken the branches on the way here
+    retry: Retry | None = None
 
     def load(self, array: Value, memory: Memory, offset: Size) -> Reg:
-        dtype = array.dtype
+        dtype, code = array.dtype, self.registers.code
         if strided := self.strided(array, memory, offset):
             return strided.load(dtype, self.mask)
-        places, mask = self.places(array, memory, offset)
-        return access.load(places, dtype, mask)
+        found = code.variable(code.constant(0, dtype, self.width))
+        for places, mask in self._ways(array, memory, offset):
+            found.set(access.load(places, dtype, mask))
+        return found.get()
+
+    def store(self, array: Value, memory: Memory, offset: Size, x: Reg, is_choice: bool) -> None:
+        for places, mask in self._ways(array, memory, offset):
+            access.store(places, x, mask, is_choice)
+
+    def _ways(self, array: Value, memory: Memory, offset: Size) -> Iterator[Way]:
+        """Narrow elements take no mask, so they are reached in one of two ways, each in a block."""
+        code, dtype, mask = self.registers.code, array.dtype, self.mask
+        if self._can_mask(dtype) or array in self.lanes.varying or not self._is_in_a_row(offset):
+            yield self.places(array, memory, offset)
+            return
+        before, whole = code.block, self.replace(mask=None).places(array, memory, offset)
+        for is_whole in access.whole_or_masked(code, mask):
+            with self.registers.scope(before):
+                yield whole if is_whole else (self._scattered(memory, offset, dtype), None)
+
+    def _is_in_a_row(self, offset: Size) -> bool:
+        step = self.lanes.step(offset)
+        return self.lanes.period(offset) is not None if step is None else is_side_by_side(step)
 
     def strided(self, array: Value, memory: Memory, offset: Size) -> Strided | None:
         dtype, step = array.dtype, self.lanes.step(offset)
@@ -34,10 +69,7 @@ class Vector(Frozen):
         assert isinstance(step, int)
         return Strided(self._address(memory, offset, dtype), self.width, step)
 
-    def places(
-        self, array: Value, memory: Memory, offset: Size
-    ) -> tuple[access.Places, Reg | None]:
-        """With the mask that they need. That of a list of addresses is built in."""
+    def places(self, array: Value, memory: Memory, offset: Size) -> Way:
         dtype, registers, width, mask = array.dtype, self.registers, self.width, self.mask
         if array in self.lanes.varying:  # which holds each element once for each lane
             if self.lanes.vary([offset]):

@@ -108,10 +108,10 @@ class Facts(Prover):
     # Conditions on the way to a node
 
     @contextmanager
-    def given(self, condition: Size) -> Iterator[None]:
-        """Prove under the condition of a branch."""
+    def given(self, *conditions: Size) -> Iterator[None]:
+        """Prove under the conditions of a branch."""
         depth = len(self._path)
-        for size in _implied_nonnegative(condition):
+        for size in (x for condition in conditions for x in _implied_nonnegative(condition)):
             atom = max(sizes.atoms(size), key=lambda a: (a.rank, a.number), default=None)
             if atom is not None:
                 factor, rest = sizes.split(size, atom)

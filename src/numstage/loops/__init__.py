@@ -5,9 +5,17 @@ each loop says how many lanes it runs in and whether it may use threads.
 """
 
 from ..graph import Graph
-from ..rewrite import MergeOptimizer, Rewrite, builtin_rules, hoist_invariants, remove_dead_code
+from ..rewrite import (
+    MergeOptimizer,
+    Rewrite,
+    builtin_rules,
+    hoist_invariants,
+    remove_dead_code,
+    simplify_control,
+)
 from .appends import postpone_appends
 from .collapse import collapse_nests
+from .edges import peel_edges
 from .fills import drop_dead_fills
 from .folds import find_folds
 from .frames import fill_only_frames
@@ -23,6 +31,7 @@ from .products import expand_products
 from .records import join_record_stores
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
+from .states import keep_state_in_place
 from .swaps import swap_buffers
 from .unroll import unroll_short_loops
 from .updates import group_updates
@@ -60,6 +69,13 @@ def interleave_and_merge(graph: Graph) -> None:
         _merge(graph)
 
 
+def peel_and_simplify(graph: Graph) -> None:
+    if peel_edges(graph):
+        simplify_control(graph)
+        builtin_rules(graph)
+        tidy(graph)
+
+
 PASSES: list[Rewrite] = [
     resolve_inductions,
     postpone_appends,
@@ -70,11 +86,13 @@ PASSES: list[Rewrite] = [
     swap_buffers,  # before fusion hides the copies
     fuse_loops,
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
+    keep_state_in_place,
     turn_matrices,
     group_and_fuse,
     collapse_nests,  # after fusion, which needs the rows that this merges
     unroll_and_fuse,
     interleave_and_merge,
+    peel_and_simplify,
     version_checked_loops,
     carry_recurrences,
     drop_dead_fills,  # after an accumulator's load and store have left its loop

@@ -136,7 +136,7 @@ class Dependence:
             return offset >= 0 and self.facts.guess_nonnegative(length - 1 - offset)
         indices = (x for x in defined & sizes.symbols(offset) if isinstance(x, Param))
         ranges = ((x.low, x.high) for x in indices if x.low is not None and x.high is not None)
-        with self.facts.given(sizes.product(sizes.less(low, high + 1) for low, high in ranges)):
+        with self.facts.given(*(sizes.less(low, high + 1) for low, high in ranges)):
             return self.facts.nonnegative(offset) and self.facts.nonnegative(length - 1 - offset)
 
     def within_a_trip(

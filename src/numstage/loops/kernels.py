@@ -39,7 +39,10 @@ class Structure:
     def _node(self, node: Node) -> Any:
         # An error names its own line, so checks must come from the same one.
         key = (type(node), self._of(node.fields()), node.is_ordered and _line(node))
-        return key, tuple(map(self._define, node.outputs))
+        is_unproved = isinstance(node, ops.Load | ops.Store) and any(
+            ops.unproved_axes(node, self._facts)
+        )
+        return key, is_unproved, tuple(map(self._define, node.outputs))
 
     def _of(self, thing: Any) -> Any:
         match thing:

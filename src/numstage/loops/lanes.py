@@ -10,13 +10,13 @@ from collections.abc import Iterable
 
 from .. import ops
 from ..graph import Facts, Node, Size, Value, sizes, values_in, walk
-from ..rewrite.aliasing import flows
+from ..rewrite.aliasing import flows, root
 from . import sums
 
 # Those that neither write, make arrays nor call out.
 SCALAR_NODES = ops.Map | ops.Load | ops.Check | ops.Wrap | ops.Cond | ops.Loop
 STRIDES = range(2, 5)  # Elements this far apart are picked out of whole vectors.
-_IN_LANES = ops.Map | ops.Load | ops.Store | ops.Cond | ops.Loop | ops.New | ops.Reshape
+_IN_LANES = SCALAR_NODES | ops.Store | ops.New | ops.Reshape
 
 
 class Lanes:
@@ -91,11 +91,10 @@ def is_side_by_side(step: Size) -> bool:
 
 def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
     """Whether all that the body does can be done in lanes, given that trips are independent."""
-    failures, has_arrays = set(), False
+    has_checks = has_arrays = False
     for node in walk(loop.body.nodes):
-        if isinstance(node, (ops.Check, ops.Wrap)):
-            failures.add(node.failure.kind)
-        elif not isinstance(node, _IN_LANES):
+        has_checks |= node.is_ordered
+        if not isinstance(node, _IN_LANES):
             return False
         if isinstance(node, ops.Loop) and sums.needs_lanes(node):
             return False
@@ -104,10 +103,26 @@ def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
         has_arrays |= isinstance(node, ops.New | ops.Reshape)
     if has_arrays and not Lanes(loop).have_like_arrays():
         return False
-    # Lanes meet their checks out of order, which shows only if they raise different things.
-    if len(failures) > 1:
-        return _checks_all_at_once(loop.body.nodes, facts)
-    return not (failures and _may_wait_to_fail(loop.body.nodes))
+    if has_checks and _may_wait_to_fail(loop.body.nodes):
+        return False
+    return not must_retry(loop, facts) or _can_start_again(loop.body.nodes)
+
+
+def must_retry(loop: ops.Loop, facts: Facts) -> bool:
+    """Whether, when a lane fails, the lanes before it must run on to find the error to raise.
+
+    Lanes meet their checks out of order, which shows only if they raise different things.
+    """
+    kinds = {x.failure.kind for x in walk(loop.body.nodes) if isinstance(x, ops.Check | ops.Wrap)}
+    return len(kinds) > 1 and not _checks_all_at_once(loop.body.nodes, facts)
+
+
+def _can_start_again(nodes: list[Node]) -> bool:
+    """Whether a trip that has got as far as its last check has changed nothing that it reads."""
+    last = max(k for k, node in enumerate(nodes) if any(x.is_ordered for x in walk([node])))
+    early = list(walk(nodes[: last + 1]))
+    stored = {root(x.target) for x in early if isinstance(x, ops.Store)}.difference(early)
+    return stored.isdisjoint(root(x.array) for x in early if isinstance(x, ops.Load))
 
 
 def may_pass_checks(node: Node, facts: Facts) -> bool:
@@ -119,8 +134,7 @@ def _checks_all_at_once(nodes: list[Node], facts: Facts) -> bool:
     """Whether every lane's checks are known together, so that the first failure can be picked."""
     at = [k for k, node in enumerate(nodes) if any(x.is_ordered for x in walk([node]))]
     span = nodes[at[0] : at[-1] + 1]
-    is_bounded = not any(isinstance(x, ops.Loop) and x.stop is None for x in walk(nodes))
-    return is_bounded and all(isinstance(x, ops.Check) or may_pass_checks(x, facts) for x in span)
+    return all(isinstance(x, ops.Check) or may_pass_checks(x, facts) for x in span)
 
 
 def _may_wait_to_fail(nodes: list[Node]) -> bool:

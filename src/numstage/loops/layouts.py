@@ -52,13 +52,7 @@ class _Visit(NamedTuple):
 
     def reach(self, axis: int, direction: int) -> Size:
         """The most that `direction * position` can be."""
-        position = direction * self.node.index[axis]
-        for loop in reversed(self.loops):
-            slope = sizes.slope(position, loop.index)
-            if isinstance(slope, int) and loop.stop is not None:
-                end = loop.stop - 1 if slope > 0 else loop.start
-                position = sizes.substitute(position, {loop.index: end})
-        return position
+        return ops.reach(direction * self.node.index[axis], self.loops)
 
 
 def _visits(nodes: list[Node], loops: tuple[ops.Loop, ...]) -> Iterator[_Visit]:

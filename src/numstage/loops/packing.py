@@ -40,21 +40,28 @@ def pack_records(graph: Graph) -> None:
 
 
 def _record_loads(loop: Node) -> list[ops.Load]:
-    """The loads in which a loop's lanes walk the first axis of an array, past short records."""
+    """The loads in which a loop's lanes walk the first axis of an array, past records."""
     if not isinstance(loop, ops.Loop) or loop.lanes == 1 or isinstance(loop.trips, int):
         return []
+    inside = list(walk(loop.body.nodes))
+    walks = {as_size(x.index): x.trips for x in inside if isinstance(x, ops.Loop) and x.start == 0}
     loads = [
         x
-        for x in walk([loop])
-        if isinstance(x, ops.Load) and _has_records(x.array) and x.index[0] == as_size(loop.index)
+        for x in inside
+        if isinstance(x, ops.Load)
+        and x.index[:1] == (as_size(loop.index),)
+        and _is_record(x, walks)
     ]
     lanes = Lanes(loop) if loads else None
     return [x for x in loads if lanes and not lanes.vary(x.index[1:])]
 
 
-def _has_records(x: Value) -> bool:
-    length = sizes.product(x.shape[1:])
-    return isinstance(length, int) and 1 < length <= _LARGEST_RECORD
+def _is_record(load: ops.Load, walks: dict[Size, Size | None]) -> bool:
+    """Whether the row is short, or else read from end to end, so that none is copied in vain."""
+    row = load.array.shape[1:]
+    if isinstance(length := sizes.product(row), int) and length <= _LARGEST_RECORD:
+        return length > 1
+    return all(walks.get(i) == ops.loop_bound(n) for i, n in zip(load.index[1:], row))
 
 
 class _Packer(Editor):

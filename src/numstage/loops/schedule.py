@@ -181,7 +181,9 @@ class _Scheduler(Editor):
             return None
         position = sum(i * stride for i, stride in zip(node.index, strides))
         step = lanes.step(position)
-        return 1 if (lanes.period(position) if step is None else is_side_by_side(step)) else step
+        if step is None:
+            return 1 if lanes.period(position) else None
+        return 1 if is_side_by_side(step) else step
 
     # Threads and blocks
 
@@ -302,7 +304,8 @@ class _Scheduler(Editor):
         before, after = self._plan(parts.free), self._plan([parts.free_loop]) / _trips(loop)
         after /= 2 if for_threads and ops.has_loop(parts.free) else 1
         # While the tied part waits for its own results, the processor overlaps the rest with it.
-        hidden = max(self._plan(parts.tied), _LEAST_SPLIT_GAIN)
+        always = [node for node in parts.tied if not isinstance(node, ops.Cond)]
+        hidden = max(self._plan(always), _LEAST_SPLIT_GAIN)
         if before - after - 2 * len(parts.terms) < hidden:
             return False
         with self._within(is_serial=not for_threads):

@@ -10,10 +10,8 @@ If the check fails, nobody sees what was computed.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from .. import ops
-from ..graph import Argument, Facts, Node, Size, sizes, walk
+from ..graph import Argument, Facts, Node, sizes, walk
 from .obstacles import Obstacles
 
 
@@ -38,14 +36,8 @@ def _is_tame(node: Node, inside: list[Node], obstacles: Obstacles, facts: Facts)
         isinstance(node, ops.Load)
         and sizes.lone_atom(position) in inside
         and facts.in_example(sizes.less(0, length)) == 1
-        for position, length in _unproved(node, facts)
+        for position, length in ops.unproved_axes(node, facts)
     )
-
-
-def _unproved(node: ops.Load | ops.Store, facts: Facts) -> Iterator[tuple[Size, Size]]:
-    for position, length in zip(node.index, node.array.shape):
-        if not (facts.nonnegative(position) and facts.nonnegative(length - 1 - position)):
-            yield position, length
 
 
 def unproved_loads(nodes: list[Node], facts: Facts) -> list[ops.Load]:
@@ -55,7 +47,7 @@ def unproved_loads(nodes: list[Node], facts: Facts) -> list[ops.Load]:
 def run_ahead(nodes: list[Node], facts: Facts) -> None:
     """Keep the loads of these nodes within their arrays, whatever the indices."""
     for load in unproved_loads(nodes, facts):
-        unproved = list(_unproved(load, facts))
+        unproved = list(ops.unproved_axes(load, facts))
         for _, length in unproved:
             facts.guess(sizes.less(0, length))
         axes = zip(load.index, load.array.shape)

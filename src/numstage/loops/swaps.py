@@ -185,9 +185,5 @@ class _Swapper(Editor):
 
     def _bring_home(self, x: Value, spare: Value) -> None:
         is_away = as_size(self.buffers.pop(x).is_away)
-
-        def copy(at: ops.Index) -> None:
-            emit(ops.Store(x, at, emit(ops.Load(spare, at))))
-
-        ops.cond(is_away, lambda: ops.nest(x.shape, copy))
+        ops.cond(is_away, lambda: ops.copy(spare, x))
         self.change[x] = x

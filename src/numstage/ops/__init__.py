@@ -11,12 +11,14 @@ from .control import (
     Wrap,
     check,
     cond,
+    copy,
     has_loop,
     in_groups,
     loop,
     loop_bound,
     loop_index,
     nest,
+    reach,
 )
 from .derivatives import (
     Checkpoint,
@@ -31,7 +33,18 @@ from .derivatives import (
 )
 from .elementwise import Map, apply, cast
 from .lists import Get, NewList, Put
-from .memory import Accumulate, Load, New, Prefetch, Read, Store, StoreRecord, WillWrite, Write
+from .memory import (
+    Accumulate,
+    Load,
+    New,
+    Prefetch,
+    Read,
+    Store,
+    StoreRecord,
+    WillWrite,
+    Write,
+    unproved_axes,
+)
 from .products import (
     SHORT_CHAIN,
     SHORT_SIDE,
@@ -115,6 +128,7 @@ __all__ = [
     "cast",
     "check",
     "cond",
+    "copy",
     "has_loop",
     "identity",
     "in_groups",
@@ -123,9 +137,11 @@ __all__ = [
     "loop_bound",
     "loop_index",
     "nest",
+    "reach",
     "reverse_axes",
     "roll",
     "transpose",
+    "unproved_axes",
     "unravelled",
     "view",
 ]

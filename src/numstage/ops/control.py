@@ -29,6 +29,7 @@ from ..graph import (
     walk,
 )
 from .arrays import Index
+from .memory import Load, Store
 
 TRUE = constant(True)
 
@@ -143,6 +144,16 @@ def has_loop(nodes: Sequence[Node]) -> bool:
     return any(isinstance(node, Loop) for node in walk(nodes))
 
 
+def reach(position: Size, loops: Sequence[Loop]) -> Size:
+    """The most that a position can be on any trip of these loops, given from the outside in."""
+    for loop in reversed(loops):
+        slope = sizes.slope(position, loop.index)
+        if isinstance(slope, int) and loop.stop is not None:
+            end = loop.stop - 1 if slope > 0 else loop.start
+            position = sizes.substitute(position, {loop.index: end})
+    return position
+
+
 def loop_index(start: Size, stop: Size | None, name: str = "i") -> Param:
     return Param(Type(INT), name, start, 2**62 if stop is None else stop - 1)
 
@@ -194,6 +205,11 @@ def nest(shape: Shape, body: Callable[[Index], object], outer: Index = ()) -> No
         nest(shape[1:], body, (*outer, 0))
     else:
         loop(0, shape[0], lambda i: nest(shape[1:], body, (*outer, i)))
+
+
+def copy(source: Value, target: Value) -> None:
+    """Emit the loops that copy one array in memory to another."""
+    nest(target.shape, lambda at: emit(Store(target, at, emit(Load(source, at)))))
 
 
 def cond(

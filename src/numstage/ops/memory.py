@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import Failure
-from ..graph import Argument, DType, Evaluator, Facts, Node, Shape, Type, Value
+from ..graph import Argument, DType, Evaluator, Facts, Node, Shape, Size, Type, Value
 from .arrays import ArrayOp, At, Index
 
 READ_ONLY = Failure(ValueError, "assignment destination is read-only")
@@ -108,10 +108,7 @@ class Load(Node):
         self.update(array=array, index=index)
 
     def is_safe_anywhere(self, facts: Facts) -> bool:
-        return all(
-            facts.nonnegative(i) and facts.nonnegative(length - 1 - i)
-            for i, length in zip(self.index, self.array.shape)
-        )
+        return not any(unproved_axes(self, facts))
 
     def is_harmless(self, facts: Facts) -> bool:
         """Whether it is also plain that the array exists, and lies in memory."""
@@ -180,6 +177,13 @@ class Prefetch(Node):
 
     def evaluate(self, run: Evaluator) -> None:
         pass
+
+
+def unproved_axes(node: Load | Store, facts: Facts) -> Iterator[tuple[Size, Size]]:
+    """Each position, with its axis's length, that is in range only by a check or a branch."""
+    for position, length in zip(node.index, node.array.shape):
+        if not (facts.nonnegative(position) and facts.nonnegative(length - 1 - position)):
+            yield position, length
 
 
 def _forwards(index: tuple[int, ...]) -> tuple[int, ...]:

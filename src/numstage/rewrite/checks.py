@@ -9,6 +9,7 @@ from .. import ops
 from ..graph import Editor, Graph, Node, Size, Value, as_size, constant, emit, from_size, sizes
 
 _FALSE = constant(False)
+_MOST_IMPLIED = 24
 
 
 class Drift(NamedTuple):
@@ -24,7 +25,7 @@ class CheckProver(Editor):
         super().__init__(graph)
         self.drifts, self.guess = drifts, guess
         self.in_loop = False
-        self.conjunctions: dict[Value, Size] = {}  # each `a and b`, times the `a` that it implies
+        self.conjunctions: dict[sizes.Atom, list[Size]] = {}  # for each `a and b`, what it implies
 
     def visit(self, node: Node) -> None:
         facts = self.facts
@@ -39,20 +40,29 @@ class CheckProver(Editor):
                 self.replace(node, [from_size(sizes.remainder(index, length))])
             case ops.Cond():
                 node.update(test=facts.simplify(node.test))
-                spelt_out = sizes.substitute(node.test, self.conjunctions)
-                for side, condition in ((node.then, spelt_out), (node.otherwise, 1 - node.test)):
-                    with facts.given(condition):
+                for side, condition in ((node.then, node.test), (node.otherwise, 1 - node.test)):
+                    with facts.given(*self._implied(condition)):
                         self.region(side)
                 emit(node)
-                for given, otherwise in zip(node.given, node.otherwise.results):
-                    if otherwise == _FALSE and self.drifts:
-                        self.conjunctions[given] = spelt_out * given.as_polynomial
+                for given, then, otherwise in zip(node.given, *(x.results for x in node.regions)):
+                    if otherwise == _FALSE:
+                        implied = [*self._implied(node.test), *self._implied(as_size(then))]
+                        self.conjunctions[given] = implied
             case ops.Loop():
                 outer, self.in_loop = self.in_loop, True
                 self.keep(node)
                 self.in_loop = outer
             case _:
                 self.keep(node)
+
+    def _implied(self, condition: Size) -> list[Size]:
+        """A condition, and the operands of each `and` that it needs."""
+        needed = (
+            x
+            for x in dict.fromkeys(sizes.atoms(condition))
+            if x in self.conjunctions and sizes.substitute(condition, {x: 0}) == 0
+        )
+        return [condition, *(y for x in needed for y in self.conjunctions[x][-_MOST_IMPLIED:])]
 
     def _always(self, condition: Size) -> bool:
         if self.facts.simplify(condition, self.guess and self.in_loop, eagerly=True) == 1:

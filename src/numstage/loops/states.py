@@ -1,0 +1,115 @@
+"""Keep in one buffer an array that a loop makes anew on every trip.
+
+    for t in range(steps):                  x = x.copy()
+        x = x + dt * f(x)         =>        for t in range(steps): x[:] = x + dt * f(x)
+
+A large one then takes half the cache, and can go strip by strip. A small one can live in registers,
+and each lane of an outer loop can have its own.
+"""
+
+from __future__ import annotations
+
+from .. import ops
+from ..graph import (
+    Editor,
+    Graph,
+    Node,
+    Region,
+    Substitution,
+    Value,
+    as_size,
+    emit,
+    free_values,
+    regions_in,
+    sizes,
+    values_in,
+    walk,
+)
+from ..rewrite.dead_code import keep_outputs
+
+_FEW_ELEMENTS = 8  # which are copied at the end of a trip, if they cannot be overwritten
+
+
+def keep_state_in_place(graph: Graph) -> bool:
+    return any(map(_renewed, walk(graph.body.nodes))) and _Keeper(graph).run()
+
+
+def _renewed(loop: Node) -> dict[int, bool]:
+    """The state that can have one buffer, and for each whether a trip may write straight to it."""
+    if not isinstance(loop, ops.Loop) or loop.is_library or loop.stop is None:
+        return {}
+    found = {}
+    for k, (state, following) in enumerate(zip(loop.state, loop.following)):
+        if isinstance(following, ops.New) and _is_only_renewed(loop, state, following):
+            count = sizes.product(state.shape)
+            is_few = isinstance(count, int) and count <= _FEW_ELEMENTS
+            is_direct = _can_overwrite(loop.body.nodes, state, following)
+            if is_few or (is_direct and not isinstance(count, int)):
+                found[k] = is_direct
+    return found
+
+
+def _is_only_renewed(loop: ops.Loop, state: Value, following: ops.New) -> bool:
+    if following not in loop.body.nodes or following.shape != state.shape:
+        return False
+    yielded = [x for region in regions_in([loop]) for x in region.results]
+    return (
+        values_in(state.shape).isdisjoint(loop.body.params)
+        and (yielded.count(state), yielded.count(following)) == (0, 1)
+        and all(isinstance(x, ops.Load) for x in walk(loop.body.nodes) if state in x.uses)
+        and all(isinstance(x, ops.Load | ops.Store) for x in walk([loop]) if following in x.uses)
+    )
+
+
+def _can_overwrite(nodes: list[Node], old: Value, new: Value, outer: ops.Index = ()) -> bool:
+    """Whether no element of `old` is read once that of `new` has been written."""
+    first = next((k for k, x in enumerate(nodes) if new in free_values(x)), len(nodes))
+    readers = [x for x in nodes[first:] if old in free_values(x)]
+    accesses = [x for x in walk(nodes) if isinstance(x, ops.Load | ops.Store)]
+    if any(x.index[: len(outer)] != outer for x in accesses if x.array in (old, new)):
+        return False
+    match readers:
+        case [ops.Loop(is_library=True) as loop] if loop is nodes[first]:
+            return _can_overwrite(loop.body.nodes, old, new, (*outer, as_size(loop.index)))
+    return not readers
+
+
+class _Keeper(Editor):
+    def visit(self, node: Node) -> None:
+        for region in node.regions:
+            self.region(region)
+        if not (isinstance(node, ops.Loop) and (renewed := _renewed(node))):
+            emit(node)
+            return
+        self.has_changed = True
+        assert node.stop is not None
+        given, initial, runs = node.given, list(node.initial), sizes.less(node.start, node.stop)
+        if runs == 1 or not any(given[k].type.is_reference for k in renewed):
+            for old, new in zip(given, self._in_place(node, renewed)):
+                if old is not new:
+                    self.change[old] = new
+            return
+        # With no trips, Python would see the very array that went in.
+        change = Substitution()
+        node.given = [change.fresh(x) for x in given]
+        with self.builder.inside(Region()) as some:
+            some.results = self._in_place(node, renewed)
+        emit(ops.Cond(runs, some, Region([], [], initial), given=given))
+
+    def _in_place(self, loop: ops.Loop, renewed: dict[int, bool]) -> list[Value]:
+        """Emit the loop, and give what stands for each of its results."""
+        results, body = list[Value](loop.given), Editor(self.graph)
+        for k, is_direct in renewed.items():
+            state, following = loop.state[k], loop.following[k]
+            body.change[state] = results[k] = buffer = emit(ops.New(state.dtype, state.shape))
+            ops.copy(loop.initial[k], buffer)
+            if is_direct:
+                loop.body.nodes.remove(following)  # type: ignore[arg-type]
+                body.change[following] = buffer
+        with self.builder.inside(loop.body):
+            for k in (k for k, is_direct in renewed.items() if not is_direct):
+                ops.copy(loop.following[k], results[k])
+        keep_outputs(loop, (k for k in range(len(results)) if k not in renewed))
+        body.run(loop.body)
+        emit(loop)
+        return results
