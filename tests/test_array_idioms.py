@@ -182,3 +182,31 @@ def test_a_reshape_reads_a_written_array_in_place(trace):
 
     check(function, (floats(30, 40),))
     assert len([x for x in trace.buffers(float) if x.ndim == 2]) == 0
+
+
+# Masks on some axes
+
+
+def bounces(x, v):
+    low = x[:, 1] < 4
+    x[low, 1] *= -1
+    v[low] *= -0.5
+    x[low] = v[low] + 1
+    v[~low] = x[0]
+    return x + v
+
+
+@pytest.mark.parametrize("width", [2, 3, 20])
+def test_a_mask_of_rows(width):
+    check(bounces, *[(floats(n, width), floats(n, width)) for n in (90, 17)])
+
+
+def test_a_mask_of_short_rows_is_a_select(trace):
+    def function(x, v):
+        low = x[:, 1] < 4
+        x[low, 1] *= -1
+        v[low] *= -0.5
+        return x[0]
+
+    check(function, (floats(90, 3), floats(90, 3)))
+    assert not trace.buffers(np.int64)

@@ -1,6 +1,5 @@
 """Transformations of array-style code: each gives NumPy's answer, and fires only where it may."""
 
-
 import numpy as np
 import pytest
 

@@ -184,3 +184,43 @@ def test_long_rows_are_packed_for_lanes(trace):
 
     check(function, (floats(40, 35),), (floats(17, 0),))
     assert "pack_records" in trace.changed
+
+
+# Costly work after a cheap recurrence
+
+
+def likelihood(x):
+    variance, level, total, scores = 1.0, 0.0, 0.0, np.empty(len(x))
+    for t in range(len(x)):
+        total += math.sqrt(variance) / 3 + x[t] / variance
+        level = level / 2 + x[t]
+        variance = 0.125 + variance / 2 + level
+        scores[t] = math.sqrt(variance + 1) / (1 + level * level)
+    return np.append(scores, [total, level, variance])
+
+
+def test_a_cheap_recurrence_runs_ahead(trace):
+    check(likelihood, *[(floats(n),) for n in (9000, 17, 0, 4097)])
+    assert has_lanes(trace)
+    x = floats(9000)
+    x[5000] = -99
+    with pytest.raises(ValueError, match="domain"):
+        ns.jit(likelihood)(x)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_short_sums_keep_their_bits_when_an_outer_loop_has_the_lanes(trace, dtype):
+    def function(x, width):
+        out = np.empty(len(x) - width + 1, x.dtype)
+        for i in range(len(out)):
+            out[i] = x[i : i + width].sum() * x[i]
+        return out
+
+    x, across, along = rng.random(1500).astype(dtype), ns.jit(function), ns.jit(function)
+    across(x, 20)
+    assert has_lanes(trace)
+    along(x, 900)
+    assert not has_lanes(trace)
+    for width in (1, 7, 20, 33, 256, 900):
+        assert (across(x, width) == along(x, width)).all()
+        np.testing.assert_allclose(across(x, width), function(x, width), rtol=1e-5)

@@ -436,7 +436,9 @@ def test_gradients_where_there_is_no_derivative():
     for pair in zip(ns.jit(function)(*inputs), function(*inputs)):
         assert_same(*pair)
         options = {"retain_graph": True, "materialize_grads": True}
-        for actual, expected in zip(*(torch.autograd.grad(y.sum(), inputs, **options) for y in pair)):
+        for actual, expected in zip(
+            *(torch.autograd.grad(y.sum(), inputs, **options) for y in pair)
+        ):
             assert_same(actual[expected.isfinite()], expected[expected.isfinite()])
 
 

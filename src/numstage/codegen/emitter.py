@@ -139,7 +139,7 @@ class Emitter:
     @contextmanager
     def rarely(self, condition: Reg) -> Iterator[None]:
         before = self.code.block
-        with self.code.when(condition, rare=True), self.registers.scope(before):
+        with self.code.when(condition, rare=True), self.registers.scope(before, is_rare=True):
             yield
 
     def raise_if(

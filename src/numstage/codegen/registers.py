@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 from ..graph import INT, Computed, Constant, DType, Param, Shape, Size, Type, Value, as_size, sizes
 from ..graph.sizes import Atom, Derived, Polynomial
 from ..structs import Struct
-from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, unify, where
+from .llvm import BOOL, F64, I64, U64, Block, Code, Reg, intrinsic, unify, where
 from .math.casts import SMALL
+from .math.floats import fence
 from .math.integers import floored_divmod
 
 T = TypeVar("T")
@@ -33,6 +34,7 @@ class Memory(NamedTuple):
 
 class _Scope(Struct):
     block: Block  # where its code has got to, while an inner scope is open
+    floor: int = 0  # the depth of the last scope that seldom runs, out of which nothing is moved
     cache: dict[Any, Any] = field(default_factory=dict)
 
 
@@ -48,10 +50,10 @@ class Registers:
         return len(self.scopes) - 1
 
     @contextmanager
-    def scope(self, before: Block) -> Iterator[None]:
+    def scope(self, before: Block, is_rare: bool = False) -> Iterator[None]:
         """Code that is reached only through the block `before`."""
         self.scopes[-1].block = before
-        self.scopes.append(_Scope(before))
+        self.scopes.append(_Scope(before, len(self.scopes) if is_rare else self.scopes[-1].floor))
         yield
         self.scopes.pop()
 
@@ -92,6 +94,8 @@ class Registers:
         return self._once(key, self.depth, compute)
 
     def _once(self, key: Any, depth: int, compute: Callable[[], T]) -> T:
+        if key not in self.scopes[depth].cache:
+            depth = max(depth, self.scopes[-1].floor)
         scope = self.scopes[depth]
         if key not in scope.cache:
             inner, self.scopes = self.scopes, self.scopes[: depth + 1]
@@ -168,7 +172,9 @@ class Registers:
     def _test(self, size: Polynomial) -> Reg:
         atom = sizes.atoms(size)[0]
         if len(size.terms) > 8 or self._atom(atom).dtype != BOOL:
-            return self.size(size) != 0
+            number = self.size(size)
+            # LLVM would test a vector's parity by truncating it to bits, which takes four steps.
+            return (number if number.lanes == 1 else fence(number.bits(F64)).bits(I64)) != 0
         bit = self._atom(atom)
         factor, no = sizes.split(size, atom)
         yes = factor + no

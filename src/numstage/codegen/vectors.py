@@ -53,7 +53,7 @@ class Vector(Frozen):
             return
         before, whole = code.block, self.replace(mask=None).places(array, memory, offset)
         for is_whole in access.whole_or_masked(code, mask):
-            with self.registers.scope(before):
+            with self.registers.scope(before, is_rare=not is_whole):
                 yield whole if is_whole else (self._scattered(memory, offset, dtype), None)
 
     def _is_in_a_row(self, offset: Size) -> bool:

@@ -171,7 +171,8 @@ def accumulate(
         ops.loop(1, shape[axis], row)
 
     scan = earlier_axis if inner else last_axis
-    ops.cond(sizes.less(0, shape[axis]), lambda: ops.nest(shape[:axis], scan))
+    has_terms = sizes.less(0, shape[axis])  # Tested for each row, so that the rows can be fused.
+    ops.nest(shape[:axis], lambda outer: ops.cond(has_terms, lambda: scan(outer)))
     return delivered(Traced(totals, layout=layout_after(x)), out)
 
 

@@ -34,7 +34,7 @@ from .shapes import along, atleast, axis_tuple, flatten, regrouped
 from .traced import Traced
 
 _NO_VALUE: Any = object()
-_SHORT_KERNEL = 16  # Up to this length, lanes are better spent on neighbouring results.
+_SHORT_KERNEL = 256  # Up to this length, lanes are better spent on neighbouring results.
 
 
 @implements(np.diff)

@@ -204,7 +204,9 @@ class _Lowering(Editor):
             if isinstance(y, ops.Map):
                 pending += set(y.inputs) - reached
                 reached.update(y.inputs)
-            elif self.graph.may_overlap or not (isinstance(y, ops.Read) and y.reference is target):
+            elif self.graph.may_overlap or not (
+                isinstance(y, ops.Read) and _is(y.reference, target)
+            ):
                 return False
         return True
 
@@ -333,6 +335,13 @@ class _Lowering(Editor):
         ops.nest(batch[:-1], call)
         for given, result in zip(node.given, results):
             self._settle(given, result)
+
+
+def _is(a: Value, b: Value) -> bool:
+    """Whether two references have the same element at each index."""
+    if isinstance(a, ops.View) and isinstance(b, ops.View):
+        return (a.base, a.extents, a.start, a.steps) == (b.base, b.extents, b.start, b.steps)
+    return a is b
 
 
 def _part(x: Value, index: Index) -> Value:

@@ -19,7 +19,7 @@ from .compaction import emit_by_words, is_compaction
 from .lanes import STRIDES, Lanes, can_use_lanes, is_side_by_side
 from .obstacles import Obstacles
 from .searches import Search
-from .splitting import parts_of
+from .splitting import Parts, ways_to_split
 from .sweeps import sweep_of
 from .tallies import emit_tally, tables_of
 
@@ -27,7 +27,7 @@ _GUESSED_TRIPS = 32
 _LEAST_THREADED_WORK = 8000  # operations; waking another core costs about as much
 _LEAST_SPLIT_GAIN = 6  # operations on each trip
 _TRIP_COST = 4  # operations, to count a trip and branch
-_LIGHT_NEST = 16  # nodes
+_LIGHT_NEST = 36  # nodes
 _CACHED_BYTES = 1 << 20
 _MOST_BYTES_PER_LANE = 1 << 20  # A call that needs more gets a variant of its own.
 _EXACT_LANES = 16  # A loop of known length up to this gets a vector of just that length.
@@ -35,6 +35,17 @@ _EXACT_LANES = 16  # A loop of known length up to this gets a vector of just tha
 
 def schedule_loops(graph: Graph) -> None:
     _Scheduler(graph).run()
+    for loop in walk(graph.body.nodes):
+        if isinstance(loop, ops.Loop) and loop.lanes > 1 and ops.has_loop(loop.body.nodes):
+            _InnerSums(graph).run(loop.body)
+
+
+class _InnerSums(Editor):
+    def visit(self, node: Node) -> None:
+        if isinstance(node, ops.Loop) and sums.needs_lanes(node):
+            self.replace(node, sums.emit_without_lanes(node))
+        else:
+            self.keep(node)
 
 
 def work_of(nodes: list[Node], varying: set[Value]) -> Size:
@@ -63,10 +74,10 @@ def _trips(loop: ops.Loop) -> int:
 
 
 def _waits(lanes: Lanes, loop: ops.Loop) -> bool:
-    """Whether a user's loop is all latency, as around a dot product, so more lanes are free."""
+    """Whether a loop is all latency, as around a dot product, so more lanes are free."""
     inner = [x for x in lanes.nodes if isinstance(x, ops.Loop)]
     return (
-        not (loop.is_library or loop.state)
+        (loop.is_library or not loop.state)
         and bool(inner)
         and len(lanes.nodes) <= _LIGHT_NEST
         and all(len(x.state) == 1 and not lanes.diverges(x) for x in inner)
@@ -132,7 +143,9 @@ class _Scheduler(Editor):
         width = required or (trips if is_exact else lanes.width() * (1 + _waits(lanes, loop)))
         registers = -(-2 * width // lanes.width())
         cost = self._lane_cost(loop.body.nodes, lanes, width, registers, masked=False)
-        return [(-(-trips // width) * (cost + 1) + 6 * len(loop.state), width)]
+        return [
+            (-(-trips // width) * (cost + 1) + (12 if required else 6) * len(loop.state), width)
+        ]
 
     def _has_room(self, loop: ops.Loop, lanes: Lanes) -> bool:
         """Whether the example fills the lanes, and their buffers stay in the cache."""
@@ -152,6 +165,8 @@ class _Scheduler(Editor):
                     for r in node.usual_regions
                 )
                 inside += 1 + diverges * registers * (2 + len(node.outputs))
+                if isinstance(node, ops.Loop) and sums.needs_lanes(node):
+                    inside += 2 * registers * len(node.state)  # Its partial sums are in memory.
                 total += inside * (
                     _trips(node) * (1 + diverges / 2) if isinstance(node, ops.Loop) else 1
                 )
@@ -298,19 +313,23 @@ class _Scheduler(Editor):
         return True
 
     def _split(self, loop: ops.Loop) -> bool:
-        if not (parts := parts_of(loop, self.aliases)):
+        ways = ways_to_split(loop, self.aliases, self.facts)
+        gain, parts = max(((self._gain(x), x) for x in ways), key=lambda x: x[0], default=(0, None))
+        if not parts or gain < 0:
             return False
         for_threads = self._may_share(parts.free)
-        before, after = self._plan(parts.free), self._plan([parts.free_loop]) / _trips(loop)
-        after /= 2 if for_threads and ops.has_loop(parts.free) else 1
-        # While the tied part waits for its own results, the processor overlaps the rest with it.
-        always = [node for node in parts.tied if not isinstance(node, ops.Cond)]
-        hidden = max(self._plan(always), _LEAST_SPLIT_GAIN)
-        if before - after - 2 * len(parts.terms) < hidden:
-            return False
         with self._within(is_serial=not for_threads):
             self.replace(loop, parts.emit(self._plan_and_schedule, for_threads))
         return True
+
+    def _gain(self, parts: Parts) -> float:
+        """In operations on each trip."""
+        before, after = self._plan(parts.free), self._plan([parts.sketch()]) / _trips(parts.loop)
+        after /= 2 if self._may_share(parts.free) and ops.has_loop(parts.free) else 1
+        # While the tied part waits for its own results, the processor overlaps the rest with it.
+        always = [node for node in parts.tied if not isinstance(node, ops.Cond)]
+        hidden = max(self._plan(always), _LEAST_SPLIT_GAIN) + self._plan(parts.lead)
+        return before - after - 2 * len(parts.terms) - len(parts.ahead) - hidden
 
     def _may_share(self, trip: list[Node]) -> bool:
         """Whether threads are free, and the loop is likely to be long enough to pay for buffers."""

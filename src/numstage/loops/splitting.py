@@ -4,16 +4,18 @@
         total += exp(x[i])     =>          for i in block: terms[i] = exp(x[i])
                                            for i in block: total += terms[i]
 
+A cheap recurrence on which costly work depends runs through the block before both, by itself.
 The user's arithmetic keeps its order, and so its bits.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import ops
 from ..graph import (
+    Facts,
     Node,
     Param,
     Region,
@@ -29,10 +31,12 @@ from ..graph import (
 )
 from ..rewrite import Aliases
 from . import sums
-from .lanes import SCALAR_NODES
+from .lanes import SCALAR_NODES, may_pass_checks
 
 _SHORT_BLOCK = 256  # trips, whose terms fit on the stack
 _LONG_BLOCK = 4096  # for threads to share
+
+Buffers = dict[Value, ops.New]  # for each value, one element to a trip
 
 
 class Parts(NamedTuple):
@@ -41,72 +45,134 @@ class Parts(NamedTuple):
     loop: ops.Loop
     free: list[Node]
     tied: list[Node]
+    ahead: list[Value]  # the state that is worked out first, which to the others is an array
+    lead: list[Node]  # what that takes
+
+    @property
+    def carried(self) -> list[Value]:
+        return [x for x in self.loop.state if x not in self.ahead]
 
     @property
     def terms(self) -> list[Value]:
-        """What the free part hands to the other."""
-        needed = values_in(self.loop.following).union(*map(free_values, self.tied))
+        """What the free part hands to the tied one."""
+        needed = values_in(_following(self.loop, self.carried)).union(*map(free_values, self.tied))
         return [x for node in self.free for x in node.outputs if x in needed]
 
-    @property
-    def free_loop(self) -> ops.Loop:
-        """A sketch of the first half, for weighing."""
-        body = Region([self.loop.index], self.free, [constant(True)])
-        return ops.Loop(self.loop.start, self.loop.stop, (), body, given=[])
+    def sketch(self) -> ops.Loop:
+        """The free part as a loop, for weighing."""
+        assert self.loop.stop is not None
+        arrays = {x: ops.New(x.dtype, (_SHORT_BLOCK,)) for x in self.ahead}
+        return self._part((self.loop.start, self.loop.stop), self.free, {}, arrays, {})
 
     def emit(self, schedule: Callable[[ops.Loop], object], for_threads: bool) -> Sequence[Value]:
-        """`schedule` emits each half."""
-        loop, terms = self.loop, self.terms
-        length = _LONG_BLOCK if for_threads else _SHORT_BLOCK
+        """`schedule` emits each part."""
+        loop, length = self.loop, _LONG_BLOCK if for_threads else _SHORT_BLOCK
         count, bounds = sums.blocks(loop, length)
-        buffers = [emit(ops.New(x.dtype, (length,))) for x in terms]
+        ahead, terms = (
+            {x: emit(ops.New(x.dtype, (length,))) for x in values}
+            for values in (self.ahead, self.terms)
+        )
 
-        def block(number: Size, *state: Value) -> Sequence[Value]:
-            start, stop = bounds(number)
-            place = (loop.index.as_polynomial - start,)
-            stores = [ops.Store(buffer, place, x) for buffer, x in zip(buffers, terms)]
-            first = Region([loop.index], [*self.free, *stores], [constant(True)])
-            schedule(ops.Loop(start, stop, (), first, given=[]))
+        def block(number: Size, *before: Value) -> Sequence[Value]:
+            state = dict[Value, Value](zip(loop.state, before))
 
-            change = Substitution()
-            second = Region([change.fresh(x) for x in loop.body.params])
-            with current().inside(second):
-                for buffer, x in zip(buffers, terms):
-                    change[x] = emit(ops.Load(buffer, change(place)))
-            second.nodes += (node.copy(change) for node in self.tied)
-            second.results = change(loop.body.results)
-            given = [Param(x.type) for x in state]
-            schedule(ops.Loop(start, stop, state, second, (None,) * len(state), given=given))
-            return given
+            def run(
+                nodes: list[Node], carried: list[Value], takes: Buffers, gives: Buffers
+            ) -> None:
+                part = self._part(
+                    bounds(number), nodes, {x: state[x] for x in carried}, takes, gives
+                )
+                state.update(zip(carried, part.given))
+                schedule(part)
+
+            if ahead:
+                run(self.lead, self.ahead, {}, ahead)
+            run(self.free, [], ahead, terms)
+            run(self.tied, self.carried, ahead | terms, {})
+            return list(state.values())
 
         return ops.loop(0, count, block, loop.initial, is_library=False)
 
+    def _part(
+        self,
+        bounds: tuple[Size, Size],
+        nodes: list[Node],
+        state: dict[Value, Value],
+        takes: Buffers,
+        gives: Buffers,
+    ) -> ops.Loop:
+        """A loop of copies of these nodes, which loads some values and stores others."""
+        change, (start, stop) = Substitution(), bounds
+        carried = [x for x in self.loop.state if x in state]
+        body = Region([change.fresh(x) for x in (self.loop.index, *carried)])
+        place = (body.params[0].as_polynomial - start,)
+        with current().inside(body):
+            for x, buffer in takes.items():
+                change[x] = emit(ops.Load(buffer, place))
+            body.nodes += (node.copy(change) for node in nodes)
+            for x, buffer in gives.items():
+                emit(ops.Store(buffer, place, change(x)))
+        body.results = [constant(True), *change(_following(self.loop, carried))]
+        given, folds = [Param(x.type) for x in carried], (None,) * len(carried)
+        return ops.Loop(start, stop, tuple(state.values()), body, folds, given=given)
 
-def parts_of(loop: ops.Loop, aliases: Aliases) -> Parts | None:
-    # The halves are copies, in which `aliases` could not follow an array that is passed along.
+
+def _following(loop: ops.Loop, state: Sequence[Value]) -> list[Value]:
+    return [new for old, new in zip(loop.state, loop.following) if old in state]
+
+
+def ways_to_split(loop: ops.Loop, aliases: Aliases, facts: Facts) -> Iterator[Parts]:
+    # The parts are copies, in which `aliases` could not follow an array that is passed along.
     nodes = list(walk([loop]))
     passed = [x for node in nodes if node.regions for x in node.outputs]
     passed += (node.item for node in nodes if isinstance(node, ops.Put))
     if loop.trips is None or not all(x.type.is_scalar for x in passed):
-        return None
-    # Checks never cross, so they all go to one side.
-    parts = _partition(loop, aliases, frees_checks=True)
-    if any(map(_may_not_return, parts.free)) and any(map(_may_not_return, parts.tied)):
-        parts = _partition(loop, aliases, frees_checks=False)
-    return parts if parts.free and parts.tied else None
+        return
+    written = aliases.written([loop])
 
-
-def _partition(loop: ops.Loop, aliases: Aliases, frees_checks: bool) -> Parts:
-    parts, written = Parts(loop, [], []), aliases.written([loop])
-    unknown, is_after_check = set[Value](loop.state), False
-    for node in loop.body.nodes:
+    def is_pure(node: Node) -> bool:
         inside = list(walk([node]))
+        return all(isinstance(x, SCALAR_NODES) for x in inside) and all(
+            written.isdisjoint(aliases.origins(y)) for x in inside for y in x.reads()
+        )
+
+    recurrences = _cheap_recurrences(loop, lambda x: may_pass_checks(x, facts) and is_pure(x))
+    for ahead, lead in [([], [])] + [recurrences] * bool(recurrences[0]):
+        # Checks never cross, so they all go to one side.
+        parts = _partition(Parts(loop, [], [], ahead, lead), is_pure, frees_checks=True)
+        if any(map(_may_not_return, parts.free)) and any(map(_may_not_return, parts.tied)):
+            parts = _partition(Parts(loop, [], [], ahead, lead), is_pure, frees_checks=False)
+        if parts.free and parts.tied:
+            yield parts
+
+
+def _cheap_recurrences(
+    loop: ops.Loop, may_lead: Callable[[Node], bool]
+) -> tuple[list[Value], list[Node]]:
+    """The state that a few quick steps take from trip to trip, and those steps."""
+    following, inside = dict[Value, Value](zip(loop.state, loop.following)), set(loop.body.nodes)
+    results = {x for node in inside if node.regions for x in node.outputs}
+    chosen: set[Value] = set()
+    for state in loop.state:
+        needed, pending = set[Value]([state]), list[Value]([state])
+        for x in pending:
+            uses = x.uses if isinstance(x, Node) and x in inside else values_in([following.get(x)])
+            pending += uses - needed
+            needed.update(uses)
+        steps = inside & needed
+        is_quick = all(may_lead(x) and not (isinstance(x, ops.Map) and x.cost > 1) for x in steps)
+        if is_quick and needed.isdisjoint(results):
+            chosen |= needed
+    return [x for x in loop.state if x in chosen], [x for x in loop.body.nodes if x in chosen]
+
+
+def _partition(parts: Parts, is_pure: Callable[[Node], bool], frees_checks: bool) -> Parts:
+    unknown, is_after_check = set(parts.carried), False
+    for node in parts.loop.body.nodes:
         is_after_check |= not frees_checks and _may_not_return(node)
         if (
             unknown.isdisjoint(free_values(node))
-            and all(isinstance(x, SCALAR_NODES) for x in inside)
-            and all(x.type.is_scalar for x in node.outputs)
-            and all(written.isdisjoint(aliases.origins(y)) for x in inside for y in x.reads())
+            and is_pure(node)
             and (not is_after_check or isinstance(node, ops.Map))
         ):
             parts.free.append(node)

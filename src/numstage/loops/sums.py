@@ -7,11 +7,11 @@ than the last there is one lane.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from .. import ops
-from ..graph import Size, Value, sizes
+from ..graph import Size, Substitution, Value, emit, from_size, sizes
 
 T = TypeVar("T")
 VECTOR_BYTES = 64  # two AVX2 registers, which hides the latency of an addition
@@ -50,11 +50,40 @@ def in_halves(lanes: Sequence[T], combine: Callable[[T, T], T]) -> T:
     return lanes[0]
 
 
+def emit_without_lanes(loop: ops.Loop) -> Sequence[Value]:
+    """A sum in the order that it has in lanes, for when those are taken by a loop around it."""
+    count, functions = required_lanes(loop), list(map(function_of, loop.folds))
+    assert count and loop.stop is not None
+    partial = [emit(ops.New(x.dtype, (count,))) for x in loop.state]
+
+    def put(lane: Size, values: Iterable[Value]) -> None:
+        for buffer, x in zip(partial, values):
+            emit(ops.Store(buffer, (lane,), x))
+
+    def get(lane: Size) -> Sequence[Value]:
+        return [emit(ops.Load(buffer, (lane,))) for buffer in partial]
+
+    def trip(i: Size) -> None:
+        lane = sizes.remainder(i - loop.start, count)
+        change = Substitution([(loop.index, from_size(i)), *zip(loop.state, get(lane))])
+        for node in loop.body.nodes:
+            emit(node.copy(change))
+        put(lane, change(loop.following))
+
+    def combine(a: Sequence[Value], b: Sequence[Value]) -> Sequence[Value]:
+        return list(map(ops.apply, functions, a, b))
+
+    for lane in range(count):
+        put(lane, map(ops.identity, functions, (x.dtype for x in partial)))
+    ops.loop(loop.start, loop.stop, trip)
+    return combine(loop.initial, in_halves(list(map(get, range(count))), combine))
+
+
 def block_length(loop: ops.Loop) -> Size:
     lanes = required_lanes(loop)
     if lanes is not None:
         return max(lanes * _TERMS_PER_LANE, ROWS_PER_BLOCK)
-    length = 16 if ops.has_loop(loop.body.nodes) else _EXACT_BLOCK
+    length = 16 * loop.lanes if ops.has_loop(loop.body.nodes) else _EXACT_BLOCK
     if loop.is_library or loop.stop is None:
         return length
     # No array bounds the user's range, and each block's total takes memory.

@@ -32,6 +32,7 @@ from .merge import MergeOptimizer
 from .rules import canonicalize
 from .structure import is_whole
 
+_LONGEST_ROW = 8  # With longer ones, a sparse mask would make a select the slower.
 _tidy = canonicalize.query("+useless")
 
 
@@ -82,6 +83,44 @@ def _search_of(node: Node) -> _Search | None:
             ):
                 return _Search(mask, (*buffers, buffer), loops[0].given[0])
     return None
+
+
+class _Scatter(NamedTuple):
+    """What `array[positions] = contents` emits, for rows that are short."""
+
+    array: Value
+    start: ops.Index  # along the axes that have one position, as the first has in `x[k, mask]`
+    axes: list[int]  # the others
+    positions: tuple[Value, ...]
+    contents: Value
+
+    def emit_target(self) -> Value:
+        array, axes = self.array, [(self.array.shape[k], k, 1) for k in self.axes]
+        return array if len(axes) == array.ndim else ops.view(array, axes, self.start)
+
+
+def _scatter_of(loop: ops.Loop) -> _Scatter | None:
+    nest = [x for x in walk([loop]) if isinstance(x, ops.Loop)]
+    match [x for x in walk([loop]) if x not in nest]:
+        case [*picks, ops.Load(contents, source) as element, ops.Store(array, index, stored)]:
+            loads = [x for x in picks if isinstance(x, ops.Load)]
+        case _:
+            return None
+    each, *row = (as_size(x.index) for x in nest)
+    inside = {*(x.index for x in nest), *picks}
+    axes = [k for k, at in enumerate(index) if not inside.isdisjoint(sizes.symbols(at))]
+    lengths = [array.shape[k] for k in axes[len(picks) :]]
+    is_scatter = (
+        all(x.is_library and x.start == 0 and not x.state for x in nest)
+        and [x.index for x in loads] == [(each,)] * len(picks)
+        and (source, stored) == ((each, *row), element)
+        and [index[k] for k in axes] == [*map(as_size, picks), *row]
+        and [x.trips for x in nest[1:]] == lengths
+        and sizes.product(lengths) in range(_LONGEST_ROW + 1)
+    )
+    start = tuple(0 if k in axes else at for k, at in enumerate(index))
+    positions = tuple(x.array for x in loads)
+    return _Scatter(array, start, axes, positions, contents) if is_scatter else None
 
 
 class _SharedSearches(Editor):
@@ -142,37 +181,25 @@ class _Selects(Editor):
                 self._select(node)
 
     def _mask_of(self, positions: tuple[Value, ...], array: Value) -> Value | None:
-        """The mask that these index arrays came from, if it has the shape of `array`."""
+        """The mask that these index arrays came from, if it fits the first axes of `array`."""
         views = (x.reference if isinstance(x, ops.Read) else None for x in positions)
         mask = self.masks.get(tuple(x.base if isinstance(x, ops.View) else None for x in views))
-        return mask if mask and mask.shape == array.shape else None
+        return mask if mask and mask.shape == array.shape[: mask.ndim] else None
 
     def _select(self, loop: ops.Loop) -> None:
         """In place of a loop that scatters, which has just been emitted."""
-        match loop.body.nodes:
-            case [*picks, ops.Load(contents) as element, ops.Store(target, index, stored)]:
-                loads = [x for x in (*picks, element) if isinstance(x, ops.Load)]
-            case _:
-                return
-        is_scatter = (
-            loop.is_library
-            and not loop.state
-            and [x.index for x in loads] == [(as_size(loop.index),)] * (len(picks) + 1)
-            and stored is element
-        )
-        # The other axes have one position each, as in `x[k, mask]`.
-        inside = {loop.index, *loop.body.nodes}
-        axes = [k for k, at in enumerate(index) if not inside.isdisjoint(sizes.symbols(at))]
-        if not is_scatter or [index[k] for k in axes] != list(map(as_size, picks)):
+        if not (scatter := _scatter_of(loop)):
             return
         with self.builder.inside(Region()) as select:
-            if len(axes) < target.ndim:
-                start = tuple(0 if k in axes else at for k, at in enumerate(index))
-                target = ops.view(target, [(target.shape[k], k, 1) for k in axes], start)
-            mask = self._mask_of(tuple(x.array for x in loads[:-1]), target)
-            if not (mask and (dense := self._dense(contents, mask, {}))):
+            target = scatter.emit_target()
+            mask = self._mask_of(scatter.positions, target)
+            if not (mask and (dense := self._dense(scatter.contents, mask, {}))):
                 return
-            emit(ops.Write(target, ops.apply("where", mask, dense, emit(ops.Read(target)))))
+            if dense.shape not in ((), target.shape):
+                return
+            axes = [(n, k if k < mask.ndim else None, 1) for k, n in enumerate(target.shape)]
+            chosen = mask if mask.ndim == target.ndim else ops.view(mask, axes)
+            emit(ops.Write(target, ops.apply("where", chosen, dense, emit(ops.Read(target)))))
         self.builder.region.nodes[-1:] = select.nodes
         self.has_changed = True
 
