@@ -15,9 +15,8 @@ from typing import Any, NamedTuple, TypeVar
 from ..graph import INT, Computed, Constant, DType, Param, Shape, Size, Type, Value, as_size, sizes
 from ..graph.sizes import Atom, Derived, Polynomial
 from ..structs import Struct
-from .llvm import BOOL, F64, I64, U64, Block, Code, Reg, intrinsic, unify, where
+from .llvm import BOOL, I64, U64, Block, Code, Reg, intrinsic, unify, where
 from .math.casts import SMALL
-from .math.floats import fence
 from .math.integers import floored_divmod
 
 T = TypeVar("T")
@@ -171,17 +170,20 @@ class Registers:
 
     def _test(self, size: Polynomial) -> Reg:
         atom = sizes.atoms(size)[0]
-        if len(size.terms) > 8 or self._atom(atom).dtype != BOOL:
-            number = self.size(size)
-            # LLVM would test a vector's parity by truncating it to bits, which takes four steps.
-            return (number if number.lanes == 1 else fence(number.bits(F64)).bits(I64)) != 0
-        bit = self._atom(atom)
+        if len(size.terms) > 8 or (bit := self._bit(atom)) is None:
+            return self.size(size) != 0
         factor, no = sizes.split(size, atom)
         yes = factor + no
         if no == 0 or yes == 0:
             bit, other = (bit, yes) if no == 0 else (~bit, no)
             return bit if other == 1 else bit & self.condition(other)
         return where(bit, self.condition(yes), self.condition(no))
+
+    def _bit(self, atom: Atom) -> Reg | None:
+        match atom:
+            case sizes.Remainder(args=(number, 2)) if (x := self.size(number)).lanes > 1:
+                return (x ^ (x - 1)) == 1  # LLVM would truncate `x & 1`, which takes four steps.
+        return bit if (bit := self._atom(atom)).dtype == BOOL else None
 
     def address(self, memory: Memory, offset: Size, dtype: DType) -> Reg:
         """The place `offset` elements into an array, for an offset that all lanes share."""
