@@ -26,6 +26,7 @@ from ..rewrite.references import separate_references
 from .activity import Activity
 from .checkpoints import find_segments
 from .shadows import clear, reshaped_with_gaps
+from .shifts import stop_at_shifts
 from .sweep import Sweep
 from .watches import refuse_second_names
 
@@ -33,6 +34,8 @@ from .watches import refuse_second_names
 def expand_marks(graph: Graph, simplify: Rewrite) -> None:
     # The rules use the library, which must not guess: sizes that agree here do so by a check.
     example, graph.facts.example = graph.facts.example, {}
+    if next(_pullbacks(graph.body), None):
+        stop_at_shifts(graph)
     while path := next(_pullbacks(graph.body), None):
         with building(Builder(graph.facts)) as builder:
             try:

@@ -64,7 +64,8 @@ class Vector(Frozen):
         dtype, step = array.dtype, self.lanes.step(offset)
         if step not in STRIDES or array in self.lanes.varying or dtype.kind == "c":
             return None
-        if self.width.bit_count() > 1:
+        # Around an inner loop it would gain little, and take twice as long to compile.
+        if self.width.bit_count() > 1 or self.lanes.has_loop:
             return None
         assert isinstance(step, int)
         return Strided(self._address(memory, offset, dtype), self.width, step)

@@ -30,6 +30,7 @@ class Lanes:
         self.buffers = [node for node in self.nodes if isinstance(node, ops.New)]
         self.varying: set[Value] = {*loop.body.params, *self.buffers}
         self.has_regions = any(node.regions for node in self.nodes)
+        self.has_loop = any(isinstance(node, ops.Loop) for node in self.nodes)
         count = 0
         while count != len(self.varying):
             count = len(self.varying)

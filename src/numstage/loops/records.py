@@ -25,7 +25,7 @@ def join_record_stores(graph: Graph) -> None:
 
 def _stores_twice(loop: ops.Loop) -> bool:
     targets = [x.target for x in walk([loop]) if isinstance(x, ops.Store)] * (loop.lanes > 1)
-    return len(set(targets)) < len(targets)
+    return len(set(targets)) < len(targets) and not ops.has_loop(loop.body.nodes)
 
 
 def _join(region: Region, lanes: Lanes, aliases: Aliases) -> None:

@@ -176,7 +176,7 @@ class _Scheduler(Editor):
                 is_store, step = isinstance(node, ops.Store), self._step(node, lanes)
                 if step == 1:
                     total += registers * (1 + 4 * (masked and is_store))
-                elif isinstance(step, int) and step in STRIDES:
+                elif isinstance(step, int) and step in STRIDES and not lanes.has_loop:
                     total += registers * (step + 4 * (masked and is_store))
                 else:
                     total += width * (1.5 * (1 + is_store) + masked)
