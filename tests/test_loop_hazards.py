@@ -295,3 +295,16 @@ def test_a_long_sum_keeps_its_lanes_across_polls():
     np.testing.assert_array_equal(out, x * count + count * (count - 1) // 2)
     assert whole == 0  # Each four in a row cancel.
     assert max(kernel.lanes for kernel in fast.report(x, count).kernels) > 1
+
+
+def test_a_ring_whose_first_lane_has_left_the_loop():
+    def function(weights, x):
+        out = np.zeros(len(weights))
+        for i in range(len(out)):
+            total = 0.0
+            for j in range(i + 1):
+                total += np.sqrt(weights[j] * x[(i - j) % len(x)])
+            out[i] = total
+        return out
+
+    same(function, rng.random(50), rng.random(23))

@@ -156,12 +156,14 @@ class Registers:
                 return a == b
             case sizes.Within():
                 return a.to(U64) < b.to(U64)
+        assert isinstance(atom, sizes.Division)
         a, b = unify(a, b)
-        return _divided(atom, a, b, self.prover)
+        return _divided(atom, a, b, atom.operands(self.prover))
 
     def remainder(self, atom: sizes.Remainder, dividend: Size) -> Reg:
-        """The atom at one of the values that its dividend takes."""
-        return _divided(atom, self.size(dividend), self.size(atom.args[1]), self.prover)
+        """The atom in the first lane, which may be idle and so below the dividend's bounds."""
+        known = atom.operands(self.prover)._replace(are_unsigned=False)
+        return _divided(atom, self.size(dividend), self.size(atom.args[1]), known)
 
     def condition(self, size: Size) -> Reg:
         if isinstance(size, int):
@@ -199,10 +201,9 @@ class Registers:
         return pointer.offset(self.size(count), dtype)
 
 
-def _divided(atom: Derived, a: Reg, b: Reg, prover: sizes.Prover) -> Reg:
+def _divided(atom: sizes.Division, a: Reg, b: Reg, known: sizes.Operands) -> Reg:
     """A quotient or a remainder, as cheaply as the bounds of its operands allow."""
-    assert isinstance(atom, sizes.Division)
-    known, is_remainder = atom.operands(prover), isinstance(atom, sizes.Remainder)
+    is_remainder = isinstance(atom, sizes.Remainder)
     if is_remainder and known.is_near:
         below = a if known.is_below else where(a >= b, a - b, a)
         return below if known.are_unsigned else where(a < 0, a + b, below)
