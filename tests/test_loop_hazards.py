@@ -308,3 +308,18 @@ def test_a_ring_whose_first_lane_has_left_the_loop():
         return out
 
     same(function, rng.random(50), rng.random(23))
+
+
+def test_two_lanes_that_lie_four_elements_apart():
+    terms = tuple(map(float, range(60)))  # too many for the loop around them to be unrolled
+
+    def function(x):
+        out = np.zeros(2)
+        for i in range(2):
+            y = x[i, 0]
+            for term in terms:
+                y = y * 1.5 + term
+            out[i] = y
+        return out
+
+    same(function, rng.random((2, 4)))

@@ -28,12 +28,12 @@ class Strided(NamedTuple):
     def _load_whole(self, dtype: DType) -> Reg:
         first, lanes, step = self
         picks = [k * step for k in range(lanes)]
-        # The last vector steps back, so as to end on the last lane's element.
+        # The last vectors step back, so as to end on the last lane's element.
         starts = [min(k * lanes, picks[-1] + 1 - lanes) for k in range(step)]
         stored = U8 if dtype == BOOL else dtype
         vectors = [first.offset(start, dtype).load(stored, lanes=lanes) for start in starts]
-        back = (step - 1) * lanes - starts[-1]
-        return _picked(vectors, [k + back * (k >= (step - 1) * lanes) for k in picks]).to(dtype)
+        backs = [k * lanes - start for k, start in enumerate(starts)]
+        return _picked(vectors, [k + backs[k // lanes] for k in picks]).to(dtype)
 
     def store_all(self, fields: Sequence[Reg], mask: Reg | None) -> None:
         """Store to these places and to all those between them."""
