@@ -323,3 +323,11 @@ def test_two_lanes_that_lie_four_elements_apart():
         return out
 
     same(function, rng.random((2, 4)))
+
+
+def test_a_row_that_is_out_of_range_under_a_mask_that_selects_nothing():
+    def function(x, k, mask):
+        x[np.full(1, k), mask] = x[0][mask]
+
+    same(function, rng.random((20, 20)), 10**12, np.zeros(20, bool))
+    same(function, rng.random((20, 20)), -3, rng.random(20) < 0.5)

@@ -94,6 +94,11 @@ class _Scatter(NamedTuple):
     positions: tuple[Value, ...]
     contents: Value
 
+    @property
+    def starts_inside(self) -> sizes.Size:
+        bounds = enumerate(zip(self.start, self.array.shape))
+        return sizes.product(sizes.within(*x) for k, x in bounds if k not in self.axes)
+
     def emit_target(self) -> Value:
         array, axes = self.array, [(self.array.shape[k], k, 1) for k in self.axes]
         return array if len(axes) == array.ndim else ops.view(array, axes, self.start)
@@ -190,6 +195,8 @@ class _Selects(Editor):
         """In place of a loop that scatters, which has just been emitted."""
         if not (scatter := _scatter_of(loop)):
             return
+        # An index array is not checked if the mask is all false.
+        is_inside = self.facts.simplify(scatter.starts_inside)
         with self.builder.inside(Region()) as select:
             target = scatter.emit_target()
             mask = self._mask_of(scatter.positions, target)
@@ -200,7 +207,8 @@ class _Selects(Editor):
             axes = [(n, k if k < mask.ndim else None, 1) for k, n in enumerate(target.shape)]
             chosen = mask if mask.ndim == target.ndim else ops.view(mask, axes)
             emit(ops.Write(target, ops.apply("where", chosen, dense, emit(ops.Read(target)))))
-        self.builder.region.nodes[-1:] = select.nodes
+        guarded = [ops.Cond(is_inside, select, Region(), given=[])]
+        self.builder.region.nodes[-1:] = select.nodes if is_inside == 1 else guarded
         self.has_changed = True
 
     def _reduce(self, node: ops.Reduce) -> bool:
