@@ -331,3 +331,12 @@ def test_a_row_that_is_out_of_range_under_a_mask_that_selects_nothing():
 
     same(function, rng.random((20, 20)), 10**12, np.zeros(20, bool))
     same(function, rng.random((20, 20)), -3, rng.random(20) < 0.5)
+
+
+def test_an_index_with_no_axes_is_checked_even_if_nothing_is_picked():
+    def function(x, k, mask):
+        return x[k, mask]
+
+    for run in (function, ns.jit(function)):
+        with pytest.raises(IndexError):
+            run(np.zeros((20, 20)), np.array(20), np.zeros(20, bool))

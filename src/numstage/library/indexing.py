@@ -227,9 +227,13 @@ def _select(x: Traced, parts: list[Any]) -> _Selection:
     ordered = [axes[k] for k in picked] + [a for k, a in enumerate(axes) if k not in picked]
     shape = broadcast_shapes((pick.indices.shape for pick in picks), IndexError)
     count = sizes.product(shape)
+
+    def checked(found: Value, axis: int) -> Value:
+        # To NumPy an array with no axes is an integer, which it checks even if nothing is picked.
+        return checked_indices(found, axes[axis][0], count if found.ndim else 1)
+
     indices = tuple(
-        stretch(found if is_valid else checked_indices(found, axes[k][0], count), shape)
-        for k, found, is_valid in picks
+        stretch(found if is_valid else checked(found, k), shape) for k, found, is_valid in picks
     )
     are_adjacent = not advanced or advanced[-1] - advanced[0] == len(advanced) - 1
     return _Selection(ops.view(x.value, ordered, tuple(start)), indices, place * are_adjacent)
