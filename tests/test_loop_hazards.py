@@ -8,6 +8,7 @@ import pytest
 
 import numstage as ns
 from numstage.loops import layouts
+from numstage.loops.dependence import Dependence
 
 rng = np.random.default_rng(0)
 
@@ -340,3 +341,16 @@ def test_an_index_with_no_axes_is_checked_even_if_nothing_is_picked():
     for run in (function, ns.jit(function)):
         with pytest.raises(IndexError):
             run(np.zeros((20, 20)), np.array(20), np.zeros(20, bool))
+
+
+def test_the_fields_of_a_long_flat_record_are_not_compared_in_pairs(monkeypatch):
+    fields, proofs, is_within = tuple(range(40)), [], Dependence._is_within
+    monkeypatch.setattr(Dependence, "_is_within", lambda *x: proofs.append(x) or is_within(*x))
+
+    def function(x):
+        for i in range(len(x) // 40):
+            for field in fields:
+                x[40 * i + field] += field
+
+    same(function, rng.random(1200))
+    assert 0 < len(proofs) < 40**2

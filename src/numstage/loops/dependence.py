@@ -121,7 +121,7 @@ class Dependence:
     def _share_a_run(self, positions: Index, index: Value, defined: set[Value]) -> bool:
         """Whether positions such as `i * n + j` keep to a stretch that is their trip's alone."""
         step, *others = (sizes.slope(position, index) for position in positions)
-        if not step or others != [step] or not defined.isdisjoint(sizes.symbols(step)):
+        if not step or set(others) - {step} or not defined.isdisjoint(sizes.symbols(step)):
             return False
         offsets = [position - step * index.as_polynomial for position in positions]
         steady = [sizes.without(x, defined) for x in offsets]
@@ -146,18 +146,16 @@ class Dependence:
         if x in defined or not self.aliases.has_distinct_elements(x):
             return False
 
-        def keep_to_a_trip(a: Index, b: Index) -> bool:
-            return (
-                walked_axis([a, b], index, defined) is not None
-                or self.are_apart(a, b, defined)
-                or any(self._share_a_run(pair, index, defined) for pair in zip(a, b))
+        def keep_to_a_trip(*indices: Index) -> bool:
+            return walked_axis(indices, index, defined) is not None or any(
+                self._share_a_run(positions, index, defined) for positions in zip(*indices)
             )
 
         # The usual case takes no look at each pair, of which a long body has too many.
-        if walked_axis((access.at for access in ours | theirs), index, defined) is not None:
+        if keep_to_a_trip(*(access.at for access in ours | theirs)):
             return True
-        pairs = product(ours, theirs)
-        return all(keep_to_a_trip(a.at, b.at) for a, b in pairs if a.is_write or b.is_write)
+        pairs = ((a.at, b.at) for a, b in product(ours, theirs) if a.is_write or b.is_write)
+        return all(self.are_apart(a, b, defined) or keep_to_a_trip(a, b) for a, b in pairs)
 
     def has_independent_trips(self, loop: ops.Loop, footprint: Footprint) -> bool:
         """Whether memory lets the trips run in any order. The loop's state is another matter."""
