@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import numstage as ns
+from numstage.codegen import registers
 from numstage.loops import layouts
 from numstage.loops.dependence import Dependence
 
@@ -354,3 +355,12 @@ def test_the_fields_of_a_long_flat_record_are_not_compared_in_pairs(monkeypatch)
 
     same(function, rng.random(1200))
     assert 0 < len(proofs) < 40**2
+
+
+def test_a_step_back_in_an_array_of_another_length_takes_no_division(monkeypatch):
+    def function(x, out):
+        for i in range(len(x)):
+            out[i - 1] = 2 * x[i]
+
+    monkeypatch.delattr(registers, "floored_divmod")
+    same(function, rng.random(40), np.zeros(50))

@@ -382,8 +382,10 @@ class Operands(NamedTuple):
 class Division(Derived):
     def operands(self, prover: Prover) -> Operands:
         (a, b), holds = self.args, prover.nonnegative
-        is_near = holds(a + b) and holds(2 * b - 1 - a)
-        return Operands(holds(a) and holds(b), is_near and holds(b - 1 - a), is_near)
+        is_above = holds(a + b)
+        is_below = is_above and holds(b - 1 - a)  # A guard may say this, and prove nothing weaker.
+        is_near = is_below or (is_above and holds(2 * b - 1 - a))
+        return Operands(holds(a) and holds(b), is_below, is_near)
 
 
 class Quotient(Division):
