@@ -53,7 +53,11 @@ class Exponential:
 
     def value(self) -> Reg:
         first, second = self.power.factors()
-        return fma(self.excess, first, first) * second
+        # A product that underflows stalls the processor. Lifted, it has the same fraction bits.
+        form = self.power.form
+        lift = where(self.power.n < 1 - form.bias, first.like(form.smallest_normal), 0.0)
+        lifted = fma(fma(self.excess, first, first), second, lift)
+        return (bits_of(lifted) - bits_of(lift)).bits(lifted.dtype)
 
     def half(self) -> Reg:
         """exp(x) / 2, which stays finite a little longer."""
