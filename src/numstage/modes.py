@@ -41,14 +41,10 @@ _STAGES: list[tuple[Any, ...]] = [
     ("useless", rules.useless),
     ("control", rewrite.simplify_control, *PRESETS),
     ("counters", rewrite.bound_counters, *PRESETS),
+    ("masks", rewrite.select_under_masks, "fast_run"),  # while their loops are as they were made
     ("canonicalize", rules.canonicalize),
     ("merge", rewrite.MergeOptimizer(), *PRESETS),
-    (
-        "selects",
-        rewrite.simplify_control,
-        "fast_run",
-    ),  # for branches that have lost checks and loads
-    ("masks", rewrite.select_under_masks, "fast_run"),
+    ("selects", rewrite.simplify_control, "fast_run"),  # Branches have lost checks and loads.
     ("stabilize", rules.stabilize),  # after merging, which shows that two terms are the same
     ("differentiate", _differentiation),  # of the simplest and most stable forms
     ("fast_math", rules.fast_math),

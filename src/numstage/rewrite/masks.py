@@ -33,22 +33,23 @@ from .rules import canonicalize
 from .structure import is_whole
 
 _LONGEST_ROW = 8  # With longer ones, a sparse mask would make a select the slower.
-_tidy = canonicalize.query("+useless")
+_tidy, _merge = canonicalize.query("+useless"), MergeOptimizer()
 
 
 def select_under_masks(graph: Graph) -> bool:
-    searches = {node: found for node in walk(graph.body.nodes) if (found := _search_of(node))}
-    if not searches:
+    if not any(map(_search_of, walk(graph.body.nodes))):
         return False
-    if is_shared := len(searches) > 1 and _SharedSearches(graph).run():
+    _tidy(graph)
+    _merge(graph)
+    if _SharedSearches(graph).run():
         # The selections now have one length, so the checks and broadcasts between them go.
-        MergeOptimizer()(graph)
+        _merge(graph)
         _tidy(graph)
     selects = _Selects(graph)
     if selects.run():
         remove_dead_code(graph)
         _Counts(graph, selects.searched).run()
-    return is_shared or selects.has_changed
+    return True
 
 
 class _Search(NamedTuple):
@@ -89,19 +90,8 @@ class _Scatter(NamedTuple):
     """What `array[positions] = contents` emits, for rows that are short."""
 
     array: Value
-    start: ops.Index  # along the axes that have one position, as the first has in `x[k, mask]`
-    axes: list[int]  # the others
     positions: tuple[Value, ...]
     contents: Value
-
-    @property
-    def starts_inside(self) -> sizes.Size:
-        bounds = enumerate(zip(self.start, self.array.shape))
-        return sizes.product(sizes.within(*x) for k, x in bounds if k not in self.axes)
-
-    def emit_target(self) -> Value:
-        array, axes = self.array, [(self.array.shape[k], k, 1) for k in self.axes]
-        return array if len(axes) == array.ndim else ops.view(array, axes, self.start)
 
 
 def _scatter_of(loop: ops.Loop) -> _Scatter | None:
@@ -112,20 +102,16 @@ def _scatter_of(loop: ops.Loop) -> _Scatter | None:
         case _:
             return None
     each, *row = (as_size(x.index) for x in nest)
-    inside = {*(x.index for x in nest), *picks}
-    axes = [k for k, at in enumerate(index) if not inside.isdisjoint(sizes.symbols(at))]
-    lengths = [array.shape[k] for k in axes[len(picks) :]]
+    lengths = list(array.shape[len(picks) :])
     is_scatter = (
         all(x.is_library and x.start == 0 and not x.state for x in nest)
         and [x.index for x in loads] == [(each,)] * len(picks)
         and (source, stored) == ((each, *row), element)
-        and [index[k] for k in axes] == [*map(as_size, picks), *row]
+        and index == (*map(as_size, picks), *row)
         and [x.trips for x in nest[1:]] == lengths
         and sizes.product(lengths) in range(_LONGEST_ROW + 1)
     )
-    start = tuple(0 if k in axes else at for k, at in enumerate(index))
-    positions = tuple(x.array for x in loads)
-    return _Scatter(array, start, axes, positions, contents) if is_scatter else None
+    return _Scatter(array, tuple(x.array for x in loads), contents) if is_scatter else None
 
 
 class _SharedSearches(Editor):
@@ -195,10 +181,8 @@ class _Selects(Editor):
         """In place of a loop that scatters, which has just been emitted."""
         if not (scatter := _scatter_of(loop)):
             return
-        # An index array is not checked if the mask is all false.
-        is_inside = self.facts.simplify(scatter.starts_inside)
+        target = scatter.array
         with self.builder.inside(Region()) as select:
-            target = scatter.emit_target()
             mask = self._mask_of(scatter.positions, target)
             if not (mask and (dense := self._dense(scatter.contents, mask, {}))):
                 return
@@ -207,8 +191,7 @@ class _Selects(Editor):
             axes = [(n, k if k < mask.ndim else None, 1) for k, n in enumerate(target.shape)]
             chosen = mask if mask.ndim == target.ndim else ops.view(mask, axes)
             emit(ops.Write(target, ops.apply("where", chosen, dense, emit(ops.Read(target)))))
-        guarded = [ops.Cond(is_inside, select, Region(), given=[])]
-        self.builder.region.nodes[-1:] = select.nodes if is_inside == 1 else guarded
+        self.builder.region.nodes[-1:] = select.nodes
         self.has_changed = True
 
     def _reduce(self, node: ops.Reduce) -> bool:
