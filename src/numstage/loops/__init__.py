@@ -28,6 +28,7 @@ from .lower import lower_arrays
 from .packing import pack_records
 from .prefetch import prefetch_rows
 from .products import expand_products
+from .rankings import sort_only_the_ends
 from .records import join_record_stores
 from .recurrences import carry_recurrences
 from .schedule import schedule_loops
@@ -79,6 +80,7 @@ def peel_and_simplify(graph: Graph) -> None:
 PASSES: list[Rewrite] = [
     resolve_inductions,
     postpone_appends,
+    sort_only_the_ends,
     expand_products,
     spare_last_uses,
     fill_only_frames,
