@@ -210,3 +210,34 @@ def test_a_mask_of_short_rows_is_a_select(trace):
 
     check(function, (floats(90, 3), floats(90, 3)))
     assert not trace.buffers(np.int64)
+
+
+def relaxes_one_colour(u, free):
+    inner, red = u[1:-1, 1:-1], free[1:-1, 1:-1]
+    inner[red] += (u[2:, 1:-1] + u[:-2, 1:-1])[red] - inner[red]
+    return u[0]
+
+
+def retires_those_that_escape(u, alive):
+    for _ in range(3):
+        u[alive] = u[alive] * 2 - 5
+        alive[alive] = u[alive] < 9
+    return u[0]
+
+
+@pytest.mark.parametrize("function", [relaxes_one_colour, retires_those_that_escape])
+def test_a_mask_that_is_a_slice_or_is_written_is_a_select(function, trace):
+    check(function, (floats(40, 30), floats(40, 30) > 4))
+    assert not trace.buffers(np.int64)
+
+
+# Short slices
+
+
+def test_a_short_slice_of_a_long_axis_has_a_constant_length(trace):
+    def function(x):
+        return (x[:, :3] * x[:, -3:]).sum(axis=1)
+
+    check(function, (floats(20, 40),))
+    assert len(trace.loops()) == 1
+    check(function, *[(floats(20, n),) for n in (40, 3, 2, 1, 0, 17)])

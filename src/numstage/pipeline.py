@@ -16,10 +16,10 @@ from .errors import Source, StagingError
 from .graph import Argument, Graph, Value
 from .modes import Mode
 from .rewrite import Aliases, specialise
+from .rewrite.specialise import SHORT_AXIS
 from .staging import Staged
 from .staging.outside import realigned
 
-SHORT_AXIS = 16  # An axis up to this long may become a constant.
 MOST_SPECIALISED = 3  # variants; after that, only the axes that have never changed are constant
 MOST_GUESSED = 6  # variants; the one after that takes every size
 

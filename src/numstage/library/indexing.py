@@ -96,6 +96,7 @@ def _either(holds: Size, a: Size, b: Size) -> Size:
 
 def positions(mask: Value) -> list[Value]:
     """Where a mask is true, as one index array for each of its axes."""
+    mask = copy_of(mask)  # as a value, so that two searches of it are seen to be the same
     found = [emit(ops.New(INT, (sizes.product(mask.shape),))) for _ in mask.shape]
 
     def scan(outer: ops.Index, before: Value) -> Value:
@@ -104,7 +105,7 @@ def positions(mask: Value) -> list[Value]:
             # Storing every position and keeping only some needs no branch to mispredict.
             emit(ops.Store(found[-1], (as_size(before),), from_size(outer[-1])))
             return from_size(as_size(before) + as_size(emit(ops.Load(mask, outer))))
-        extent = mask.shape[len(outer)]
+        extent = current().facts.resolve(mask.shape[len(outer)])
         (after,) = ops.loop(0, extent, lambda i, count: [scan((*outer, i), count)], [before])
         if outer:
             run = [(length(as_size(after) - as_size(before)), 0, 1)]

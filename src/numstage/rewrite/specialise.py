@@ -18,9 +18,11 @@ from ..graph import (
     Value,
     from_size,
 )
-from ..graph.sizes import Polynomial
+from ..graph.sizes import Max, Polynomial, atoms
 from .checks import CheckProver
 from .orders import deciding_extents, join_rows
+
+SHORT_AXIS = 16  # An axis up to this long may become a constant.
 
 
 def specialise(
@@ -59,12 +61,19 @@ class _Simplification(Substitution):
             # The result stands wherever the size does, so it may not lean on this branch's test.
             with self.facts.anywhere():
                 resolved = self.facts.resolve(super().size(size))
-                found = self.facts.simplify(resolved, self.guess)
+                found = self.facts.simplify(resolved, self.guess, self._is_short_slice(resolved))
             if found == 1:
                 found = self.general.get(size, 1)
                 found = found if isinstance(found, int) else super().size(found)
             self._simplified[size] = found
         return self._simplified[size]
+
+    def _is_short_slice(self, size: Size) -> bool:
+        """Whether it is a small constant for all arrays that are long enough, as for `x[:3]`."""
+        if not (self.guess and any(isinstance(atom, Max) for atom in atoms(size))):
+            return False
+        is_short = self.facts.in_example(size) in range(2, SHORT_AXIS + 1)
+        return is_short and isinstance(self.facts.copy().simplify(size, True, True), int)
 
     def __call__(self, operand: Any) -> Any:
         if (
