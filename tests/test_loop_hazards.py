@@ -364,3 +364,29 @@ def test_a_step_back_in_an_array_of_another_length_takes_no_division(monkeypatch
 
     monkeypatch.delattr(registers, "floored_divmod")
     same(function, rng.random(40), np.zeros(50))
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_state_that_starts_as_an_array_which_the_loop_writes(n):
+    def function(a, steps):
+        x = a
+        for _ in range(steps):
+            a[0] += 1
+            x = x + 1
+        return x
+
+    same(function, rng.random(n), 3)
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_state_that_may_start_unbound(n):
+    def function(a, steps, k):
+        if k > 0:
+            x = a + 1
+        for t in range(steps):
+            if k > 0:
+                a[0] += x[1]
+            x = a * t
+        return x
+
+    same(function, rng.random(n), 3, 0)

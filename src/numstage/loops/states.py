@@ -9,6 +9,8 @@ and each lane of an outer loop can have its own.
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
+
 from .. import ops
 from ..graph import (
     Editor,
@@ -25,6 +27,7 @@ from ..graph import (
     values_in,
     walk,
 )
+from ..rewrite.aliasing import Aliases, root
 from ..rewrite.dead_code import keep_outputs
 
 _FEW_ELEMENTS = 8  # which are copied at the end of a trip, if they cannot be overwritten
@@ -34,13 +37,15 @@ def keep_state_in_place(graph: Graph) -> bool:
     return any(map(_renewed, walk(graph.body.nodes))) and _Keeper(graph).run()
 
 
-def _renewed(loop: Node) -> dict[int, bool]:
+def _renewed(loop: Node, pinned: Container[Value] = ()) -> dict[int, bool]:
     """The state that can have one buffer, and for each whether a trip may write straight to it."""
     if not isinstance(loop, ops.Loop) or loop.is_library or loop.stop is None:
         return {}
     found = {}
     for k, (state, following) in enumerate(zip(loop.state, loop.following)):
-        if isinstance(following, ops.New) and _is_only_renewed(loop, state, following):
+        if state in pinned or not isinstance(following, ops.New):
+            continue
+        if _is_only_renewed(loop, state, following):
             count = sizes.product(state.shape)
             is_few = isinstance(count, int) and count <= _FEW_ELEMENTS
             is_direct = _can_overwrite(loop.body.nodes, state, following)
@@ -74,11 +79,27 @@ def _can_overwrite(nodes: list[Node], old: Value, new: Value, outer: ops.Index =
     return not readers
 
 
+def _pinned(loop: ops.Loop, aliases: Aliases) -> Iterator[Value]:
+    """The state that cannot start from a copy, since its first array may change or not exist."""
+    inside = set(walk(loop.body.nodes))
+    made = {x for x in inside if isinstance(x, ops.New)}
+    written = aliases.origins_of(x for node in inside for x in node.writes() if root(x) not in made)
+    for state, first in zip(loop.state, loop.initial):
+        if aliases.may_be_undefined(first) or not written.isdisjoint(aliases.origins(first)):
+            yield state
+
+
 class _Keeper(Editor):
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        loops = (x for x in walk(graph.body.nodes) if isinstance(x, ops.Loop) and not x.is_library)
+        aliases = Aliases(graph)
+        self.pinned = {state for loop in loops for state in _pinned(loop, aliases)}
+
     def visit(self, node: Node) -> None:
         for region in node.regions:
             self.region(region)
-        if not (isinstance(node, ops.Loop) and (renewed := _renewed(node))):
+        if not (isinstance(node, ops.Loop) and (renewed := _renewed(node, self.pinned))):
             emit(node)
             return
         self.has_changed = True
