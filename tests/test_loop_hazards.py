@@ -390,3 +390,14 @@ def test_state_that_may_start_unbound(n):
         return x
 
     same(function, rng.random(n), 3, 0)
+
+
+def test_state_from_the_interpreter_is_no_cheap_recurrence():
+    def function(x):
+        last = total = 0.0
+        for i in range(len(x)):
+            total += np.floor(np.exp(last * x[i]) * np.sin(last) + np.exp(x[i]))
+            last = float(np.polynomial.legendre.legval(x[i], (1.0, 2.0)))
+        return total
+
+    same(function, rng.random(400))

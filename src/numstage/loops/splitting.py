@@ -151,7 +151,7 @@ def _cheap_recurrences(
 ) -> tuple[list[Value], list[Node]]:
     """The state that a few quick steps take from trip to trip, and those steps."""
     following, inside = dict[Value, Value](zip(loop.state, loop.following)), set(loop.body.nodes)
-    results = {x for node in inside if node.regions for x in node.outputs}
+    results = {x for node in inside for x in node.outputs if x is not node}
     chosen: set[Value] = set()
     for state in loop.state:
         needed, pending = set[Value]([state]), list[Value]([state])
