@@ -401,3 +401,17 @@ def test_state_from_the_interpreter_is_no_cheap_recurrence():
         return total
 
     same(function, rng.random(400))
+
+
+def test_a_peeled_loop_whose_bounds_are_the_least_integer():
+    def function(start, stop, k):
+        count = 0
+        for i in range(start, stop):
+            if i < k:
+                count += 1
+        return count
+
+    compiled, least = ns.jit(function), -(2**63)
+    vast = (2**63 - 101, 2**63 - 1, 2**63 - 2)  # so that no guard keeps the bounds small
+    for args in vast, (least, least + 100, least), (0, least, 3), (0, 100, least):
+        assert compiled(*args) == function(*args)

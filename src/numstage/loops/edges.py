@@ -71,7 +71,12 @@ def _interior(loop: ops.Loop, facts: Facts) -> tuple[Size, Size] | None:
             highs.append(first)
     if not (lows[1:] or highs[1:]):
         return None
-    return sizes.maximum(*lows), sizes.minimum(*highs)
+    return sizes.maximum(*lows), _least(*highs)
+
+
+def _least(*bounds: Size) -> Size:
+    """`sizes.minimum` negates, which would wrap a user's bound of -2**63."""
+    return -1 - sizes.maximum(*(-1 - x for x in bounds))
 
 
 def _turning_points(loop: ops.Loop) -> Iterator[tuple[Size, Size]]:
@@ -117,7 +122,7 @@ class _Peeler(Editor):
         assert node.stop is not None
         self.region(node.body)
         (low, high), start, stop = self.change(self.interiors[node]), node.start, node.stop
-        state = _edge(node, start, sizes.minimum(low, stop), node.initial)
+        state = _edge(node, start, _least(low, stop), node.initial)
         state = _part(node, low, high, state)
         self.replace(node, _edge(node, sizes.maximum(low, high), stop, state))
 
