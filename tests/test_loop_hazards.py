@@ -415,3 +415,20 @@ def test_a_peeled_loop_whose_bounds_are_the_least_integer():
     vast = (2**63 - 101, 2**63 - 1, 2**63 - 2)  # so that no guard keeps the bounds small
     for args in vast, (least, least + 100, least), (0, least, 3), (0, 100, least):
         assert compiled(*args) == function(*args)
+
+
+def test_a_few_long_rows_are_not_packed_with_their_padding():
+    def function(points):
+        out = np.zeros((20, len(points)))
+        for step in range(1, 20):
+            for i in range(len(points)):
+                total = 0.0
+                for k in range(points.shape[1]):
+                    total += points[i, k] - out[step - 1, 0]
+                out[step, i] = total
+        return out
+
+    compiled = ns.jit(function)
+    for shape in (40, 50), (0, 10**12):
+        points = rng.random(shape)
+        np.testing.assert_equal(compiled(points), function(points))

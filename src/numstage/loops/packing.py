@@ -91,12 +91,12 @@ class _Packer(Editor):
                 _pack(x, sizes.maximum(start, 0), sizes.minimum(stop, x.shape[0]), loads)
 
     def _may_copy(self, x: Value, loop: ops.Loop) -> bool:
-        aliases = self.aliases
+        aliases, padded = self.aliases, (x.shape[0] + _PADDING) * sizes.product(x.shape[1:])
         return (
             aliases.is_contiguous(x)
             and not aliases.may_be_undefined(x)
             and aliases.written([loop]).isdisjoint(aliases.origins(x))
-            and self.facts.guess(sizes.less(sizes.product(x.shape) * x.dtype.itemsize, _MOST_BYTES))
+            and self.facts.guess(sizes.less(padded * x.dtype.itemsize, _MOST_BYTES))
         )
 
 
