@@ -432,3 +432,18 @@ def test_a_few_long_rows_are_not_packed_with_their_padding():
     for shape in (40, 50), (0, 10**12):
         points = rng.random(shape)
         np.testing.assert_equal(compiled(points), function(points))
+
+
+def test_a_loop_that_doubles_does_not_run_ahead_of_an_assertion():
+    def function(steps):
+        n, total = np.int64(1), 0.0
+        for _ in range(steps):
+            term = 0.0
+            for j in range(n):
+                term += np.exp(-np.sin(1.0 * j))
+            total += term
+            assert total < 1000
+            n *= 2
+
+    with pytest.raises(AssertionError):
+        ns.jit(function)(100)

@@ -10,7 +10,7 @@ The user's arithmetic keeps its order, and so its bits.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from .. import ops
@@ -136,12 +136,13 @@ def ways_to_split(loop: ops.Loop, aliases: Aliases, facts: Facts) -> Iterator[Pa
             written.isdisjoint(aliases.origins(y)) for x in inside for y in x.reads()
         )
 
+    exits = _may_not_return(loop)
     recurrences = _cheap_recurrences(loop, lambda x: may_pass_checks(x, facts) and is_pure(x))
     for ahead, lead in [([], [])] + [recurrences] * bool(recurrences[0]):
         # Checks never cross, so they all go to one side.
-        parts = _partition(Parts(loop, [], [], ahead, lead), is_pure, frees_checks=True)
-        if any(map(_may_not_return, parts.free)) and any(map(_may_not_return, parts.tied)):
-            parts = _partition(Parts(loop, [], [], ahead, lead), is_pure, frees_checks=False)
+        parts = _partition(Parts(loop, [], [], ahead, lead), is_pure, ())
+        if not (exits.isdisjoint(parts.free) or exits.isdisjoint(parts.tied)):
+            parts = _partition(Parts(loop, [], [], ahead, lead), is_pure, exits)
         if parts.free and parts.tied:
             yield parts
 
@@ -166,10 +167,12 @@ def _cheap_recurrences(
     return [x for x in loop.state if x in chosen], [x for x in loop.body.nodes if x in chosen]
 
 
-def _partition(parts: Parts, is_pure: Callable[[Node], bool], frees_checks: bool) -> Parts:
+def _partition(
+    parts: Parts, is_pure: Callable[[Node], bool], tied_checks: Container[Node]
+) -> Parts:
     unknown, is_after_check = set(parts.carried), False
     for node in parts.loop.body.nodes:
-        is_after_check |= not frees_checks and _may_not_return(node)
+        is_after_check |= node in tied_checks
         if (
             unknown.isdisjoint(free_values(node))
             and is_pure(node)
@@ -182,5 +185,16 @@ def _partition(parts: Parts, is_pure: Callable[[Node], bool], frees_checks: bool
     return parts
 
 
-def _may_not_return(node: Node) -> bool:
-    return any(x.is_ordered or (isinstance(x, ops.Loop) and x.stop is None) for x in walk([node]))
+def _may_not_return(loop: ops.Loop) -> set[Node]:
+    """The nodes of a body that may raise, or never end on a trip that Python would not reach."""
+    computed = {*loop.state, *(x for node in walk(loop.body.nodes) for x in node.outputs)}
+
+    def may_be_endless(x: Node) -> bool:
+        if not isinstance(x, ops.Loop):
+            return False
+        # A count that doubles on each trip is as good as endless by the end of a block.
+        is_steady = x.stop is not None and computed.isdisjoint(values_in([x.stop - x.start]))
+        return x.stop is None or not (x.is_library or is_steady)
+
+    nodes = loop.body.nodes
+    return {node for node in nodes if any(x.is_ordered or may_be_endless(x) for x in walk([node]))}
