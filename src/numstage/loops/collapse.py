@@ -11,6 +11,7 @@ from .. import ops
 from ..graph import Editor, Graph, Node, Value, emit, sizes, values_in, walk
 from ..rewrite import Aliases
 from . import sums
+from .unroll import few_trips
 
 
 def collapse_nests(graph: Graph) -> None:
@@ -22,16 +23,22 @@ class _Collapser(Editor):
         super().__init__(graph)
         self.aliases = Aliases(graph)
         self.merged: dict[Value, Value] = {}  # each reshape made here, and its base
+        self.in_batch = False
 
     def visit(self, node: Node) -> None:
         while isinstance(node, ops.Loop) and (inner := self._collapsible(node)):
             node = self._collapse(node, inner)
+        is_batch = isinstance(node, ops.Loop) and node.is_library and few_trips(node) is None
+        outer, self.in_batch = self.in_batch, is_batch
         self.keep(node)
+        self.in_batch = outer
 
     def _collapsible(self, outer: ops.Loop) -> ops.Loop | None:
         inner = outer.body.nodes[0] if outer.body.nodes else None
         if not (isinstance(inner, ops.Loop) and _is_whole(outer) and _is_whole(inner)):
             return None
+        if self.in_batch and few_trips(outer) and few_trips(inner):
+            return None  # Unrolled, it leaves the lanes and threads to the loop around it.
         moving: set[Value] = {outer.index, inner.index, *outer.state}
         if not (moving.isdisjoint(inner.uses) and _folds_on(outer, inner)):
             return None

@@ -32,7 +32,7 @@ from .dependence import Footprint
 from .obstacles import Obstacles
 
 _FEW_TRIPS = 32
-_UNIT, _LONGEST_STRIP = 16, 512  # elements
+_UNIT, LONGEST_STRIP = 16, 512  # elements
 _LONGEST_STREAM = 8192  # Where each trip reads a new row, the processor must see it coming.
 _LEAST_STRIP_WORK = 1200  # operations on each trip, which also repeats the scalar work
 
@@ -75,14 +75,15 @@ class Sweep(NamedTuple):
         stop = inner.stop
         accesses = (x for x in walk([inner]) if isinstance(x, ops.Load | ops.Store))
         streams = any(loop.index in values_in(x.index) for x in accesses)
-        longest, threads = _LONGEST_STREAM if streams else _LONGEST_STRIP, thread_count()
+        longest, threads = _LONGEST_STREAM if streams else LONGEST_STRIP, thread_count()
         count = threads * _rounded_up(sizes.maximum(stop, 1), threads * longest)
         share = sizes.maximum(_rounded_up(stop, count), int(_LEAST_STRIP_WORK // cost) + 1)
         length = _as_node("minimum", _UNIT * _rounded_up(share, _UNIT), longest)
 
         def strip(number: Size) -> None:
             first = _as_node("maximum", number * length, 0)
-            inner.update(start=first, stop=_as_node("minimum", first + length, stop))
+            count = _as_node("minimum", length, stop - first)
+            inner.update(start=first, stop=first + sizes.minimum(count, longest))
             schedule(loop)
 
         ops.loop(0, _rounded_up(stop, length), strip)
