@@ -18,7 +18,8 @@ from .emitter import Emitter, Program
 from .llvm import BOOL, Code, Reg, Variable, intrinsic, where
 from .vectors import Retry, Vector
 
-_HEAVY = 40  # operations, above which one masked loop is as fast as a loop and its tail
+_HEAVY = 40  # operations, above which a loop's tail is one masked vector and not single trips
+_LARGEST_COPIED = 400  # nodes; a larger loop has masks on every trip, and no tail to compile
 _LIGHT = 32
 _IDEMPOTENT = (
     "maximum",
@@ -285,9 +286,9 @@ class FlowEmitter(Emitter):
         code, lanes, width = self.code, Lanes(loop), loop.lanes
         is_exact = isinstance(loop.trips, int) and loop.trips % width == 0
         is_ordered = sums.required_lanes(loop) is not None
-        is_heavy = (
-            lanes.has_regions or sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map)) > _HEAVY
-        )
+        has_no_tail = len(lanes.nodes) > _LARGEST_COPIED or any(map(lanes.diverges, lanes.nodes))
+        cost = sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map))
+        is_heavy = has_no_tail or lanes.has_regions or cost > _HEAVY
         retries = must_retry(loop, self.program.graph.facts)
         may_repeat = not is_ordered and self._is_idempotent(loop)
         if not (is_exact or is_ordered or is_heavy or may_repeat or loop.reads_ahead):
@@ -298,7 +299,11 @@ class FlowEmitter(Emitter):
             passage.put(ops.identity(function, x.dtype))
 
         def sweep(
-            low: Reg, high: Reg, place: Callable[[Reg], Reg] | None = None, masked: bool = False
+            low: Reg,
+            high: Reg,
+            place: Callable[[Reg], Reg] | None = None,
+            masked: bool = False,
+            width: int = width,
         ) -> None:
             before, is_far = code.block, sums.may_start_far_out(loop)
             begin, end = (code.constant(0), high - low) if is_far else (low, high)
@@ -316,9 +321,9 @@ class FlowEmitter(Emitter):
 
         if is_exact and not retries:
             sweep(start, stop)
-        elif is_heavy or retries:
+        elif has_no_tail or retries:
             sweep(start, stop, masked=True)
-        elif may_repeat:
+        elif may_repeat and not is_heavy:
             # The last vector steps back to end on the last element, so a long loop has no tail.
             is_long = stop - start >= width
             sweep(start, where(is_long, stop, start), lambda i: intrinsic("smin", i, stop - width))
@@ -327,8 +332,10 @@ class FlowEmitter(Emitter):
         else:
             middle = stop - intrinsic("smax", stop - start, 0) % width
             sweep(start, middle)
-            if is_ordered:
-                sweep(middle, stop, masked=True)
+            if is_ordered or is_heavy:
+                # Half a vector is half the code, but would double the trips of an inner loop.
+                tail = width if partial or lanes.has_loop else max(width // 2, 2)
+                sweep(middle, stop, masked=True, width=tail)
             else:
                 self._plain(loop, middle, stop, totals)
         for total, passage, function in zip(totals, partial, functions):

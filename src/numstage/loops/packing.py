@@ -22,7 +22,6 @@ from ..graph import (
     Size,
     Value,
     as_size,
-    current,
     emit,
     free_values,
     sizes,
