@@ -15,7 +15,6 @@ from . import sums
 
 # Those that neither write, make arrays nor call out.
 SCALAR_NODES = ops.Map | ops.Load | ops.Check | ops.Wrap | ops.Cond | ops.Loop
-_SHORT_SUM = 96  # terms
 STRIDES = range(2, 5)  # Elements this far apart are picked out of whole vectors.
 _IN_LANES = SCALAR_NODES | ops.Store | ops.New | ops.Reshape
 
@@ -98,8 +97,6 @@ def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
         has_checks |= node.is_ordered
         if not isinstance(node, _IN_LANES):
             return False
-        if isinstance(node, ops.Loop) and sums.needs_lanes(node) and not _is_short(node, facts):
-            return False
         if node.regions and not all(x.type.is_scalar for x in node.outputs):
             return False
         has_arrays |= isinstance(node, ops.New | ops.Reshape)
@@ -108,11 +105,6 @@ def can_use_lanes(loop: ops.Loop, facts: Facts) -> bool:
     if has_checks and _may_wait_to_fail(loop.body.nodes):
         return False
     return not must_retry(loop, facts) or _can_start_again(loop.body.nodes)
-
-
-def _is_short(loop: ops.Loop, facts: Facts) -> bool:
-    """Whether, in the example, a sum takes as long to gather its lanes as to fill them."""
-    return facts.in_example(loop.trips or 0) in range(_SHORT_SUM + 1)
 
 
 def must_retry(loop: ops.Loop, facts: Facts) -> bool:

@@ -27,6 +27,7 @@ _GUESSED_TRIPS = 32
 _LEAST_THREADED_WORK = 8000  # operations; waking another core costs about as much
 _LEAST_SPLIT_GAIN = 6  # operations on each trip
 _TRIP_COST = 4  # operations, to count a trip and branch
+_SHORT_SUM = 96  # terms
 _LIGHT_NEST = 36  # nodes
 _CACHED_BYTES = 1 << 20
 _MOST_BYTES_PER_LANE = 1 << 20  # A call that needs more gets a variant of its own.
@@ -135,6 +136,8 @@ class _Scheduler(Editor):
         if not (required or loop.reads_ahead) and self.obstacle(loop):
             return []
         lanes, trips = Lanes(loop), _trips(loop)
+        if self._has_long_sum(lanes) and (required or not self._has_recurrence(lanes)):
+            return []
         if lanes.buffers and not (required or self._has_room(loop, lanes)):
             return []
         is_exact = trips <= _EXACT_LANES and not loop.state
@@ -146,6 +149,21 @@ class _Scheduler(Editor):
         return [
             (-(-trips // width) * (cost + 1) + (12 if required else 6) * len(loop.state), width)
         ]
+
+    def _has_long_sum(self, lanes: Lanes) -> bool:
+        """Whether an inner sum of the example takes longer to fill its lanes than to fold them."""
+        inner = (x for x in lanes.nodes if isinstance(x, ops.Loop) and sums.needs_lanes(x))
+        return any(self.facts.in_example(x.trips or 0) not in range(_SHORT_SUM + 1) for x in inner)
+
+    def _has_recurrence(self, lanes: Lanes) -> bool:
+        """Whether an inner loop of the user's would otherwise have no lanes at all."""
+        return any(
+            isinstance(x, ops.Loop)
+            and not x.is_library
+            and None in x.folds
+            and not ops.has_loop(x.body.nodes)
+            for x in lanes.nodes
+        )
 
     def _has_room(self, loop: ops.Loop, lanes: Lanes) -> bool:
         """Whether the example fills the lanes, and their buffers stay in the cache."""
