@@ -80,9 +80,20 @@ def _waits(lanes: Lanes, loop: ops.Loop) -> bool:
     return (
         (loop.is_library or not loop.state)
         and bool(inner)
-        and len(lanes.nodes) <= _LIGHT_NEST
+        and len(lanes.nodes) <= _LIGHT_NEST * (4 if any(map(_chases, inner)) else 1)
         and all(len(x.state) == 1 and not lanes.diverges(x) for x in inner)
     )
+
+
+def _chases(loop: ops.Loop) -> bool:
+    """Whether each trip's load waits for the one before, as in a binary search."""
+    waiting = set[Value](loop.state)
+    for node in loop.body.nodes:
+        if not waiting.isdisjoint(node.uses):
+            if isinstance(node, ops.Load):
+                return True
+            waiting.update(node.outputs)
+    return False
 
 
 def _bytes_per_lane(lanes: Lanes) -> Size:
@@ -295,7 +306,7 @@ class _Scheduler(Editor):
             editor.change = self.change
             editor.run(loop.body)
         if loop.is_library:
-            return self._compact(loop) if loop.state else self._tally(loop)
+            return self._compact(loop) if loop.state else self._sweep(loop) or self._tally(loop)
         remedies = (self._sweep, self._skip_blocks, self._tally, self._split)
         return any(remedy(loop) for remedy in remedies)
 

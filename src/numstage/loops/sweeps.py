@@ -1,4 +1,4 @@
-"""Take one part of the arrays through all the trips of a user's loop, and then the next.
+"""Take one part of the arrays through all the trips of a loop, and then the next.
 
     for t in range(steps):                for each strip:
         for i in range(n):       =>           for t in range(steps):
@@ -40,7 +40,7 @@ _SCALAR = ops.Map | ops.Load | ops.Wrap | ops.Check
 
 
 class Sweep(NamedTuple):
-    """A user's loop around one loop over elements, none of which ever needs another."""
+    """A loop around one loop over elements, none of which ever needs another."""
 
     loop: ops.Loop
     inner: ops.Loop
@@ -100,7 +100,7 @@ def _as_node(function: str, a: Size, b: Size) -> Size:
 
 
 def looks_like_a_sweep(loop: Node) -> Sweep | None:
-    if not isinstance(loop, ops.Loop) or loop.is_library or loop.trips is None:
+    if not isinstance(loop, ops.Loop) or loop.trips is None:
         return None
     match [node for node in loop.body.nodes if not isinstance(node, _SCALAR)]:
         case [ops.Loop(start=0, is_library=True) as inner] if inner.trips and not inner.state:

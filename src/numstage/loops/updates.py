@@ -44,7 +44,7 @@ def group_updates(graph: Graph) -> bool:
 
 def _sweeps_rows(node: Node) -> bool:
     sweep = looks_like_a_sweep(node)
-    return sweep is not None and _has_long_rows(sweep.inner)
+    return sweep is not None and not sweep.loop.is_library and _has_long_rows(sweep.inner)
 
 
 def _repeated_update(node: Node) -> ops.Loop | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..llvm import BOOL, F32, F64, I64, U8, Reg, intrinsic, type_suffix, type_text, where
@@ -119,10 +121,26 @@ def _divided(part: int, a: Reg, b: Reg) -> Reg:
     return result.get()
 
 
+def periodic(a: Reg, b: Reg, remainder: Callable[[], Reg]) -> Reg:
+    """What is wrapped round a period has seldom left it by more than one, and needs no division."""
+    if a.lanes == 1:
+        return remainder()
+    near = a + where(a < 0, b, 0) - where(a >= b, b, 0)
+    result = a.code.variable(near)
+    with a.code.when((~((near >= 0) & (near < b))).any()):
+        result.set(remainder())
+    return result.get()
+
+
+@ufunc(INTEGERS)
+def remainder(a: Reg, b: Reg) -> Reg:
+    divides = _literal(b) is None or (a.dtype.itemsize == 8 and (_literal(b) or 0).bit_count() > 1)
+    return periodic(a, b, lambda: _divided(1, a, b)) if divides else _divided(1, a, b)
+
+
 define(
     INTEGERS,
     floor_divide=lambda a, b: _divided(0, a, b),
-    remainder=lambda a, b: _divided(1, a, b),
     fmod=lambda a, b: _truncated_divmod(a, b)[1],
 )
 

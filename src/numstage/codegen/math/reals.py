@@ -23,6 +23,7 @@ from .floats import (
     sqrt,
     trunc,
 )
+from .integers import periodic
 from .table import FLOATS, define, ufunc
 
 define(
@@ -95,8 +96,11 @@ def _opposes(rest: Reg, divisor: Reg) -> Reg:
 
 @ufunc(FLOATS)
 def remainder(a: Reg, b: Reg) -> Reg:
-    rest = fmod(a, b)
-    return copysign(where(_opposes(rest, b), rest + b, rest), b)
+    def divided() -> Reg:
+        rest = fmod(a, b)
+        return copysign(where(_opposes(rest, b), rest + b, rest), b)
+
+    return periodic(a, b, divided)
 
 
 @ufunc(FLOATS)
