@@ -15,7 +15,7 @@ from ..loops.brevity import is_brief
 from ..loops.lanes import Lanes, must_retry
 from . import math, routines, runtime
 from .emitter import Emitter, Program
-from .llvm import BOOL, Code, Reg, Variable, intrinsic, where
+from .llvm import BOOL, I32, Code, Reg, Variable, intrinsic, where
 from .vectors import Retry, Vector
 
 _HEAVY = 40  # operations, above which a loop's tail is one masked vector and not single trips
@@ -311,7 +311,7 @@ class FlowEmitter(Emitter):
                 first = low + counter if is_far else counter
                 first = place(first) if place else first
                 index = first + code.lane_numbers(width)
-                mask = (index - stop < 0 if is_far else index < stop) if masked else None
+                mask = _first_lanes(stop - first, width, lanes) if masked else None
                 vector = Vector(
                     lanes, width, self.registers, self.registers.name(first), mask, mask
                 )
@@ -367,6 +367,13 @@ class FlowEmitter(Emitter):
 
     def threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
         raise NotImplementedError
+
+
+def _first_lanes(count: Reg, width: int, lanes: Lanes) -> Reg:
+    """A mask is cheapest if it comes from integers as wide as the elements that it picks."""
+    if lanes.width() <= sums.VECTOR_BYTES // 8:
+        return count.code.lane_numbers(width) < count
+    return count.code.lane_numbers(width, I32) < intrinsic("smin", count, width).to(I32)
 
 
 def _stays_stopped(loop: ops.Loop) -> bool:

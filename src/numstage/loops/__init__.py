@@ -16,6 +16,7 @@ from ..rewrite import (
 from .appends import postpone_appends
 from .collapse import collapse_nests
 from .edges import peel_edges
+from .epilogues import separate_epilogues
 from .fills import drop_dead_fills
 from .folds import find_folds
 from .frames import fill_only_frames
@@ -99,6 +100,7 @@ PASSES: list[Rewrite] = [
     carry_recurrences,
     drop_dead_fills,  # after an accumulator's load and store have left its loop
     find_folds,
+    separate_epilogues,
     schedule_loops,
     pack_records,
     prefetch_rows,

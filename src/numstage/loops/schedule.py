@@ -270,13 +270,21 @@ class _Scheduler(Editor):
         )
         if node.state and not fits_a_block and (work is not None or sums.required_lanes(node)):
             given = node.given
-            is_often_short = around.is_loop and node.is_library and work is not None
+            is_often_short = (
+                around.is_loop
+                and node.is_library
+                and (work is not None or self._is_one_block(node))
+            )
             emit_fold = blocks.emit_whole_or_in_blocks if is_often_short else blocks.emit_in_blocks
             for old, new in zip(given, emit_fold(node, work)):
                 self.change[old] = new
         else:
             node.update(work=None if node.state else work)
             emit(node)
+
+    def _is_one_block(self, loop: ops.Loop) -> bool:
+        """In the example."""
+        return self.facts.in_example(sizes.less(sums.block_length(loop), loop.trips or 0)) == 0
 
     def _threaded_work(self, loop: ops.Loop) -> Size | None:
         if None in loop.folds or any(
