@@ -8,7 +8,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "src" / "numstage"
 LAYERS = [
-    {"structs", "clock"},
+    {"structs", "clock", "collector"},
     {"errors", "settings", "disk", "threads"},
     {"conversion", "graph"},
     {"ops", "overloads"},

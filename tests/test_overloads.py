@@ -6,6 +6,7 @@ import cProfile
 import datetime
 import enum
 import functools
+import gc
 import heapq
 import inspect
 import io
@@ -891,6 +892,21 @@ def test_an_effect_is_refused_however_python_comes_to_run_it(trace, capsys):
     assert not capsys.readouterr().out
     assert sys.getprofile() is None
     assert "write" not in vars(sys.stdout)
+
+
+def test_a_callback_of_the_garbage_collector_is_no_effect():
+    def litter():
+        return [[] for _ in range(5000)]
+
+    def reads_the_clock(phase, info):
+        time.perf_counter()
+
+    gc.callbacks.append(reads_the_clock)
+    try:
+        assert jax.jit(convert(under_a_branch(litter), jax_overloads))(3) == 3
+    finally:
+        gc.callbacks.remove(reads_the_clock)
+    assert gc.isenabled()
 
 
 def test_every_kind_of_effect_is_noticed(tmp_path):

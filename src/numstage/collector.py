@@ -1,8 +1,19 @@
-"""Keep the garbage collector from searching what cannot be garbage."""
+"""Keep the garbage collector out of the way."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager
@@ -11,10 +22,9 @@ def lasting_objects() -> Iterator[None]:
     if not gc.isenabled() or gc.get_freeze_count():  # The program has plans of its own.
         yield
         return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.unfreeze()
-        gc.enable()
+    with no_collections():
+        try:
+            yield
+        finally:
+            gc.freeze()
+            gc.unfreeze()

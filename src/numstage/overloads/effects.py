@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..collector import no_collections
 from ..errors import Source
 from .origins import Origin, module_origin
 from .run import Isolation, run
@@ -190,7 +191,8 @@ def isolated(scope: Isolation) -> Iterator[None]:
     snapshot.take(np.random.rand.__self__, "np.random")  # type: ignore[attr-defined]
     snapshot.take_settings(run().framework.settings)
     with _heard(sys.stdout), _heard(sys.stderr):
-        with scope, _profiling(Observer(snapshot).notice):
+        # A collection runs callbacks and finalisers, which the block did not ask for.
+        with scope, no_collections(), _profiling(Observer(snapshot).notice):
             yield
         changed = snapshot.changed()
     if changed:
