@@ -266,3 +266,75 @@ def test_division_and_conversion_at_every_magnitude(dtype):
                 args = *(x.astype(dtype) for x in pair), a * rng.uniform(0, 1, 500)
                 with np.errstate(all="ignore"):
                     np.testing.assert_equal(fast(*args), function(*args))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "i8", "u8", "f4", "f8"])
+def test_remainders_near_their_period(dtype):
+    fast = ns.jit(lambda x, period: x % period)
+    for period in (7, 100, 0, -7):
+        for low, high in ((-7, 14), (-8, 14), (-7, 15), (-100, 127)):
+            x = np.tile(np.arange(low, high), 9).astype(dtype)
+            x = np.concatenate([x, -x * 0, x * 1e-30]).astype(dtype) if dtype[0] == "f" else x
+            divisor = np.array(period).astype(dtype)[()]
+            with np.errstate(all="ignore"):
+                got, want = fast(x, divisor), x % divisor
+            np.testing.assert_array_equal(got, want, strict=True)
+            assert period == 0 or (np.signbit(got) == np.signbit(want)).all()
+
+
+# Batches, sums and scans
+
+
+def creeps(strain, loads):
+    plastic = np.zeros_like(strain)
+    for load in loads:
+        stress = load * strain - plastic
+        size = np.sqrt(np.trace(stress * stress, axis1=1, axis2=2) + 1)[:, None, None]
+        plastic += stress / size + stress / (size + 1) + stress * np.eye(3) / 7
+    return plastic
+
+
+def test_a_batch_of_small_matrices_is_packed_for_a_time_loop(trace):
+    calls = [(floats(n, 3, 3), floats(steps)) for n, steps in ((1500, 20), (17, 0), (33, 5))]
+    check(creeps, *calls, tolerance=1e-13)
+    assert "pack_records" in trace.changed
+    assert any(x.shape[:2] == (3, 3) and x.ndim == 3 for x in trace.buffers(float))
+
+
+def scores_each_simulation(rates, target):
+    scores = np.empty(len(rates))
+    for k, rate in enumerate(rates):
+        level, levels = 1.0, np.empty(len(target))
+        for t in range(len(target)):
+            level = np.floor(np.sqrt(level * rate + t) / np.sqrt(rate))
+            levels[t] = level
+        scores[k] = np.sum((levels - target) ** 2)
+    return scores
+
+
+def test_simulations_that_end_in_a_long_sum_have_lanes(trace):
+    check(scores_each_simulation, (floats(37), floats(700)), (floats(20), floats(256)))
+    assert any(x.lanes > 1 and not x.is_library for x in trace.loops())
+
+
+def test_the_work_after_a_rows_sum_has_lanes(trace):
+    def function(w, x):
+        return np.exp(-(w @ x) / 999), np.log((w * w).sum(axis=1))
+
+    calls = [(floats(n, m), floats(m)) for n, m in ((37, 120), (20, 256), (21, 257), (30, 900))]
+    check(function, *calls, tolerance=1e-15)
+    assert "separate_epilogues" in trace.changed
+
+
+def test_a_row_sum_has_one_order_whatever_the_first_call():
+    short, long = rng.normal(size=(40, 100)), rng.normal(size=(40, 1000))
+    first, second = ns.jit(lambda x: x.sum(axis=1)), ns.jit(lambda x: x.sum(axis=1))
+    (a, b), (d, c) = map(first, (short, long)), map(second, (long, short))
+    np.testing.assert_array_equal([a, b], [c, d])
+
+
+def test_a_scan_down_columns_goes_strip_by_strip():
+    def function(x):
+        return np.cumsum(x, axis=0), np.maximum.accumulate(x, axis=0)
+
+    check(function, (floats(300, 700),), (floats(40, 20_000),), (floats(0, 30),))
