@@ -241,3 +241,55 @@ def test_a_short_slice_of_a_long_axis_has_a_constant_length(trace):
     check(function, (floats(20, 40),))
     assert len(trace.loops()) == 1
     check(function, *[(floats(20, n),) for n in (40, 3, 2, 1, 0, 17)])
+
+
+def test_slices_by_a_parameter_fuse_whatever_its_sign(trace):
+    def function(x, k):
+        best, window = np.zeros(len(x) - k), x[k:] - x[:-k]
+        best[window > best] = window[window > best]
+        return best + x[k:].sum() + x[:k].sum()
+
+    check(function, (floats(40), 3))
+    assert not trace.buffers(np.int64)
+    check(lambda x, k: np.append(x[k:], x[:-k]), *[(floats(40), k) for k in (3, 0, -3, 50, -50, 1)])
+
+
+# Indices that are known to be in range
+
+INDICES = {
+    "clipped": lambda k, n: np.clip(k, 0, n - 2) + 1,
+    "periodic": lambda k, n: k % n,
+    "masked": lambda k, n: (k & 63) >> 2,
+    "found": lambda k, n: np.stack([k, k[::-1]]).argmax(axis=0),
+}
+NEARLY = {
+    "one over": lambda k, n: np.clip(k, 0, n - 1) + 1,
+    "one under": lambda k, n: np.clip(k, 0, n - 1) - 1,
+    "backwards": lambda k, n: k % -n,
+    "wrapped": lambda k, n: (np.clip(k, 0, 9).astype(np.int8) + np.int8(120)) - 120,
+    "unsigned": lambda k, n: np.minimum(k.astype(np.uint64), 2**64 - 1).astype(int),
+}
+
+
+@pytest.mark.parametrize("name", [*INDICES, *NEARLY])
+def test_a_gather_is_checked_unless_its_indices_are_in_range(name, trace):
+    index = (INDICES | NEARLY)[name]
+
+    def function(table, k):
+        return table[index(k, len(table))]
+
+    fast = ns.jit(function)
+    for n in (40, 18, 17, 2, 1, 0):
+        for k in (np.arange(-99, 99), np.arange(-17, 0), np.arange(0)):
+            with np.errstate(all="ignore"):
+                try:
+                    want = function(table := floats(n), k)
+                except IndexError:
+                    with pytest.raises(IndexError):
+                        fast(table, k)
+                else:
+                    np.testing.assert_array_equal(fast(table, k), want)
+            if fast.stats.compilations == 1 and name in INDICES:
+                assert not any(
+                    isinstance(x, ops.Check) and x.failure.kind is IndexError for x in trace.nodes
+                )

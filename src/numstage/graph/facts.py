@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from . import sizes
-from .sizes import Atom, Broadcast, Derived, Less, Prover, Size
+from .sizes import Atom, Broadcast, Derived, Less, Max, Prover, Size
 
 
 class Facts(Prover):
@@ -138,6 +138,8 @@ class Facts(Prover):
                 return atom.as_polynomial
             pays = guess and (eagerly or not self.example.keys() >= atom.symbols)
             args = [self.simplify(arg, guess, eagerly) for arg in atom.args]
+            if guess and isinstance(atom, Max):
+                args = list(map(self._with_signs_guessed, args))
             if pays and isinstance(atom, Broadcast) and self.guess_equal(args[0], args[-1]):
                 args[-1] = args[0]  # as for `x[k:]` and `y[k:]`
             return atom.build(*args, holds=self.guess_nonnegative if pays else self.nonnegative)
@@ -145,6 +147,12 @@ class Facts(Prover):
         if not any(isinstance(atom, Derived) for atom in sizes.atoms(size)):
             return size
         return sizes.transform(size, decide)
+
+    def _with_signs_guessed(self, size: Size) -> Size:
+        """Whether a slice's bound counts from the end hardly ever changes from call to call."""
+        tests = (x for x in sizes.atoms(size) if isinstance(x, Less) and x.args[1] == 0)
+        known = {x: self.simplify(x.as_polynomial, guess=True, eagerly=True) for x in tests}
+        return sizes.substitute(size, known)
 
 
 def _without_constant(size: Size) -> tuple[int, Size]:

@@ -29,6 +29,7 @@ from .lower import lower_arrays
 from .packing import pack_records
 from .prefetch import prefetch_rows
 from .products import expand_products
+from .ranges import trust_index_ranges
 from .rankings import sort_only_the_ends
 from .records import join_record_stores
 from .recurrences import carry_recurrences
@@ -79,6 +80,7 @@ def peel_and_simplify(graph: Graph) -> None:
 
 
 PASSES: list[Rewrite] = [
+    trust_index_ranges,
     resolve_inductions,
     postpone_appends,
     sort_only_the_ends,

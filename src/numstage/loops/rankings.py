@@ -134,10 +134,12 @@ def _fill(end: _End, line: Value, keys: Value) -> Value:
     are_distinct = emit(ops.Reduce("logical_and", ops.apply("less", lower, higher), (0,)))
 
     def fill() -> None:
-        found = emit(ops.Read(ops.view(positions, [(places, 0, 1)])))
+        found: Value = emit(ops.Read(ops.view(positions, [(places, 0, 1)])))
         step, start = (-1, line.shape[0] - 1) if end.is_last else (1, 0)
         target = ops.view(line, [(places, 0, step)], (start,))
-        emit(ops.Write(target, emit(ops.Gather(unsorted, (found,))) if line is keys else found))
+        if line is keys:
+            found = emit(ops.Gather(emit(ops.Read(keys)), (found,)))
+        emit(ops.Write(target, found))
 
     ops.cond(as_size(are_distinct), fill)
     return are_distinct
