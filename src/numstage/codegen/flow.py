@@ -20,6 +20,7 @@ from .vectors import Retry, Vector
 
 _HEAVY = 40  # operations, above which a loop's tail is one masked vector and not single trips
 _LARGEST_COPIED = 400  # nodes; a larger loop has masks on every trip, and no tail to compile
+_GATHER = 6  # operations
 _LIGHT = 32
 _IDEMPOTENT = (
     "maximum",
@@ -288,6 +289,7 @@ class FlowEmitter(Emitter):
         is_ordered = sums.required_lanes(loop) is not None
         has_no_tail = len(lanes.nodes) > _LARGEST_COPIED or any(map(lanes.diverges, lanes.nodes))
         cost = sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map))
+        cost += _GATHER * sum(map(lanes.gathers, lanes.nodes))
         is_heavy = has_no_tail or lanes.has_regions or cost > _HEAVY
         retries = must_retry(loop, self.program.graph.facts)
         may_repeat = not is_ordered and self._is_idempotent(loop)

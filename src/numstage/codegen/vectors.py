@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..graph import DType, Size, Value, sizes
+from .. import ops
+from ..graph import INT, Constant, DType, Size, Value, as_size, sizes
 from ..loops.lanes import STRIDES, Lanes, is_side_by_side
 from ..structs import Frozen
 from . import access
@@ -96,16 +97,34 @@ class Vector(Frozen):
         return self.mask is None or access.is_maskable(dtype)
 
     def _scattered(self, memory: Memory, offset: Size, dtype: DType) -> list[Reg]:
-        """Taking a vector of addresses apart is slow, so the fields of a record share the work."""
+        """Taking a vector apart is slow, so neighbours and parallel arrays share the work."""
+        registers, mask = self.registers, self.mask
+        offset = sizes.transform(offset, self._without_step)
+        steady = sizes.without(offset, self.lanes.varying)
+        if mask is None:
+            start, moving = registers.address(memory, steady, dtype), offset - steady
+
+            def positions() -> list[Reg]:
+                return list(map(registers.size(moving).spread(self.width).lane, range(self.width)))
+
+            return [start.offset(x, dtype) for x in registers.here((moving, self.width), positions)]
         field = sizes.constant_term(offset)
         field *= 0 <= field * dtype.itemsize <= access.LONGEST_RECORD
 
         def records() -> list[Reg]:
-            offsets = self.registers.size(offset - field).spread(self.width)
-            return access.guarded(memory.data.offset(offsets, dtype), self.mask)
+            start = registers.address(memory, steady - field, dtype)
+            moves = registers.size(offset - steady).spread(self.width)
+            return access.guarded(start.offset(moves, dtype), mask)
 
-        key = memory.data.text, offset - field, dtype, None if self.mask is None else self.mask.text
-        return [x.offset(field, dtype) if field else x for x in self.registers.here(key, records)]
+        key = memory.data.text, offset - field, dtype, mask.text
+        return [x.offset(field, dtype) if field else x for x in registers.here(key, records)]
+
+    def _without_step(self, atom: sizes.Atom) -> Size:
+        """An address wraps as an integer does, so `k + 1` can stand for the element after `k`."""
+        match atom:
+            case ops.Map("add", (x, Constant() as step), result) if result == INT:
+                return as_size(x) + as_size(step) if atom in self.lanes.varying else as_size(atom)
+        return atom.as_polynomial
 
     def _address(self, memory: Memory, offset: Size, dtype: DType) -> Reg:
         return self.registers.address(memory, self._in_first_lane(offset), dtype)

@@ -55,6 +55,10 @@ class Lanes:
             return self.vary([node.start, node.stop, node.body.results[0]])
         return isinstance(node, ops.Cond) and self.vary([node.test])
 
+    def gathers(self, node: Node) -> bool:
+        """Whether it loads from places that the lanes have worked out."""
+        return isinstance(node, ops.Load) and self.vary(values_in(node.index) - {self.index})
+
     def have_like_arrays(self) -> bool:
         """Whether each array that a trip makes has one shape in all the lanes."""
         reshapes = [x for x in self.nodes if isinstance(x, ops.Reshape)]

@@ -20,7 +20,11 @@ def prefetch_rows(graph: Graph) -> None:
     for nest in nests:
         passes = [x for x in walk(nest.body.nodes) if isinstance(x, ops.Loop) and x.lanes > 1]
         if len(passes) > 1 and _cost(busiest := max(passes, key=_cost)) >= _LEAST_COST:
-            _prefetch(nest, passes, busiest, Aliases(graph))
+            # A sum may be there twice, for rows of one block and of several.
+            for twin in [
+                x for x in passes if (_cost(x), x.folds) == (_cost(busiest), busiest.folds)
+            ]:
+                _prefetch(nest, passes, twin, Aliases(graph))
 
 
 def _cost(loop: ops.Loop) -> int:
