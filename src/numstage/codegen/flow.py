@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
 import numpy as np
 
 from .. import ops
-from ..graph import Node, Region, Size, Value, as_size, free_values, sizes, values_in, walk
+from ..graph import Node, Region, Size, Value, as_size, free_values, sizes, values_in
 from ..loops import sums
 from ..loops.brevity import is_brief
 from ..loops.lanes import Lanes, must_retry
 from . import math, routines, runtime
 from .emitter import Emitter, Program
 from .llvm import BOOL, I32, Code, Reg, Variable, intrinsic, where
+from .tails import Tail, tail_of
 from .vectors import Retry, Vector
 
-_HEAVY = 40  # operations, above which a loop's tail is one masked vector and not single trips
-_LARGEST_COPIED = 400  # nodes; a larger loop has masks on every trip, and no tail to compile
-_GATHER = 6  # operations
-_LIGHT = 32
-_IDEMPOTENT = (
-    "maximum",
-    "minimum",
-    "fmax",
-    "fmin",
-    "logical_and",
-    "logical_or",
-    "bitwise_and",
-    "bitwise_or",
-)
+_LIGHT = 32  # operations
 
 
 class Passage:
@@ -285,15 +272,9 @@ class FlowEmitter(Emitter):
 
     def _in_lanes(self, loop: ops.Loop, start: Reg, stop: Reg, totals: Sequence[Passage]) -> None:
         code, lanes, width = self.code, Lanes(loop), loop.lanes
-        is_exact = isinstance(loop.trips, int) and loop.trips % width == 0
-        is_ordered = sums.required_lanes(loop) is not None
-        has_no_tail = len(lanes.nodes) > _LARGEST_COPIED or any(map(lanes.diverges, lanes.nodes))
-        cost = sum(x.cost for x in lanes.nodes if isinstance(x, ops.Map))
-        cost += _GATHER * sum(map(lanes.gathers, lanes.nodes))
-        is_heavy = has_no_tail or lanes.has_regions or cost > _HEAVY
         retries = must_retry(loop, self.program.graph.facts)
-        may_repeat = not is_ordered and self._is_idempotent(loop)
-        if not (is_exact or is_ordered or is_heavy or may_repeat or loop.reads_ahead):
+        tail = Tail.FOLDED_IN if retries else tail_of(loop, lanes, self.program.aliases)
+        if tail is Tail.SCALAR and not loop.reads_ahead:
             width = max(width // 2, 2)  # It halves the scalar tail.
         functions = list(map(sums.function_of, loop.folds))
         partial = [Passage(self, x, width) for x in loop.state]
@@ -321,12 +302,11 @@ class FlowEmitter(Emitter):
                     self._trip(loop, index, partial, self.vector.mask)
                 self.vector = None
 
-        if is_exact and not retries:
+        if tail is Tail.NONE:
             sweep(start, stop)
-        elif has_no_tail or retries:
+        elif tail is Tail.FOLDED_IN:
             sweep(start, stop, masked=True)
-        elif may_repeat and not is_heavy:
-            # The last vector steps back to end on the last element, so a long loop has no tail.
+        elif tail is Tail.STEPS_BACK:
             is_long = stop - start >= width
             sweep(start, where(is_long, stop, start), lambda i: intrinsic("smin", i, stop - width))
             if sizes.interval(loop.trips or 0)[0] < width or loop.work is not None:
@@ -334,10 +314,10 @@ class FlowEmitter(Emitter):
         else:
             middle = stop - intrinsic("smax", stop - start, 0) % width
             sweep(start, middle)
-            if is_ordered or is_heavy:
+            if tail is Tail.MASKED:
                 # Half a vector is half the code, but would double the trips of an inner loop.
-                tail = width if partial or lanes.has_loop else max(width // 2, 2)
-                sweep(middle, stop, masked=True, width=tail)
+                narrow = width if partial or lanes.has_loop else max(width // 2, 2)
+                sweep(middle, stop, masked=True, width=narrow)
             else:
                 self._plain(loop, middle, stop, totals)
         for total, passage, function in zip(totals, partial, functions):
@@ -357,15 +337,6 @@ class FlowEmitter(Emitter):
         mask = vector.mask & (code.lane_numbers(width) < retry.lanes.get())
         yield vector.replace(running=mask, mask=mask, retry=retry)
         self.fail_if(retry.lanes.get() < width)
-
-    def _is_idempotent(self, loop: ops.Loop) -> bool:
-        """Whether running a trip twice does no harm."""
-        nodes, overlap = list(walk(loop.body.nodes)), self.program.aliases.may_overlap
-        read = {x for node in nodes for x in node.reads()}
-        written = {x for node in nodes for x in node.writes()}
-        return all(fold in _IDEMPOTENT for fold in loop.folds) and not any(
-            itertools.starmap(overlap, itertools.product(read, written))
-        )
 
     def threaded(self, loop: ops.Loop, start: Reg, stop: Reg) -> None:
         raise NotImplementedError

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from .. import loops, ops
 from ..graph import Editor, Graph, Node, Region, Value, emit, regions_in, sizes, values_in, walk
-from ..loops.schedule import work_of
+from ..loops.plans import work_of
 from ..rewrite import remove_dead_code
 from .nests import Nest, Nests, runs_on_device
 from .steps import Multiply

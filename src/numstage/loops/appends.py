@@ -15,6 +15,7 @@ from ..graph import (
     Size,
     Substitution,
     Value,
+    as_size,
     emit,
     free_values,
     from_size,
@@ -83,19 +84,14 @@ class _Postponer(Editor):
         with self.builder.inside(loop.body):
             for put, buffer in buffers.items():
                 item = emit(ops.Read(put.item)) if put.item.type.is_reference else put.item
-                emit(ops.Write(_row(buffer, loop.index.as_polynomial - loop.start), item))
+                emit(ops.Write(ops.part(buffer, (as_size(loop.index) - loop.start,)), item))
         emit(loop)
 
         def append(trip: Size) -> None:
             change = Substitution([(loop.index, from_size(loop.start + trip))])
             for put, buffer in buffers.items():
-                item: Value = emit(ops.Read(_row(buffer, trip)))
+                item: Value = emit(ops.Read(ops.part(buffer, (trip,))))
                 item = stored(item) if put.item.type.is_reference else item
                 emit(ops.Put(put.items, change(put.position), item))
 
         ops.loop(0, count, append)
-
-
-def _row(x: Value, i: Size) -> Value:
-    axes = [(n, axis, 1) for axis, n in enumerate(x.shape)][1:]
-    return ops.view(x, axes, (i, *(0 for _ in axes)))

@@ -149,7 +149,7 @@ class Kernel(Struct):
         """From the scope of most of its work, or else from the line that made the loop."""
         scopes = Counter(x.source for x in walk([self.node]) if x.source and x.source.scope)
         at = scopes.most_common(1)[0][0] if scopes else self.node.source
-        return "kernel" if at is None else f"{at.scope}{at.function}:{at.line}"
+        return kernel_name(at)
 
     @property
     def lanes(self) -> int:
@@ -166,6 +166,10 @@ class Kernel(Struct):
         threads = f"not threaded: {self.obstacles.of(self.node) or 'there is too little work'}"
         lanes = f"not vectorised: {self.obstacles.of(loops[-1]) or 'it would not be faster'}"
         return [threads] * (not self.is_threaded) + [lanes] * (self.lanes == 1)
+
+
+def kernel_name(at: Source | None) -> str:
+    return "kernel" if at is None else f"{at.scope}{at.function}:{at.line}"
 
 
 def kernels(graph: Graph) -> list[Kernel]:

@@ -314,7 +314,9 @@ class _Lowering(Editor):
     def _multiply(self, node: ops.MatMul) -> Value:
         a, b = self.borrow(node.a), self.borrow(node.b)
         result = emit(ops.New(node.dtype, node.shape))
-        ops.nest(node.shape[:-2], lambda i: emit(ops.Gemm(*(_part(x, i) for x in (result, a, b)))))
+        ops.nest(
+            node.shape[:-2], lambda i: emit(ops.Gemm(*(ops.part(x, i) for x in (result, a, b))))
+        )
         return result
 
     def _call(self, node: ops.Foreign) -> None:
@@ -328,7 +330,7 @@ class _Lowering(Editor):
 
         def call(index: Index) -> None:
             parts = [
-                _part(x, index) if batch else ops.broadcast(x, (1, *x.shape)) for x in operands
+                ops.part(x, index) if batch else ops.broadcast(x, (1, *x.shape)) for x in operands
             ]
             emit(ops.CallLoop(node.ufunc, tuple(parts), node.failure, node.overwrites))
 
@@ -342,14 +344,3 @@ def _is(a: Value, b: Value) -> bool:
     if isinstance(a, ops.View) and isinstance(b, ops.View):
         return (a.base, a.extents, a.start, a.steps) == (b.base, b.extents, b.start, b.steps)
     return a is b
-
-
-def _part(x: Value, index: Index) -> Value:
-    """`x[index]`, for an index of its leading axes."""
-    if not index:
-        return x
-    rest = [(n, axis, 1) for axis, n in enumerate(x.shape) if axis >= len(index)]
-    start = (*index, *[0] * len(rest))
-    if not isinstance(x, ops.View):
-        return ops.view(x, rest, start)
-    return emit(ops.View(x.base, x.shape[len(index) :], x.base_index(start), x.steps[len(index) :]))

@@ -123,7 +123,6 @@ def _add(table: Value, copies: Value, index: ops.Index) -> None:
 
 
 def _cleared(copies: Value, number: Size) -> Value:
-    axes = [(extent, axis, 1) for axis, extent in enumerate(copies.shape)][1:]
-    row = ops.view(copies, axes, (number, *(0 for _ in axes)))
+    row = ops.part(copies, (number,))
     ops.nest(row.shape, lambda index: emit(ops.Store(row, index, constant(0, row.dtype))))
     return row

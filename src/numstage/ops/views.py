@@ -93,6 +93,17 @@ def view(
     return emit(View(base, extents, start or (0,) * base.ndim, steps, int(is_read_only)))
 
 
+def part(x: Value, index: Index) -> Value:
+    """`x[index]`, for an index of its leading axes."""
+    if not index:
+        return x
+    rest = [(n, axis, 1) for axis, n in enumerate(x.shape) if axis >= len(index)]
+    start = (*index, *[0] * len(rest))
+    if not isinstance(x, View):
+        return view(x, rest, start)
+    return emit(View(x.base, x.shape[len(index) :], x.base_index(start), x.steps[len(index) :]))
+
+
 def itself(x: Value) -> View:
     """A view of all of `x`, which to Python is `x`."""
     whole = transpose(x, range(x.ndim))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from .. import ops
 from ..cuda.steps import Declare, DeclareInputs, Fetch, FetchKept, Keep, Launch, OnDevice, step_of
 from ..graph import Graph, Node, Value, sizes, walk
+from ..loops.kernels import kernel_name
 from ..rewrite import Aliases
 from .findings import with_loops
 from .record import Kernel, Place, Transfer
@@ -22,10 +23,8 @@ def kernels(graph: Graph) -> list[tuple[Kernel, Launch]]:
     found: dict[str, tuple[Kernel, Launch]] = {}
     for node in walk(graph.body.nodes):
         if isinstance(launch := step_of(node), Launch):
-            at = node.source
-            name = "kernel" if at is None else f"{at.scope}{at.function}:{at.line}"
             lines = sorted({Place(x.filename, x.line) for x in launch.sources})
-            new = Kernel(name, lines, 0, 1, True, [], device="cuda")
+            new = Kernel(kernel_name(node.source), lines, 0, 1, True, [], device="cuda")
             found.setdefault(launch.kernel.text, (new, launch))[0].uses += 1
     return list(found.values())
 
