@@ -363,6 +363,19 @@ def test_a_container_may_change_after_the_function_but_not_during_it():
         ns.grad(f)(params, params)
 
 
+def test_changing_a_differentiated_list_is_refused_for_that_reason():
+    def f(weights):
+        weights[0] = weights[0] * 2
+        return weights[0].sum()
+
+    def on_a_copy(weights):
+        return f(list(weights))
+
+    with pytest.raises(ns.StagingError, match="a list that is changed"):
+        ns.grad(f)([np.ones(3)])
+    np.testing.assert_array_equal(ns.grad(on_a_copy)([np.ones(3)]), [[2, 2, 2]])
+
+
 def test_a_rule_never_sees_a_growing_list_that_has_changed():
     scaled = ruled(lambda ks, a: ks[-1] * a, lambda ks, a, c: (ks[-1] * c,), nondiff_argnums=(0,))
 

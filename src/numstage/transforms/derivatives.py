@@ -28,6 +28,7 @@ from ..graph import (
 from ..library import Kind, Traced, number, trace
 from ..library.creation import count_to, empty, zeros
 from ..library.operands import (
+    NeedsConcrete,
     as_dtype,
     condition,
     copy_of,
@@ -135,7 +136,12 @@ def _require_floats(tree: Any) -> None:
     if is_leaf(tree := array_of(tree)):
         problem = None if is_inexact(trace(tree)) else f"an argument of dtype {trace(tree).dtype}"
     else:
-        parts = children(tree)
+        try:
+            parts = children(tree)
+        except NeedsConcrete as need:  # A caller's list has no fixed length once it is changed.
+            need.reason = "cannot differentiate by a list that is changed, or grows at run time"
+            need.hint = "change a copy of it, or use an array"
+            raise
         problem = (
             f"a {type_of(tree).__name__}"
             if parts is None and not (tree is None or isinstance(tree, str))
