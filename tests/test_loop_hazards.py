@@ -447,3 +447,15 @@ def test_a_loop_that_doubles_does_not_run_ahead_of_an_assertion():
 
     with pytest.raises(AssertionError):
         ns.jit(function)(100)
+
+
+@pytest.mark.parametrize("bounds", [(5, 1 - 2**63), (2**63 - 1, -5)])
+def test_nothing_is_packed_for_an_empty_range_with_far_bounds(bounds):
+    def function(points, low, high):
+        out = np.zeros((40, len(points)))
+        for step in range(1, 40):
+            for i in range(low, high):
+                out[step, i] = points[i, 0] * points[i, 1] + points[i, 2] * out[step - 1, i]
+        return out
+
+    same(function, rng.random((1000, 3)), *bounds)

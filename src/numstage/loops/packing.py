@@ -92,8 +92,9 @@ class _Rows(NamedTuple):
         self._each(lambda at, there: ops.Store(self.array, at, emit(ops.Load(packed, there))))
 
     def _span(self) -> tuple[Size, Size]:
-        start = sizes.maximum(self.start, 0)
-        return start, sizes.maximum(sizes.minimum(self.stop, self.array.shape[0]) - start, 0)
+        # Both are clamped, since the distance between a user's bounds may not fit in 64 bits.
+        start, stop = sizes.maximum(self.start, 0), sizes.maximum(self.stop, 0)
+        return start, sizes.maximum(sizes.minimum(stop, self.array.shape[0]) - start, 0)
 
     def _each(self, move: Callable[[ops.Index, ops.Index], Node]) -> None:
         """`move` gets an element's place in the array, and in the copy."""
