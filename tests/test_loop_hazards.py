@@ -459,3 +459,18 @@ def test_nothing_is_packed_for_an_empty_range_with_far_bounds(bounds):
         return out
 
     same(function, rng.random((1000, 3)), *bounds)
+
+
+def test_a_sum_inside_lanes_may_use_the_sum_before_it():
+    def function(rates, kicks):
+        out = np.zeros(len(rates))
+        for i in range(len(rates)):
+            path, level = np.empty(130), 0.0
+            for t in range(130):
+                level = np.sin(level * rates[i]) + kicks[t]
+                path[t] = level
+            out[i] = ((path / path.sum()) ** 2).sum()
+        return out
+
+    args = rng.random(67), rng.random(130)
+    np.testing.assert_allclose(ns.jit(function)(*args), function(*args))

@@ -38,6 +38,7 @@ def schedule_loops(graph: Graph) -> None:
 class _InnerSums(Editor):
     def visit(self, node: Node) -> None:
         if isinstance(node, ops.Loop) and sums.needs_lanes(node):
+            self.region(node.body)  # which may use a sum that has just been replaced
             self.replace(node, sums.emit_without_lanes(node))
         else:
             self.keep(node)
