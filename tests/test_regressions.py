@@ -253,3 +253,13 @@ def test_a_generator_or_coroutine_that_would_run_later_is_refused():
     for function in (counts, waits, makes_one):
         with pytest.raises(ns.StagingError, match="not supported"):
             ns.jit(function)(1)
+
+
+@pytest.mark.parametrize("start", [-0.0, 0.0, 2.0])
+def test_a_sum_that_starts_from_a_negative_zero(start):
+    def function(x, start):
+        return np.stack([x.sum(1, initial=start), x.sum(1, initial=-0.0, where=x != 1)])
+
+    x = np.array([[-0.0, -0.0], [-0.0, 0.0], [1.0, -1.0], [-0.0, 1.0], [-1.0, -2.0]])
+    assert ns.jit(function)(x, start).tobytes() == function(x, start).tobytes()
+    assert (ns.grad(lambda x, start: x.sum(1, initial=start).sum())(x, start) == 1).all()

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .. import ops
 from ..errors import Failure, StagingError
-from ..graph import DType, Shape, Size, Value, as_size, emit, sizes
+from ..graph import Constant, DType, Shape, Size, Value, as_size, constant, emit, sizes
 from .creation import asarray
 from .operands import (
     as_dtype,
@@ -119,15 +119,34 @@ def reduce(
         message = f"zero-size array to reduction operation {name} which has no identity"
         require(sizes.product(sizes.less(0, x.sizes[k]) for k in axes), ValueError, message)
     if ufunc in _REORDERABLE:
+        keeps_sign = ufunc is np.add and start is not None and _may_be_negative_zero(start)
         if mask is not None:
-            terms = ops.apply("where", mask, terms, ops.identity(name, terms.dtype))
+            nothing = constant(-0.0, terms.dtype) if keeps_sign else ops.identity(name, terms.dtype)
+            terms = ops.apply("where", mask, terms, nothing)
         total: Value = emit(ops.Reduce(name, terms, axes))
-        total = total if start is None else ops.apply(name, start, total)
+        if start is not None:
+            total = (
+                _added(start, total, terms, axes) if keeps_sign else ops.apply(name, start, total)
+            )
     elif len(axes) == 1 and mask is None:
         total = _fold_in_order(ufunc, terms, axes[0], start)
     else:
         raise ValueError(f"reduction operation '{name}' is not reorderable")
     return delivered(with_kept_axes(computed(total, x), x, axes, keepdims), out)
+
+
+def _may_be_negative_zero(x: Value) -> bool:
+    return x.dtype.kind == "f" and not (
+        isinstance(x, Constant) and (x.data or not np.signbit(x.data))
+    )
+
+
+def _added(start: Value, total: Value, terms: Value, axes: tuple[int, ...]) -> Value:
+    """Our sums begin at +0, which must not show where the start and all the terms are -0."""
+    are_negative = emit(ops.Reduce("logical_and", ops.apply("signbit", terms), axes))
+    magnitude = ops.apply("subtract", constant(0, total.dtype), total)
+    sides = ops.apply("subtract", start, magnitude), ops.apply("add", start, total)
+    return ops.apply("where", are_negative, *sides)
 
 
 def _fold_in_order(ufunc: np.ufunc, terms: Value, axis: int, start: Value | None) -> Value:
