@@ -14,7 +14,7 @@ from dataclasses import field
 from .. import ops
 from ..graph import Node, Region, Value, constant, current, emit, sizes
 from ..rewrite.aliasing import root
-from ..rewrite.rules import inputs_of
+from ..rewrite.rules import inputs_of, known
 from ..structs import Struct
 from .activity import Activity, is_mutable
 from .shadows import Travelling, reshaped_with_gaps, same_view, zeroed
@@ -37,8 +37,24 @@ def zeros(like: Value) -> Value:
 
 def plus(total: Value, term: Value) -> Value:
     """A negated term is subtracted, which no rewrite may do since it changes the sign of a NaN."""
+    *earlier, last = inputs_of(total, "add") or [total]
+    if whole := _rejoined(last, term) or _rejoined(term, last):
+        return plus(earlier[0], whole) if earlier else whole
     negated = inputs_of(term, "negative")
     return ops.apply("subtract", total, *negated) if negated else ops.apply("add", total, term)
+
+
+def _rejoined(a: Value, b: Value) -> Value | None:
+    """The cotangent that a `where` has dealt into these two.
+
+    That of `loss` in `if t: loss += x` is then the same on every trip, and ties none to another.
+    """
+    match inputs_of(a, "where"), inputs_of(b, "where"):
+        case (test, whole, zero), (same_test, other_zero, same):
+            are_zero = known(zero) == known(other_zero) == 0
+            if are_zero and (test, whole) == (same_test, same) and whole.shape == a.shape:
+                return whole
+    return None
 
 
 def add_into(target: Value, amount: Value) -> None:
