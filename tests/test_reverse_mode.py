@@ -32,6 +32,42 @@ def alias_chosen_by_a_branch(x):
 
 
 @program
+def small_arrays_in_nested_loops(x):
+    total = 0.0
+    for i in range(len(x)):
+        turn = np.eye(2)
+        for j in range(3):
+            for k in range(2):
+                turn = np.tanh(turn @ np.array([[x[i], x[j]], [x[k], 1.0]]))
+        total += turn.sum()
+    return total
+
+
+@program
+def small_array_bound_on_some_trips(x):
+    total = 0.0
+    for i in range(len(x)):
+        if i > 1:
+            total += np.sin(pair * x[i]).sum()  # noqa: F821
+        if i % 2:
+            pair = np.exp(np.array([x[i], x[0]]))  # noqa: F841
+    return total
+
+
+@program
+def sum_under_three_branches(x):
+    total = 0.0
+    for value in x:
+        if value < 0.3:
+            total += value**3
+        elif value < 0.6:
+            total = total * 0.5 + value
+        elif value < 0.8:
+            total -= np.sin(value)
+    return total
+
+
+@program
 def early_return(x):
     total = 1.0
     for i in range(len(x)):

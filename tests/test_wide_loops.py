@@ -338,3 +338,32 @@ def test_a_scan_down_columns_goes_strip_by_strip():
         return np.cumsum(x, axis=0), np.maximum.accumulate(x, axis=0)
 
     check(function, (floats(300, 700),), (floats(40, 20_000),), (floats(0, 30),))
+
+
+# Gradients
+
+
+def test_the_gradient_of_a_sum_under_branches_has_lanes(trace):
+    def huber(x):
+        loss = 0.0
+        for value in x:
+            if value < 3:
+                loss += value * value
+            elif value < 6:
+                loss += 6 * value - 9
+        return loss
+
+    x = floats(100)
+    np.testing.assert_array_equal(ns.grad(huber)(x), np.where(x < 6, np.minimum(2 * x, 6), 0))
+    assert all(loop.lanes > 1 for loop in trace.loops())
+
+
+def test_the_tapes_of_nested_loops_need_no_list(trace):
+    def mixture(means, x):
+        return sum(np.log(sum(np.exp(-((v - m) ** 2)) for m in means)) for v in x)
+
+    means, x = rng.normal(size=20), rng.normal(size=50)
+    terms = np.exp(-((x[:, None] - means) ** 2))
+    expected = (terms * 2 * (x[:, None] - means) / terms.sum(axis=1)[:, None]).sum(axis=0)
+    np.testing.assert_allclose(ns.grad(mixture)(means, x), expected, rtol=1e-12)
+    assert not any(isinstance(node, ops.Put) for node in trace.nodes)

@@ -192,9 +192,10 @@ class Sweep:
             leaving = passed.flatten([self.whole(node.state[k]) for k in positions])
             backward.results = [constant(True), *leaving]
         trip = count - 1 - as_size(index)
-        save = tape.on_loop(self.home, self.before.setdefault(node, Region()), node, trip)
+        before = self.before.setdefault(node, Region())
         known = Substitution([(node.index, from_size(node.start + trip))])
-        tape.restore(self.graph, self.activity, body, backward, save, known)
+        with tape.on_loop(self.graph, self.activity, self.home, before, node, trip) as save:
+            tape.restore(self.graph, self.activity, body, backward, save, known)
         given, finished = passed.params()
         folds = (None,) * len(given)
         emit(ops.Loop(0, count, tuple(initial), backward, folds, given=given))

@@ -11,11 +11,14 @@ the region around a loop, what locates its tapes are values like any other, save
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from .. import ops
 from ..graph import (
     INT,
+    Argument,
+    Constant,
     Editor,
     Graph,
     Node,
@@ -37,6 +40,8 @@ from ..graph import (
 from .activity import Activity
 
 _COSTLY = 20  # operations; from here on, a store and a load are cheaper than doing it again
+_LARGEST_STACKED = 64  # elements, which are cheaper to copy than to allocate
+_STACK = "<tape>"
 
 Save = Callable[[Value, Type], Value]  # tapes a forward value, and emits its backward twin
 
@@ -149,10 +154,16 @@ def in_lists(before: Region, body: Region, slot: Size, position: Size) -> Save:
     return save
 
 
-def on_loop(home: Region, before: Region, loop: ops.Loop, trip: Size) -> Save:
-    """The scalars of a counted loop go in arrays made just `before` it, which keeps its trips
-    independent. The rest go in lists made once, in `home`, which each run of the loop extends."""
+@contextmanager
+def on_loop(
+    graph: Graph, activity: Activity, home: Region, before: Region, loop: ops.Loop, trip: Size
+) -> Iterator[Save]:
+    """A counted loop stacks its scalars, its small arrays and the stacks of its inner loops in
+    arrays made just `before` it, which keeps its trips independent. The rest go in lists made once,
+    in `home`, which each run of the loop extends."""
     slot, count = as_size(loop.index) - loop.start, loop.trips
+    varying = {*loop.body.params, *(x for node in loop.body.nodes for x in node.outputs)}
+    editor = Editor(graph)
 
     @functools.cache
     def in_a_list() -> Save:
@@ -166,12 +177,41 @@ def on_loop(home: Region, before: Region, loop: ops.Loop, trip: Size) -> Save:
         return in_lists(home, loop.body, first + slot, first + trip)
 
     def save(x: Value, type: Type) -> Value:
-        if count is None or not type.is_scalar:
+        if count is None or not (
+            _can_stack(x, activity) and varying.isdisjoint(values_in(x.shape))
+        ):
             return in_a_list()(x, type)
         with current().inside(before):
-            tape = emit(ops.New(x.dtype, (sizes.maximum(count, 0),)))
+            stack = emit(ops.New(x.dtype, (sizes.maximum(count, 0), *x.shape)))
+            stack.name = _STACK
+        if type.is_scalar:
+            with current().inside(loop.body):
+                emit(ops.Store(stack, (slot,), x))
+            return emit(ops.Load(stack, (trip,)))
+        if isinstance(x, ops.New):
+            with current().inside(Region()) as row:
+                editor.change[x] = ops.part(stack, (slot,))
+            at = loop.body.nodes.index(x)
+            loop.body.nodes[at : at + 1] = row.nodes
+            return ops.part(stack, (trip,))
         with current().inside(loop.body):
-            emit(ops.Store(tape, (slot,), x))
-        return emit(ops.Load(tape, (trip,)))
+            emit(ops.Write(ops.part(stack, (slot,)), x))
+        return emit(ops.Read(ops.part(stack, (trip,))))
 
-    return save
+    yield save
+    if editor.change.values:
+        editor.run(loop.body)
+
+
+def _can_stack(x: Value, activity: Activity) -> bool:
+    if x.type.is_reference or x.type.nesting:
+        return isinstance(x, ops.New) and x.name == _STACK
+    if x.type.is_scalar:
+        return True
+    # What a branch gives may be undefined, and then has no elements to copy.
+    origins = activity.memory.origins(x)
+    exists = all(
+        isinstance(y, Node | Argument | Constant) and not isinstance(y, ops.Undefined)
+        for y in origins
+    )
+    return exists and sizes.product(x.shape) in range(_LARGEST_STACKED + 1)
