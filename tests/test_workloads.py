@@ -9,7 +9,7 @@ import pytest
 import numstage as ns
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-PROGRAMS = sorted([*BENCHMARKS.glob("programs/*.py"), *BENCHMARKS.glob("fields/*.py")])
+PROGRAMS = sorted(BENCHMARKS.glob("*/*.py"))
 runner = SimpleNamespace(**runpy.run_path(str(BENCHMARKS / "run.py")))
 
 
