@@ -1,12 +1,14 @@
 """Programs that a loop transformation must leave alone, or that only a long run gets wrong."""
 
 import copy
+import itertools
 import signal
 
 import numpy as np
 import pytest
 
 import numstage as ns
+from numstage import pipeline
 from numstage.codegen import registers
 from numstage.loops import layouts
 from numstage.loops.dependence import Dependence
@@ -474,3 +476,13 @@ def test_a_sum_inside_lanes_may_use_the_sum_before_it():
 
     args = rng.random(67), rng.random(130)
     np.testing.assert_allclose(ns.jit(function)(*args), function(*args))
+
+
+def test_guesses_about_the_ranges_of_indices_come_to_an_end():
+    def function(x, k, a, b, c, d):
+        return x[k % a] + x[k % b] + x[k % c] + x[k % d]
+
+    fast, x, k = ns.jit(function), rng.random(30), np.arange(-50, 50)
+    for periods in itertools.product([20, -20], repeat=4):
+        np.testing.assert_equal(fast(x, k, *periods), function(x, k, *periods))
+    assert fast.stats.compilations <= pipeline.MOST_GUESSED + 1

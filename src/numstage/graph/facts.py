@@ -21,6 +21,7 @@ class Facts(Prover):
         self.example: dict[Any, Size] = {}
         self.guards: list[Size] = []  # conditions that hold on entry
         self.equalities: dict[Atom, Size] = {}
+        self.may_guess_checks = True  # False in a variant that is meant to take every call
         self._assumed: dict[Size, int] = {}  # a polynomial, and the least that it can be
         self._path: list[tuple[Atom, bool, Size]] = []
         self._guessing = False
@@ -29,6 +30,7 @@ class Facts(Prover):
         twin = Facts()
         twin.example, twin.guards = self.example, list(self.guards)
         twin.equalities, twin._assumed = dict(self.equalities), dict(self._assumed)
+        twin.may_guess_checks = self.may_guess_checks
         return twin
 
     def resolve(self, size: Size) -> Size:

@@ -71,15 +71,20 @@ class _Truster(Editor):
         """Where `test` is `x < 0`."""
         match inputs_of(test, "less"):
             case [compared, zero] if compared is x and x.shape and x.dtype == INT:
-                return known(zero) == 0 and self.facts.guess_nonnegative(self._element(x))
+                return known(zero) == 0 and self._holds(self._element(x))
         return False
 
     def _always(self, condition: Size) -> bool:
         return any(
             self.facts.simplify(sizes.substitute(condition, {test: 1})) == 1
-            and self.facts.guess_nonnegative(test.args[1] - 1 - self._element(indices))
+            and self._holds(test.args[1] - 1 - self._element(indices))
             for test, indices in _limits(condition)
         )
+
+    def _holds(self, size: Size) -> bool:
+        """Whether a size is never negative."""
+        facts = self.facts
+        return facts.guess_nonnegative(size) if facts.may_guess_checks else facts.nonnegative(size)
 
     def _element(self, x: Value, depth: int = _DEEPEST) -> Size:
         """A size that stands for any one element of an array of integers."""
@@ -103,7 +108,7 @@ class _Truster(Editor):
 
     def _apply(self, function: str, operands: list[Size]) -> Size | None:
         last = operands[-1]
-        if function == "remainder" and self.facts.guess_nonnegative(last - 1):
+        if function == "remainder" and self._holds(last - 1):
             return _between(0, last - 1)
         if function == "bitwise_and" and isinstance(last, int) and last >= 0:
             return _between(0, last)

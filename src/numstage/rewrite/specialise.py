@@ -32,7 +32,7 @@ def specialise(
     join_rows(graph)
     general = {n: graph.facts.simplify(graph.facts.resolve(n)) for n in deciding_extents(graph)}
     facts = graph.facts
-    facts.example, facts.guards = dict(example), []
+    facts.example, facts.guards, facts.may_guess_checks = dict(example), [], guess
     for symbol in fixed:
         facts.specialise(symbol.as_polynomial)
     known = len(facts.equalities)
