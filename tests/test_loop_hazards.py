@@ -10,6 +10,7 @@ import pytest
 import numstage as ns
 from numstage import pipeline
 from numstage.codegen import registers
+from numstage.graph import sizes
 from numstage.loops import layouts
 from numstage.loops.dependence import Dependence
 
@@ -486,3 +487,19 @@ def test_guesses_about_the_ranges_of_indices_come_to_an_end():
     for periods in itertools.product([20, -20], repeat=4):
         np.testing.assert_equal(fast(x, k, *periods), function(x, k, *periods))
     assert fast.stats.compilations <= pipeline.MOST_GUESSED + 1
+
+
+def test_the_range_of_a_power_of_a_sum_is_not_multiplied_out(monkeypatch):
+    def function(table, k):
+        k = (k & 1) + (k[::-1] & 1)
+        k = k * k
+        k = k * k
+        k = k * k
+        return table[k * k]
+
+    def interval(size, interval=sizes.interval):
+        assert isinstance(size, int) or len(size.terms) < 100
+        return interval(size)
+
+    monkeypatch.setattr(sizes, "interval", interval)
+    same(function, rng.random(2**16 + 1), rng.integers(0, 9, 40))

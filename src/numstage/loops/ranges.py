@@ -18,6 +18,7 @@ from ..rewrite import remove_dead_code
 from ..rewrite.rules import inputs_of, known
 
 _DEEPEST = 7  # operations behind an index
+_MOST_TERMS = 8  # Each product of two sums multiplies their numbers of terms.
 
 _EXACT: dict[str, Callable[..., Size]] = {
     "add": operator.add,
@@ -103,7 +104,8 @@ class _Truster(Editor):
                 if found is not None:
                     low, high = sizes.interval(found)
                     if limits.min <= low and high <= limits.max:
-                        return found
+                        is_short = isinstance(found, int) or len(found.terms) <= _MOST_TERMS
+                        return found if is_short else _between(low, high)
         return _between(int(limits.min), int(limits.max))
 
     def _apply(self, function: str, operands: list[Size]) -> Size | None:
