@@ -263,3 +263,13 @@ def test_a_sum_that_starts_from_a_negative_zero(start):
     x = np.array([[-0.0, -0.0], [-0.0, 0.0], [1.0, -1.0], [-0.0, 1.0], [-1.0, -2.0]])
     assert ns.jit(function)(x, start).tobytes() == function(x, start).tobytes()
     assert (ns.grad(lambda x, start: x.sum(1, initial=start).sum())(x, start) == 1).all()
+
+
+@pytest.mark.parametrize("start", [complex(-0.0, -0.0), complex(2, -0.0), complex(-0.0, 0.0)])
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_sum_that_starts_from_a_negative_zero(start, dtype):
+    def function(z, start):
+        return np.stack([z.sum(1, initial=start), z.sum(1, initial=-0j, where=z != 1)])
+
+    z = np.array([[-0j, -0j], [-0j, 0j], [complex(-1, -0.0), -0j], [-0j, 1], [-1j, 2]], dtype)
+    assert ns.jit(function)(z, start).tobytes() == function(z, start).tobytes()

@@ -121,7 +121,9 @@ def reduce(
     if ufunc in _REORDERABLE:
         keeps_sign = ufunc is np.add and start is not None and _may_be_negative_zero(start)
         if mask is not None:
-            nothing = constant(-0.0, terms.dtype) if keeps_sign else ops.identity(name, terms.dtype)
+            nothing = ops.identity(name, terms.dtype)
+            if keeps_sign:
+                nothing = constant(-np.zeros((), terms.dtype), terms.dtype)
             terms = ops.apply("where", mask, terms, nothing)
         total: Value = emit(ops.Reduce(name, terms, axes))
         if start is not None:
@@ -136,13 +138,22 @@ def reduce(
 
 
 def _may_be_negative_zero(x: Value) -> bool:
-    return x.dtype.kind == "f" and not (
-        isinstance(x, Constant) and (x.data or not np.signbit(x.data))
+    return x.dtype.kind in "fc" and (
+        not isinstance(x, Constant)
+        or any(part == 0 and np.signbit(part) for part in (x.data.real, x.data.imag))
     )
 
 
 def _added(start: Value, total: Value, terms: Value, axes: tuple[int, ...]) -> Value:
     """Our sums begin at +0, which must not show where the start and all the terms are -0."""
+    if total.dtype.kind == "c":
+        real = np.finfo(total.dtype).dtype
+
+        def added(part: str) -> Value:
+            first, whole, each = (ops.apply(part, x, result=real) for x in (start, total, terms))
+            return _added(first, whole, each, axes)
+
+        return ops.apply("complex", added("real"), added("imag"), result=total.dtype)
     are_negative = emit(ops.Reduce("logical_and", ops.apply("signbit", terms), axes))
     magnitude = ops.apply("subtract", constant(0, total.dtype), total)
     sides = ops.apply("subtract", start, magnitude), ops.apply("add", start, total)
