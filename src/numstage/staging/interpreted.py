@@ -155,9 +155,10 @@ def _refuse_views(
     """Compiled code takes a copy of a result, which would not see later writes to its base."""
     arrays = [x for x in operands if isinstance(x, np.ndarray)]
     for part in _contents(result):
-        if isinstance(part, np.ndarray) and any(
-            part is x or np.may_share_memory(part, x) for x in arrays
-        ):
+        if any(part is x for x in arrays):
+            reason = f"`{name}` gives back one of its arrays, which is not supported"
+            raise StagingError(reason, "if that is its `out`, assign the result instead", at)
+        if isinstance(part, np.ndarray) and any(np.may_share_memory(part, x) for x in arrays):
             raise StagingError(f"`{name}` gives a view, which is not supported", "use slices", at)
 
 
