@@ -515,6 +515,30 @@ def test_our_own_gradient_exports(to):
     assert_same(ns.grad(recurrence), to, np.array([0.7, -0.4], np.float32), X)
 
 
+@every_tracer
+def test_our_gradient_of_a_loop_that_only_its_index_bounds(to):
+    def f(x, n):
+        pair = x[:2] * 0.5
+        for i in range(n):
+            pair = np.tanh(pair * x[i] + pair[::-1])
+        return pair.sum()
+
+    assert_same(ns.grad(f), to, X, np.array(3))
+
+
+@every_tracer
+def test_our_gradient_of_a_deep_nest_adds_few_axes(to):
+    def f(x):
+        block = (x[:2] * 0.5).reshape(1, 1, 1, 1, 1, 2)
+        for a in x:
+            for b in x:
+                for c in x:
+                    block = np.sin(block * 0.2 + a * b + c)
+        return block.sum()
+
+    assert_same(ns.grad(f), to, X)
+
+
 # Errors
 
 

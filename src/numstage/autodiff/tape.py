@@ -177,9 +177,9 @@ def on_loop(
         return in_lists(home, loop.body, first + slot, first + trip)
 
     def save(x: Value, type: Type) -> Value:
-        if count is None or not (
-            _can_stack(x, activity) and varying.isdisjoint(values_in(x.shape))
-        ):
+        # An export stacks a list anyway, with fewer axes and a tighter bound on its length.
+        is_stacked = x.type.is_scalar if graph.is_exported else _can_stack(x, activity)
+        if count is None or not is_stacked or not varying.isdisjoint(values_in(x.shape)):
             return in_a_list()(x, type)
         with current().inside(before):
             stack = emit(ops.New(x.dtype, (sizes.maximum(count, 0), *x.shape)))
