@@ -68,6 +68,18 @@ def sum_under_three_branches(x):
 
 
 @program
+def nest_whose_bounds_come_from_its_branch(x):
+    total = 0.0
+    for value in x:
+        if value > 0.2:
+            rows, columns = np.int64(value * 3) + 1, np.int64(value * 2) + 2
+            for i in range(rows):
+                for j in range(columns):
+                    total += np.exp(np.sin(total) * x[0] * i - j)
+    return total
+
+
+@program
 def early_return(x):
     total = 1.0
     for i in range(len(x)):

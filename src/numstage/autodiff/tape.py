@@ -123,9 +123,12 @@ class _Plan:
 
 def on_branch(node: ops.Cond, side: Region) -> Save:
     """A value leaves its branch as one more output, which the other side leaves undefined."""
-    outside = Substitution()
+    outside, inside = Substitution(), [x for inner in side.nodes for x in inner.outputs]
 
     def save(x: Value, type: Type) -> Value:
+        for size in (y for y in inside if y in values_in(x.shape)) if x.shape else ():
+            if size not in outside.values:  # The backward side would only work it out again.
+                save(size, size.type)
         outside[x] = given = Param(outside(x.type), x.name)
         node.given.append(given)
         for region in node.regions:
