@@ -273,3 +273,17 @@ def test_a_complex_sum_that_starts_from_a_negative_zero(start, dtype):
 
     z = np.array([[-0j, -0j], [-0j, 0j], [complex(-1, -0.0), -0j], [-0j, 1], [-1j, 2]], dtype)
     assert ns.jit(function)(z, start).tobytes() == function(z, start).tobytes()
+
+
+def test_a_transposed_array_that_is_unbound_on_some_trips():
+    def function(x, matrix):
+        total = 0.0
+        for value in x:
+            if value > 0:
+                turned = (matrix * value).T
+            if value > 1:
+                total += turned[0, 1] + (turned @ matrix).sum()
+        return total
+
+    args = np.array([-1.0, 1, -1, 2]), np.arange(4.0).reshape(2, 2)
+    assert ns.jit(function)(*args) == function(*args)

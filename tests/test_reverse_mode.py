@@ -80,6 +80,17 @@ def nest_whose_bounds_come_from_its_branch(x):
 
 
 @program
+def transpose_on_the_tape_of_some_trips(x):
+    state, mixing = np.ones(2), np.array([[0.5, 0.1], [0.2, 0.4]])
+    for k, value in enumerate(x):
+        if k % 2:
+            gain = (mixing @ mixing).T
+            state = state + gain @ (value - state)
+            mixing = np.tanh(mixing + gain)
+    return np.sin(state).sum()
+
+
+@program
 def early_return(x):
     total = 1.0
     for i in range(len(x)):

@@ -166,7 +166,10 @@ class _Lowering(Editor):
         if x.type.is_reference or x.type.nesting or not x.shape:
             return x
         found = self.stored.get(x, x)
-        is_ready = found not in self.unstored and self.aliases.is_contiguous(found)
+        # One that may be undefined cannot be copied. It was made our own as it left its branch.
+        is_ready = found not in self.unstored and (
+            self.aliases.is_contiguous(found) or self.aliases.may_be_undefined(found)
+        )
         return found if is_ready else self.store(x, any_layout=False)
 
     def borrow(self, x: Value) -> Value:
