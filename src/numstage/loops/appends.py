@@ -74,6 +74,8 @@ class _Postponer(Editor):
         emit(node)
 
     def _frees(self, loop: ops.Loop, puts: list[ops.Put]) -> bool:
+        if any(self.obstacles.aliases.may_be_undefined(put.item) for put in puts):
+            return False  # It would have no elements to copy.
         rest = [node for node in loop.body.nodes if node not in puts]
         body = Region(loop.body.params, rest, loop.body.results)
         return not self.obstacles.of(ops.Loop(loop.start, loop.stop, (), body, given=[]))
