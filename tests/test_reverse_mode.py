@@ -91,6 +91,27 @@ def transpose_on_the_tape_of_some_trips(x):
 
 
 @program
+def broadcast_that_goes_through_a_list(x):
+    rows = np.broadcast_to(x * 2, (30, len(x))) if x[0] > -9 else np.ones((30, len(x)))
+    kept = [np.ones((30, len(x)))]
+    for _ in x:
+        kept.append(rows)
+        rows = rows.copy()
+        rows[0] += 1
+    return np.sin(kept[1]).sum() + np.sin(kept[1][1:]).sum() + sum(kept[1][:, 0] ** 2)
+
+
+@program
+def arrays_on_the_tape_of_independent_trips(x):
+    total, matrix = 0.0, np.outer(np.arange(20.0), np.ones(20)) / 20
+    for k in range(len(x)):
+        rows = (matrix * x[0])[::-1]
+        if k == 1:
+            total += np.sin(rows.ravel() * x[k])[1]
+    return total
+
+
+@program
 def early_return(x):
     total = 1.0
     for i in range(len(x)):

@@ -123,6 +123,9 @@ class Activity:
         """Whether the shadow of this memory goes through branches, loops and lists beside it."""
         return not self._travelling.isdisjoint(self.aliases.origins(self._original(root(x))))
 
+    def may_repeat(self, x: Value) -> bool:
+        return self.aliases.may_repeat(self._original(root(x)))
+
     def affects_results(self, node: Node) -> bool:
         """Whether a derivative would pass through this node, if its operands varied."""
         return any(target in self._useful for _, target in self._edges(node))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import field
 
 from .. import ops
-from ..graph import Node, Region, Value, constant, current, emit, sizes
+from ..graph import Node, Region, Value, constant, current, emit
 from ..rewrite.aliasing import root
 from ..rewrite.rules import inputs_of, known
 from ..structs import Struct
@@ -65,14 +65,6 @@ def add_at(target: Value, index: ops.Index, amount: Value) -> None:
     emit(ops.Store(target, index, plus(emit(ops.Load(target, index)), amount)))
 
 
-def is_one_to_one(view: ops.View) -> bool:
-    moving = (step for step, extent in zip(view.steps, view.extents) if extent != 1)
-    never_still = all(
-        any(sizes.nonnegative(x - 1) or sizes.nonnegative(-1 - x) for x in step) for step in moving
-    )
-    return never_still and not view.repeats_operands
-
-
 class Cotangents:
     def __init__(self, activity: Activity, travelling: Travelling) -> None:
         self.activity, self.travelling = activity, travelling
@@ -109,12 +101,19 @@ class Cotangents:
             pending[x] = plus(pending[x], cotangent) if x in pending else cotangent
 
     def _accumulate(self, x: Value, cotangent: Value) -> None:
-        if isinstance(x, ops.View) and x.type.is_reference and not is_one_to_one(x):
+        if isinstance(x, ops.View) and x.type.is_reference and not x.is_one_to_one:
             self.add_through(x, cotangent)
+        elif self._may_repeat(x):
+            target = self.accumulator(x)
+            ops.nest(x.shape, lambda i: add_at(target, i, emit(ops.Load(cotangent, i))))
         elif x.shape:
             add_into(self.accumulator(x), cotangent)
         else:
             add_at(self.accumulator(x), (), cotangent)
+
+    def _may_repeat(self, x: Value) -> bool:
+        """A broadcast that has been through a branch, loop or list has a broadcast for a shadow."""
+        return is_mutable(x) and self.activity.may_repeat(x)
 
     def add_through(self, view: ops.View, cotangent: Value) -> None:
         """Pass the cotangent of a view on to its base."""
@@ -140,7 +139,7 @@ class Cotangents:
                 if base.shape
                 else cotangent,
             )
-        elif is_one_to_one(view):
+        elif view.is_one_to_one and not self._may_repeat(base):
             add_into(emit(ops.View(self.accumulator(base), *view.fields()[1:4])), cotangent)
         else:
             target = self.accumulator(base)
@@ -153,7 +152,7 @@ class Cotangents:
         """Memory of the shape of `x`, to which parts of its cotangent can be added one by one."""
         if is_mutable(x):
             return self.shadow(x)
-        if isinstance(x, ops.View) and is_one_to_one(x):
+        if isinstance(x, ops.View) and x.is_one_to_one:
             return emit(ops.View(self.accumulator(x.base), x.extents, x.start, x.steps))
         return self._own_accumulator(x)
 

@@ -62,6 +62,16 @@ class View(ArrayOp):
         shared = any(sum(x != 0 for x in axis) > 1 for axis in zip(*moving))
         return shared or any(not any(step) for step in moving)
 
+    @property
+    def is_one_to_one(self) -> bool:
+        """Whether it surely repeats nothing, even if a step is known only at run time."""
+        moving = (step for step, extent in zip(self.steps, self.extents) if extent != 1)
+        never_still = all(
+            any(sizes.nonnegative(x - 1) or sizes.nonnegative(-1 - x) for x in step)
+            for step in moving
+        )
+        return never_still and not self.repeats_operands
+
     def is_safe_anywhere(self, facts: Facts) -> bool:
         if not all(map(facts.nonnegative, self.extents)):
             return False

@@ -200,9 +200,21 @@ class Aliases:
 
     def has_distinct_elements(self, x: Value) -> bool:
         """Whether different indices of a reference that is written mean different memory."""
-        if isinstance(x, ops.View) and x.repeats_operands:
+        if (isinstance(x, ops.View) and x.repeats_operands) or self.may_repeat(root(x)):
             return False
         return not self.arguments_overlap or self.is_contiguous(x)  # One may overlap itself.
+
+    def may_repeat(self, x: Value) -> bool:
+        """Whether what a branch, loop or list gives may be a broadcast, or sliding windows."""
+        reached, pending = {x}, [x]
+        for value in pending:
+            if isinstance(value, ops.View) and not value.is_one_to_one:
+                return True
+            bases = [value.base] if isinstance(value, ops.View | ops.Reshape) else []
+            new = {*bases, *self.sources(value)} - reached
+            reached |= new
+            pending += new
+        return False
 
     def strides(self, x: Value) -> Shape | None:
         """The strides of an array in memory, in elements, if sizes can express them."""
