@@ -284,6 +284,22 @@ def checkpoints(x):
     return np.sum(u * y)
 
 
+def _scaled(x, scale):
+    return np.sin(x).sum() if scale is None else np.sin(x * scale).sum()
+
+
+@program
+def checkpoint_of_an_array_that_may_be_none(x):
+    total, scale = 0.0, None
+    for k in range(len(x)):
+        total += ns.checkpoint(_scaled)(x, scale)
+        if k % 2:
+            scale = np.full((3, 1), x[k])
+        if scale is not None:
+            scale *= x[k]
+    return total
+
+
 @program
 def mapped(x):
     rows = np.outer(x, x)

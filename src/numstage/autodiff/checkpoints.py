@@ -65,6 +65,8 @@ def _segment(
     ):
         return None
     memory = list(dict.fromkeys(root(x) for x in outside if is_mutable(x)))
+    if any(map(aliases.may_be_undefined, memory)):
+        return None  # It would have no elements to copy.
     if any(aliases.may_overlap(a, b) for k, a in enumerate(memory) for b in memory[:k]):
         return None
     views: list[Node] = []
