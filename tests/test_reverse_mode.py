@@ -300,6 +300,23 @@ def checkpoint_of_an_array_that_may_be_none(x):
     return total
 
 
+def _write_then_read(target, source):
+    target[0] = np.sin(source[-1])
+    return np.sin(source).sum()
+
+
+def _checkpoint_of_two_names(x):
+    a = x * 2.0
+    b = a if x[0] > 0 else x * 3.0
+    return ns.checkpoint(_write_then_read)(b, a) + np.sin(b * x).sum()
+
+
+@program
+def checkpoints_inside_checkpoints(x):
+    of_none = ns.checkpoint(checkpoint_of_an_array_that_may_be_none)(x)
+    return of_none + ns.checkpoint(_checkpoint_of_two_names)(x)
+
+
 @program
 def mapped(x):
     rows = np.outer(x, x)

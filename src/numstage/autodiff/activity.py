@@ -105,33 +105,33 @@ class Activity:
 
     def alias(self, copies: Substitution) -> None:
         """Take copied nodes, and copies of memory, to be as their originals are."""
-        self._originals |= {new: self._original(old) for old, new in copies.values.items()}
+        self._originals |= {new: self.original(old) for old, new in copies.values.items()}
 
-    def _original(self, x: Value) -> Any:
+    def original(self, x: Value) -> Any:
         return self._originals.get(x, x)
 
     def __contains__(self, x: Value) -> bool:
         if not is_mutable(x):
-            return self._original(x) in self._active
+            return self.original(x) in self._active
         # Shadows are made after the analysis, and one taken from a list looks like any item.
-        memory = self._original(root(x))
+        memory = self.original(root(x))
         return memory in self.aliases.order and not self._active.isdisjoint(
             self.aliases.origins(memory)
         )
 
     def travels(self, x: Value) -> bool:
         """Whether the shadow of this memory goes through branches, loops and lists beside it."""
-        return not self._travelling.isdisjoint(self.aliases.origins(self._original(root(x))))
+        return not self._travelling.isdisjoint(self.aliases.origins(self.original(root(x))))
 
     def may_repeat(self, x: Value) -> bool:
-        return self.aliases.may_repeat(self._original(root(x)))
+        return self.aliases.may_repeat(self.original(root(x)))
 
     def affects_results(self, node: Node) -> bool:
         """Whether a derivative would pass through this node, if its operands varied."""
         return any(target in self._useful for _, target in self._edges(node))
 
     def is_overwritten(self, read: Node) -> bool:
-        return self._original(read) not in self._repeatable
+        return self.original(read) not in self._repeatable
 
 
 def _reachable(starts: Iterable[object], edges: Iterable[tuple[object, object]]) -> set[object]:

@@ -7,7 +7,7 @@ makes memory for later writes.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .. import ops
 from ..graph import Node, Value, free_in, free_values, values_in, walk
@@ -25,11 +25,15 @@ class Segment(Struct):
 
 
 def find_segments(
-    nodes: list[Node], later: Sequence[object], aliases: Aliases
+    nodes: list[Node],
+    later: Sequence[object],
+    aliases: Aliases,
+    original: Callable[[Value], Value] = lambda x: x,
 ) -> dict[Node, Segment]:
     """The outermost segments by their ends, in these nodes or inside them. Adds their snapshots.
 
-    `later` has the values that are used after the nodes.
+    `later` has the values that are used after the nodes. If the nodes are copies, `aliases` knows
+    each value only as its `original`.
     """
     found: dict[Node, Segment] = {}
     ends = {node.start: node for node in nodes if isinstance(node, ops.Checkpoint)}
@@ -40,17 +44,21 @@ def find_segments(
         if node in ends:
             stop = nodes.index(ends[node])
             used = values_in(later).union(*map(free_values, nodes[stop:]))
-            if segment := _segment(node, nodes[position:stop], used, aliases):
+            if segment := _segment(node, nodes[position:stop], used, aliases, original):
                 found[ends[node]] = segment
                 nodes[position - 1 : position - 1] = segment.snapshots.values()
                 position = nodes.index(ends[node])
         for region in () if isinstance(node, ops.CustomRule) else node.regions:
-            found |= find_segments(region.nodes, region.results, aliases)
+            found |= find_segments(region.nodes, region.results, aliases, original)
     return found
 
 
 def _segment(
-    start: Node, nodes: list[Node], used_later: frozenset[Value], aliases: Aliases
+    start: Node,
+    nodes: list[Node],
+    used_later: frozenset[Value],
+    aliases: Aliases,
+    original: Callable[[Value], Value],
 ) -> Segment | None:
     defined = {x for node in nodes for x in node.outputs}
     outside = free_in(nodes)
@@ -65,9 +73,10 @@ def _segment(
     ):
         return None
     memory = list(dict.fromkeys(root(x) for x in outside if is_mutable(x)))
-    if any(map(aliases.may_be_undefined, memory)):
+    known = list(map(original, memory))
+    if any(map(aliases.may_be_undefined, known)):
         return None  # It would have no elements to copy.
-    if any(aliases.may_overlap(a, b) for k, a in enumerate(memory) for b in memory[:k]):
+    if any(aliases.may_overlap(a, b) for k, a in enumerate(known) for b in known[:k]):
         return None
     views: list[Node] = []
     for x in outside:

@@ -303,7 +303,8 @@ class Sweep:
         self.activity.alias(change)
         arriving = [(change(x), to.take(x)) for node in segment.nodes for x in node.outputs]
         kept = [x for x, cotangent in arriving if cotangent]
-        forward = self.forward(copies, find_segments(copies, kept, self.activity.memory))
+        inner = find_segments(copies, kept, self.activity.memory, self.activity.original)
+        forward = self.forward(copies, inner)
         with (
             current().inside(Region()) as backward,
             to.level((), forward, is_branch=True) as pending,
