@@ -351,3 +351,23 @@ def test_a_pullback_can_run_many_times(f):
     y, gradient = ns.value_and_grad(f)(x)
     expected = np.outer([1, 2 * y, np.cos(y)], gradient)
     np.testing.assert_allclose(ns.jacobian(both)(x), expected, rtol=1e-9, atol=1e-12)
+
+
+def test_a_backward_rule_that_reads_an_array_that_may_be_none():
+    weighted = ns.custom_vjp(lambda x, weights: np.sin(x), nondiff_argnums=(1,))
+    weighted.defvjp(
+        lambda x, weights: (np.sin(x), x),
+        lambda weights, x, cotangent: (cotangent * (1.0 if weights is None else weights[0, 0]),),
+    )
+
+    def f(x):
+        total, weights = 0.0, None
+        for value in x:
+            if value > 1:
+                weights = np.ones((3, 3))
+            if weights is not None:
+                weights[0] *= 2
+            total += weighted(value, weights)
+        return total
+
+    assert list(ns.grad(f)(np.array([0.0, 2, 0]))) == [1, 2, 4]

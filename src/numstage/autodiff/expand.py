@@ -17,6 +17,7 @@ from ..graph import (
     building,
     constant,
     current,
+    free_in,
     free_values,
     walk,
 )
@@ -25,7 +26,7 @@ from ..rewrite import Aliases, Rewrite
 from ..rewrite.references import separate_references
 from .activity import Activity
 from .checkpoints import find_segments
-from .shadows import clear, reshaped_with_gaps
+from .shadows import clear, reshaped_with_gaps, zeroed
 from .shifts import stop_at_shifts
 from .sweep import Sweep
 from .watches import refuse_second_names
@@ -36,6 +37,7 @@ def expand_marks(graph: Graph, simplify: Rewrite) -> None:
     example, graph.facts.example = graph.facts.example, {}
     if next(_pullbacks(graph.body), None):
         stop_at_shifts(graph)
+        _fill_what_rules_copy(graph)
     while path := next(_pullbacks(graph.body), None):
         with building(Builder(graph.facts)) as builder:
             try:
@@ -49,6 +51,33 @@ def expand_marks(graph: Graph, simplify: Rewrite) -> None:
     graph.facts.example = example
     _Unmarker(graph).run()
     simplify(graph)
+
+
+def _fill_what_rules_copy(graph: Graph) -> None:
+    """A backward rule has a copy of each array that it may read, even if that is unbound or None.
+
+    So such an array gets elements on every path.
+    """
+    rules = (node.rule for node in walk(graph.body.nodes) if isinstance(node, ops.CustomRule))
+    copies = [x for rule in rules for x in free_in(rule.nodes)]
+    for x in copies:
+        if isinstance(x, ops.Map) and x.function == "cast":
+            copies += x.inputs
+    if memory := [y for x in copies if isinstance(x, ops.Read) for y in x.reads()]:
+        _Filler(graph, Aliases(graph).origins_of(memory)).run()
+
+
+class _Filler(Editor):
+    def __init__(self, graph: Graph, origins: frozenset[object]) -> None:
+        super().__init__(graph)
+        self.origins = origins
+
+    def visit(self, node: Node) -> None:
+        is_missing = isinstance(node, ops.Undefined) and node in self.origins
+        if is_missing and node.type.is_reference and not node.type.nesting:
+            self.replace(node, [zeroed(node)])
+        else:
+            self.keep(node)
 
 
 Path = list[tuple[Region, Node]]
