@@ -287,3 +287,60 @@ def test_a_transposed_array_that_is_unbound_on_some_trips():
 
     args = np.array([-1.0, 1, -1, 2]), np.arange(4.0).reshape(2, 2)
     assert ns.jit(function)(*args) == function(*args)
+
+
+class Holder:
+    def __init__(self, item):
+        self.item = item
+
+
+def a_list_of_another_length(x, count):
+    rows = [[x]]
+    if x[0] > 0:
+        rows = [[x + 1 for _ in range(count)] for _ in range(2)]
+    return len(rows), rows[-1][-1]
+
+
+def a_list_of_another_constant(x, count):
+    items = [1]
+    if x[0] > 0:
+        items = [2]
+    return items[0]
+
+
+def a_list_with_another_name(x, count):
+    items = first = [x[1]]
+    if x[0] > 0:
+        items = [x[1] * 2]
+    items[0] += count
+    return items[0], first[0]
+
+
+def a_dict_of_another_array(x, count):
+    table, other = {"a": x}, x + count
+    if x[0] > 0:
+        table = {"a": other}
+    return table["a"]
+
+
+def an_instance_with_another_name(x, count):
+    holder = first = Holder(x * 3)
+    if x[0] > 0:
+        holder = Holder(x * 2)
+    holder.item = holder.item + count
+    return holder.item, first.item
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize(
+    "function",
+    [
+        a_list_of_another_length,
+        a_list_of_another_constant,
+        a_list_with_another_name,
+        a_dict_of_another_array,
+        an_instance_with_another_name,
+    ],
+)
+def test_a_container_that_only_one_side_of_a_branch_replaces(function, sign):
+    agree(function, np.array([sign, 2.0, 3.0]), 2)

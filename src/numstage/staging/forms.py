@@ -402,12 +402,18 @@ class OneOf(Form):
         old_tag, tag = x.tag if isinstance(x, Either) else 0, 0
         found: dict[int, list[Value]] = {}
         for old, choice in choices.items():
-            new = next(k for k, form in enumerate(self.forms) if _admits(form, choice))
+            new = self._place_of(choice)
             is_chosen = sizes.equal(old_tag, old) if len(choices) > 1 else 1
             tag = tag + is_chosen * new  # type: ignore[assignment]
             found[new] = _flatten_if(is_chosen, self.forms[new], choice, found.get(new))
         parts = (found.get(k) or form.blank() for k, form in enumerate(self.forms))
         return [from_size(tag), *(value for part in parts for value in part)]
+
+    def _place_of(self, x: Any) -> int:
+        # A container from before the region stays itself, though it may look like a fresh one.
+        if isinstance(x, Mutable) and Same(x) in self.forms:
+            return self.forms.index(Same(x))
+        return next(k for k, form in enumerate(self.forms) if _admits(form, x))
 
     def make(self, supply: Supply) -> Any:
         tag = as_size(supply(Type(INT), len(self.forms) - 1))
