@@ -111,7 +111,7 @@ def _short_medians(a: Traced, axes: tuple[int, ...], dtype: DType) -> Value:
     medians = emit(ops.New(dtype, lines.shape[: len(kept)]))
 
     def store_median(at: ops.Index) -> None:
-        places = np.ndindex(*lines.shape[len(kept) :])  # type: ignore[arg-type]
+        places = np.ndindex(*(a.sizes[k] for k in axes))  # type: ignore[arg-type]
         line = [emit(ops.Load(lines, (*at, *place))) for place in places]
         half = (len(line) - 1) // 2
         middle = [ops.cast(x, dtype) for x in by_network(line)[half : len(line) - half]]
