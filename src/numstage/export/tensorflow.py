@@ -150,7 +150,7 @@ class TensorFlow(Tracer):
         if not obj.shape.is_fully_defined():
             reason = f"a tensor of shape {obj.shape} cannot be exported, as a size is unknown"
             raise StagingError(reason, "let tf.function trace once for each shape")
-        kind = Kind.ARRAY if obj.shape or isinstance(obj, tf.Variable) else Kind.SCALAR
+        kind = Kind.ARRAY if obj.shape.rank or isinstance(obj, tf.Variable) else Kind.SCALAR
         return Placeholder(tuple(obj.shape), np.dtype(obj.dtype.as_numpy_dtype), kind)
 
     def array(self, obj: Any, dtype: DType) -> Array:
