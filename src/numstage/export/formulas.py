@@ -161,6 +161,21 @@ def _signbit(f: Any, x: Value) -> Value:
     return f.logical_or(f.less(x, 0), f.less(f.divide(1, x), 0))
 
 
+def _frexp_exponent(f: Any, x: Value) -> Value:
+    """The logarithm may round across an integer, which two comparisons put right."""
+    size = f.absolute(ops.cast(x, _FLOAT))
+    size = f.where(f.logical_and(f.isfinite(size), f.greater(size, 0)), size, 0.5)
+    guess = f.floor(f.log2(size))
+    reached = (ops.cast(f.greater_equal(size, f.exp2(f.add(guess, k))), _FLOAT) for k in (0, 1))
+    return f.add(guess, f.add(*reached))
+
+
+def _frexp_mantissa(f: Any, x: Value) -> Value:
+    return f.multiply(
+        f.divide(ops.cast(x, _FLOAT), f.exp2(f.subtract(_frexp_exponent(f, x), 1))), 0.5
+    )
+
+
 def _of_parts(test: str, joined: str) -> Definition:
     def both(f: Any, z: Value) -> Value:
         parts = (ops.apply(part, z, result=np.finfo(z.dtype).dtype) for part in ("real", "imag"))
@@ -244,6 +259,8 @@ _COMPOSED: dict[str, Definition] = {
     "scale": _scale(1),
     "scale_both": _scale(2),
     "signbit": _signbit,
+    "frexp_exponent": _frexp_exponent,
+    "frexp_mantissa": _frexp_mantissa,
     "hypot": _hypot,
     "logaddexp": _logaddexp,
 }

@@ -97,7 +97,8 @@ def in_order(x: Value, kind: int = _DEFAULT) -> Value:
     needs to know where each came from.
     """
     if current().derivative_depth and x.dtype.kind in "fc":
-        return picked(x, sorting_order(x, kind))
+        # Any order of ties serves, and an export has no other than the stable one.
+        return picked(x, sorting_order(x, _STABLE if current().exporting else kind))
     values = stored(x)
     _sort_lines(_SORT + kind, values)
     return values
