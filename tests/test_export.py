@@ -349,10 +349,97 @@ def listed(x):
     return rows[0] + 0
 
 
+def listed_without_bound(x):
+    rows = [x * 1]
+    for _ in range(int(x[2])):
+        rows.append(row := x + 1)
+        row[0] = 0
+    return rows[-1] + 0
+
+
+def ragged_names(x):
+    a, rows = x.copy(), [x[:1] * 2]
+    for z in x:
+        part = a[: int(z > 0) + 1] if z < 3 else a[::-1]
+        rows.append(part)
+        rows[-2] += z
+        part *= 2
+    return a, rows[0].sum()
+
+
+def smoothed(x):
+    u, v, totals, kept = x * 1, x / 2, [x[0]], []
+    for z in x:
+        v[1:] += np.sin(u[:-1] * z)
+        u, v = v, np.cumsum(u) / 5
+        kept.append(u * z)
+    if x[0] > 0:
+        totals.append(v[1])
+    return np.sin(np.stack(kept)).sum() + sum(totals) * totals[-1]
+
+
 @every_tracer
-def test_a_write_to_an_unknown_buffer_is_refused(to):
-    assert_refused(either, to, [X], "depends on the path", "chosen[0]")
-    assert_refused(listed, to, [X], "depends on the path", "row[0]")
+def test_a_write_reaches_names_that_depend_on_the_path(to):
+    for function in (either, listed, ragged_names, ns.grad(smoothed)):
+        assert_same(function, to, X)
+    assert_same(either, to, -X)
+    found = gradient(lambda x: ragged_names(x)[0] @ x, to, X)
+    np.testing.assert_allclose(found, ns.grad(lambda x: ragged_names(x)[0] @ x)(X), rtol=1e-5)
+    assert_refused(listed_without_bound, to, [X], "depends on the path", "row[0]")
+
+
+def through_a_row(a, k):
+    a = a.copy()
+    row = a[k]
+    row += 1
+    return a
+
+
+@every_tracer
+def test_a_traced_index_gives_a_view(to):
+    found = GRAPHS[to](ns.export(through_a_row, to=to))(ARRAYS[to](np.stack([X, X])), ARRAYS[to](1))
+    np.testing.assert_array_equal(found, [X, X + 1])
+
+
+def bounded_by_min(x):
+    terms = [x[0]]
+    for i in range(min(int(x[2]), 4)):
+        terms.append(x[i] * terms[-1])
+    return sum(terms)
+
+
+def shrinking(x):
+    kept = window = x[x < 3]
+    for i in range(3):
+        kept = np.diff(kept * kept)
+        if x[i] > 0:
+            window = x[i - 1 : i + 2]
+    return kept.sum() + window @ window + np.searchsorted(np.sort(kept), 0)
+
+
+@every_tracer
+@pytest.mark.parametrize("function", [bounded_by_min, shrinking])
+def test_sizes_are_bounded_through_state_and_tapes(function, to):
+    assert_same(ns.value_and_grad(function), to, X)
+
+
+@every_framework
+def test_the_derivative_of_a_sort_takes_ties(to):
+    found = run(ns.grad(lambda x: np.sort(x)[1:].sum()), to, np.float32([2, 1, 2]))
+    np.testing.assert_array_equal(found, [1, 0, 1])
+
+
+def reversed_column(a, overwrites):
+    a = a.copy()
+    line = a[:, 0] if a[0, 0] > 0 else a[1]
+    line[:] = a[0] if overwrites else line[::-1]
+    return a
+
+
+@every_framework
+def test_an_overlapping_assignment_of_unknown_strides(to):
+    assert_same(reversed_column, to, np.outer(X, X), False)
+    assert_refused(reversed_column, to, [np.outer(X, X), True], "lie in memory", "line[:]")
 
 
 def sweep(a, picks):

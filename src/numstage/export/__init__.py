@@ -15,6 +15,7 @@ In reading order:
     target       what the interpreter asks of a framework
     views        a view as slices, transposes and broadcasts, and a write through one
     memory       references, as buffers whose contents each write replaces
+    heaps        references whose other names depend on the path taken, as addresses
     scalars      sizes and conditions
     frame        what each value holds during a run
     operations   maps, reductions, products and sorts

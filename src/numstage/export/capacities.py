@@ -7,10 +7,11 @@ can be. That follows from the array that it is a view of, or from how often the 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from .. import ops
-from ..graph import INT, Graph, Node, Param, Region, Size, Type, Value, as_size, sizes
+from ..graph import INT, Graph, Node, Param, Region, Size, Type, Value, as_size, sizes, walk
 from ..rewrite import Aliases
 from .target import Inexpressible, Lengths
 
@@ -25,12 +26,18 @@ class Capacities:
         self._bounded: dict[Value, Size] = {}  # for an integer, another whose bounds are tighter
         self._trips: dict[Node, int] = {}  # the most that a loop can make
         self._loops: dict[object, tuple[Node, ...]] = {}  # around each node
-        self._survey(graph.body, ())
+        self._writers: dict[object, list[Node]] = defaultdict(list)  # of each origin
+        for node in walk(graph.body.nodes):
+            for origin in self.aliases.origins_of(node.writes()):
+                self._writers[origin].append(node)
+        for _ in range(2):  # A loop's state is bounded after its body, which needs that bound.
+            self._survey(graph.body, ())
 
     def shape(self, x: Value) -> Lengths:
         """For a list, that of its items stacked."""
         if x.type.nesting > 1:
-            raise Inexpressible("a list of lists that grow", "use an array")
+            what = "a list of lists that grow, or `ns.grad` through a list that a loop makes anew"
+            raise Inexpressible(what, "use an array")
         if not x.type.nesting:
             return tuple(_checked(self._upper(n)) for n in x.shape)
         lists = self.aliases.origins(x)
@@ -40,6 +47,11 @@ class Capacities:
         runs = (math.prod(self._trips[y] for y in self._loops[p] if y not in outer) for p in puts)
         items = [(0,) * x.ndim, *(self.shape(put.item) for put in puts)]
         return (_checked(sum(runs)), *map(max, zip(*items)))
+
+    def in_all(self, buffers: Sequence[Value]) -> int:
+        """Their elements, counted anew for each time that one may be made."""
+        times = (math.prod(self._trips[y] for y in self._loops.get(x, ())) for x in buffers)
+        return _checked(sum(n * math.prod(self.shape(x)) for n, x in zip(times, buffers)))
 
     def most_trips(self, loop: ops.Loop) -> int | None:
         """With one more, in which a check may fail. None if its nest might run far too long."""
@@ -51,6 +63,9 @@ class Capacities:
 
     def _upper(self, size: Size) -> int:
         return min(self._interval(size)[1], self._most.get(size, sizes.INT_MAX))
+
+    def _range(self, x: Value) -> tuple[int, int]:
+        return self._interval(as_size(x))[0], self._upper(as_size(x))
 
     def _bound(self, x: Value, most: int, least: int = sizes.INT_MIN) -> None:
         if x.type.is_scalar and x.dtype == INT:
@@ -68,11 +83,28 @@ class Capacities:
                     self._survey(side, loops)
                 for given, *results in zip(node.given, node.then.results, node.otherwise.results):
                     self._bound(given, max(self._growth(x, 0) for x in results))
-            elif isinstance(node, ops.Map) and node.function in ("maximum", "minimum"):
-                pick = max if node.function == "maximum" else min
-                self._bound(node, pick(self._growth(x, 0) for x in node.inputs))
+            elif isinstance(node, ops.Map) and _is_integer(node) and (pick := _picker(node)):
+                lows, highs = zip(*(self._range(x) for x in node.inputs[-2:]))
+                self._bound(node, pick(highs), pick(lows))
             elif isinstance(node, ops.View):
                 self._survey_view(node, own)
+            elif isinstance(node, ops.Load | ops.Get) and _is_integer(node):
+                self._survey_fetch(node, node.fields()[0])
+
+    def _survey_fetch(self, node: Node, memory: Value) -> None:
+        """What comes back from a tape lies within the bounds of all that went there."""
+        origins = self.aliases.origins(memory)
+        writers = [x for origin in origins for x in self._writers[origin]]
+        is_ours = all(isinstance(x, ops.New | ops.NewList | ops.Undefined) for x in origins)
+        if is_ours and all(isinstance(x, ops.Store | ops.Put) for x in writers):
+            items = (x.fields()[-1] for x in writers)
+            new = (
+                x
+                for x in items
+                if not (isinstance(x, ops.Get) and self.aliases.origins(x.items) <= origins)
+            )
+            lows, highs = zip((0, 0), *map(self._range, new))
+            self._bound(node, max(highs), min(lows))
 
     def _survey_view(self, node: ops.View, own: set[Value]) -> None:
         for axis, (extent, step) in enumerate(zip(node.extents, node.steps)):
@@ -94,9 +126,12 @@ class Capacities:
         trips = self._trips[node] = max(min(ends) - first, 0)
         self._bound(node.index, max(min(ends) - 1, first), first)
         self._survey(node.body, (*loops, node))
-        for given, state, initial in zip(node.given, node.state, node.initial):
+        for given, state, initial, following in zip(
+            node.given, node.state, node.initial, node.following
+        ):
             if _is_integer(state):
                 most = self._growth(initial, 0) + trips * self._step(node, state)
+                most = min(most, max(self._growth(x, 0) for x in (initial, following)))
                 self._bound(state, most)
                 self._bound(given, most)
 
@@ -111,6 +146,8 @@ class Capacities:
             return sizes.INT_MAX
         size = as_size(x)
         found = self._upper(size - since)
+        if found > 0 and sizes.nonnegative(since - size):  # as of an array that only shrinks
+            return 0
         for y in sizes.symbols(size - since) if since != 0 else ():
             flow = self.aliases.flows.get(y)
             if flow and not flow.is_inside and sizes.slope(size, y) == 1:
@@ -126,6 +163,21 @@ class Capacities:
 
 def _is_integer(x: Value) -> bool:
     return x.type.is_scalar and x.dtype == INT
+
+
+def _picker(node: ops.Map) -> Callable[[Sequence[int]], int] | None:
+    """`min` or `max`, if a map gives that of its last two inputs. Python's own are selects."""
+    if node.function != "where":
+        return {"minimum": min, "maximum": max}.get(node.function)
+    test, *sides = node.inputs
+    compared: list[Size] = []  # the lesser first
+    if isinstance(atom := sizes.lone_atom(as_size(test)), sizes.Less):
+        compared = list(atom.args)
+    elif isinstance(test, ops.Map) and all(map(_is_integer, test.inputs)):
+        order = {"less": test.inputs, "greater": test.inputs[::-1]}.get(test.function, ())
+        compared = list(map(as_size, order))
+    then, otherwise = map(as_size, sides)
+    return min if compared == [then, otherwise] else max if compared == [otherwise, then] else None
 
 
 def _checked_indices(nodes: Sequence[Node]) -> list[tuple[Size, ...]]:

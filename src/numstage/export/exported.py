@@ -6,7 +6,7 @@ import functools
 import importlib
 import itertools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,9 +21,10 @@ from ..settings import suggestion
 from ..staging import History, definition
 from .capacities import Capacities
 from .functions import fit_functions
+from .heaps import families
 from .interpreter import Interpreter
 from .memory import gather_from_references
-from .ownership import check_ownership
+from .ownership import stale_names
 from .programs import Arguments, Program
 from .routines import fit_routines
 from .target import Target, Tracer
@@ -116,7 +117,8 @@ class _Interpreted(_Exported):
                 gather_from_references(self.graph)
             remove_dead_code(self.graph)
         self.capacities = Capacities(self.graph)
-        self.stale = check_ownership(self.graph) if is_traced else {}
+        conflicts, self.stale = stale_names(self.graph) if is_traced else ({}, {})
+        self.families = families(self.graph, self.capacities, conflicts) if conflicts else []
 
     def run(self, inputs: Sequence[Any]) -> Any:
         target = self.target()
@@ -125,9 +127,9 @@ class _Interpreted(_Exported):
 
     def _results(self, target: Target, inputs: Sequence[Any]) -> list[Any]:
         """The graph's results, once its writes have reached the caller's arrays."""
-        body, interpreter = self.graph.body, Interpreter(target, self.capacities)
+        body, interpreter = self.graph.body, Interpreter(target, self.capacities, self.families)
         mutable = [k for k in self.writes if target.is_mutable(inputs[k])]
-        self._refuse_lost_writes(mutable)
+        self._refuse_lost_writes(mutable, interpreter.frame.heaps)
         if mutable:
             self._refuse_overlap(list(map(target.memory, inputs)))
         lent = list(inputs)
@@ -151,11 +153,11 @@ class _Interpreted(_Exported):
 
         return target.with_derivative(contents, refuse) if x.dtype.kind in "fc" else contents
 
-    def _refuse_lost_writes(self, mutable: Sequence[int]) -> None:
+    def _refuse_lost_writes(self, mutable: Sequence[int], placed: Container[Value]) -> None:
         for k, at in self.writes.items():
             if k in mutable:
-                if refusal := self.stale.get(self.graph.body.params[k]):
-                    raise StagingError(*refusal.args)
+                if (param := self.graph.body.params[k]) in self.stale and param not in placed:
+                    raise StagingError(*self.stale[param].args)
             elif not (self.paths[k].is_from_argument and self.graph.body.results):
                 reason = f"{self.target.name} cannot change this array, so the write would be lost"
                 raise StagingError(reason, "pass the array as an argument, and return it", at)

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import Failure
-from ..graph import BOOL, Computed, Constant, Node, Size, Value
+from ..graph import BOOL, INT, Computed, Constant, DType, Node, Size, Value
 from .capacities import Capacities
+from .heaps import Family, Heap, Placed, padded
 from .memory import Buffer, Reference
 from .scalars import Scalars
 from .target import Array, Failed, Lengths, Target, Tracer
@@ -16,10 +17,15 @@ from .views import Extents, fit, masked
 
 
 class Frame:
-    def __init__(self, target: Target, capacities: Capacities) -> None:
+    def __init__(self, target: Target, capacities: Capacities, families: Sequence[Family]) -> None:
         self.target, self.capacities = target, capacities
         self.tracer = target if isinstance(target, Tracer) else None
         self.values: dict[Value, Any] = {}  # thin arrays, references, lists and known indices
+        self.heaps: dict[Value, Heap] = {}
+        self.holders = {x for family in families for x in family.holders}
+        for family in families:
+            heap = Heap(target, family.room, self.dtype(family.members[0]))
+            self.heaps |= dict.fromkeys(family.members, heap)
 
     @property
     def scalars(self) -> Scalars:
@@ -58,6 +64,30 @@ class Frame:
     def array(self, x: Value, like: Value | None = None) -> Array:
         return fit(self.target, self.thin(x), self.room(like or x), x.dtype)
 
+    def dtype(self, x: Value) -> DType:
+        """That of its contents, which in a list may be addresses."""
+        return INT if x in self.holders else x.dtype
+
+    def carried_dtype(self, x: Value) -> DType:
+        return INT if x in self.heaps else self.dtype(x)
+
+    def carried(self, x: Value, room: Lengths) -> Array:
+        """What the target's control flow and lists hold of `x`: its contents, or its addresses."""
+        if x in self.heaps:
+            return padded(self.target, self.values[x].addresses, room)
+        if x in self.holders:
+            return padded(self.target, self.thin(x), room)
+        return fit(self.target, self.thin(x), room, x.dtype)
+
+    def new(self, x: Value, contents: Array | None = None) -> Any:
+        """As `held`, for an array that is made or passed in here."""
+        if x not in self.heaps:
+            return self.held(x, contents)
+        placed = self.heaps[x].allocate(self.room(x))
+        if contents is not None:
+            placed.write(contents)
+        return placed
+
     def filled(self, x: Value, filler: Any) -> Array:
         """With its padding set to a value that does no harm."""
         if not (extents := self.extents(x)).is_padded:
@@ -65,12 +95,16 @@ class Frame:
         return masked(self.target, self.array(x), extents, self.target.array(filler, x.dtype))
 
     def held(self, x: Value, contents: Array | None = None) -> Any:
-        """These contents as `x` has them, which for a reference or a list is in a new buffer."""
+        """What was carried, as `x` has it, which for a reference or a list is in a new buffer."""
         if x.type.nesting and not self.tracer:
             return []
         if not (x.type.is_reference or x.type.nesting):
             return self.target.zeros(self.room(x), x.dtype) if contents is None else contents
-        buffer = Buffer(self.target, self.room(x), x.dtype)
+        room, dtype = self.room(x), self.carried_dtype(x)
+        if x in self.heaps:
+            addresses = self.target.zeros(room, dtype) if contents is None else contents
+            return Placed(self.heaps[x], padded(self.target, addresses, room))
+        buffer = Buffer(self.target, room, dtype)
         if contents is not None:
             buffer.write(contents)
         return buffer

@@ -19,6 +19,7 @@ from ..rewrite.aliasing import root
 from . import operations
 from .capacities import Capacities
 from .frame import Frame
+from .heaps import Family, is_made
 from .memory import Buffer
 from .routines import Call
 from .target import MOVE_IT, Array, Failed, Inexpressible, Report, Target, Tracer
@@ -27,8 +28,8 @@ _RAISED = Failure(RuntimeError, "the function raised an exception here")
 
 
 class Interpreter:
-    def __init__(self, target: Target, capacities: Capacities) -> None:
-        self.frame = frame = Frame(target, capacities)
+    def __init__(self, target: Target, capacities: Capacities, families: Sequence[Family]) -> None:
+        self.frame = frame = Frame(target, capacities, families)
         self.target, self.tracer = target, frame.tracer
         self.values, self.scalars = frame.values, frame.scalars
 
@@ -36,7 +37,7 @@ class Interpreter:
         for param, obj in zip(graph.body.params, inputs, strict=True):
             if param.dtype != OBJECT:
                 obj = self.target.array(obj, param.dtype)
-                obj = self.frame.held(param, obj)
+                obj = self.frame.new(param, obj)
             self.values[param] = obj
         try:
             self._nodes(graph.body)
@@ -117,14 +118,16 @@ class Interpreter:
                 return operations.call(frame, node)
             case ops.Routine(purpose="sort" | "argsort" | "stable argsort"):
                 return operations.sort(frame, node)
-            case ops.New() | ops.NewList() | ops.Undefined() if node.dtype != OBJECT:
+            case ops.New() | ops.NewList() if node.dtype != OBJECT:
+                return frame.new(node)
+            case ops.Undefined() if node.dtype != OBJECT:
                 return frame.held(node)
             case ops.Write(reference, contents):
                 return self.values[reference].write(frame.thin(contents))
             case ops.Store(reference, index, element):
                 return operations.part(frame, reference, index, element).write(frame.thin(element))
-            case ops.Put(items, position, item) if self.tracer:
-                return operations.part(frame, items, (position,), item).write(frame.thin(item))
+            case ops.Put() if self.tracer:
+                return operations.put(frame, node)
             case ops.Get(items, position) if self.tracer:
                 return frame.held(node, operations.element(frame, items, (position,), node))
             case ops.Put(items, position, item):
@@ -141,6 +144,9 @@ class Interpreter:
                 return self.scalars.size(wrapped)
             case ops.Callback(raises=True):
                 raise Failed(self._raiser(node), ())
+            case ops.Callback(asks_layout=True):
+                what = "a write whose effect depends on how overlapping arrays lie in memory"
+                raise Inexpressible(what, "copy the array that is assigned or reshaped")
             case ops.Cond():
                 return self._cond(node)
             case ops.Loop():
@@ -214,17 +220,25 @@ class Interpreter:
             goes_on, *following = self._trace(node.body, args, [again, *node.state], contents)
             return goes_on, following
 
-        initial = [*map(self.frame.array, node.initial, node.state), *(x.read() for x in buffers)]
+        initial = [*self._carried(node.initial, node.state), *(x.read() for x in buffers)]
         most = self.frame.capacities.most_trips(node)
         carried = tracer.loop(start, stop, body, initial, again != TRUE, most)
         return self._receive(node.given, buffers, carried)
+
+    def _carried(self, values: Sequence[Value], takers: Sequence[Value]) -> list[Array]:
+        return [self.frame.carried(x, self.frame.room(to)) for x, to in zip(values, takers)]
 
     def _written(self, node: Node) -> list[Buffer]:
         """The buffers from outside a branch or loop that it writes."""
         inside = list(walk([node]))
         own = {x for y in inside for x in (*y.outputs, *(p for r in y.regions for p in r.params))}
-        roots = (root(x) for y in inside for x in y.writes())
-        return list(dict.fromkeys(self.values[x].buffer for x in roots if x not in own))
+        buffers: list[Buffer] = []
+        for x in (*filter(is_made, inside), *(root(x) for y in inside for x in y.writes())):
+            if heap := self.frame.heaps.get(x):
+                buffers += heap.contents, heap.top
+            elif x not in own:
+                buffers.append(self.values[x].buffer)
+        return list(dict.fromkeys(buffers))
 
     def _trace(
         self, region: Region, args: list[Any], takers: Sequence[Value], buffers: dict[Buffer, Array]
@@ -236,10 +250,11 @@ class Interpreter:
         _fill(buffers)
         try:
             self._nodes(region)
-            results = list(map(self.frame.array, region.results, takers))
+            results = self._carried(region.results, takers)
         except Failed as failed:
             self.tracer.check(self.target.array(False, BOOL), failed.report, failed.details)
-            results = [self.target.zeros(self.frame.room(x), x.dtype) for x in takers]
+            frame = self.frame
+            results = [self.target.zeros(frame.room(x), frame.carried_dtype(x)) for x in takers]
         results += (buffer.read() for buffer in buffers)
         # Nothing traced in the region may outlive it.
         _fill(before)

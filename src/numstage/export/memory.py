@@ -46,6 +46,9 @@ class Reference(ABC):
     def write(self, contents: Array, is_private: bool = False) -> None:
         """Private contents share their memory with no value."""
 
+    def viewed(self, view: Window | Regrouping) -> Reference:
+        return Viewed(self, view)
+
 
 class Buffer(Reference):
     """One that is filled from one end, as by `np.concatenate`, keeps the parts and joins them."""

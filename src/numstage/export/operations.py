@@ -11,9 +11,9 @@ from .. import ops
 from ..errors import Failure, StagingError
 from ..graph import BOOL, INT, Size, Value
 from .frame import Frame
-from .memory import Reference, Viewed
+from .memory import Reference
 from .routines import Call
-from .target import MOVE_IT, Array, Inexpressible
+from .target import MOVE_IT, Array, Inexpressible, Lengths
 from .views import Extents, Regrouping, Window, clamped, fit, masked
 
 _TIED = Failure(StagingError, "the order of equal elements is NumPy's own", 'pass kind="stable"')
@@ -28,26 +28,35 @@ def view_of(frame: Frame, node: ops.View | ops.Reshape) -> Window | Regrouping:
 
 def through(frame: Frame, base: Value, view: Window | Regrouping) -> Any:
     if base.type.is_reference:
-        return Viewed(frame.values[base], view)
+        return frame.values[base].viewed(view)
     return view.read(frame.target, frame.array(base))
 
 
-def _window(frame: Frame, x: Value, index: Sequence[Size], item: Value) -> Window:
+def _window(frame: Frame, x: Value, index: Sequence[Size], room: Lengths) -> Window:
     """`x[index]`. An item of a list brings its padding along."""
-    shape, room = frame.shape(x), frame.room(item)
+    shape, dtype = frame.shape(x), frame.dtype(x)
     start = (*frame.scalars.sizes(index), *(0 for _ in room))
     room = tuple(map(min, room, shape[len(index) :]))
     steps = np.eye(len(shape), dtype=int)[len(index) :].tolist()
-    return Window(shape, Extents(room, room), start, tuple(map(tuple, steps)), x.dtype)
+    return Window(shape, Extents(room, room), start, tuple(map(tuple, steps)), dtype)
 
 
 def part(frame: Frame, x: Value, index: Sequence[Size], item: Value) -> Reference:
-    return Viewed(frame.values[x], _window(frame, x, index, item))
+    return frame.values[x].viewed(_window(frame, x, index, frame.room(item)))
+
+
+def put(frame: Frame, node: ops.Put) -> None:
+    """It fills the whole place, so that no address is left there from a longer item."""
+    room = frame.shape(node.items)[1:]
+    place = _window(frame, node.items, (node.position,), room)
+    frame.values[node.items].viewed(place).write(frame.carried(node.item, room))
 
 
 def element(frame: Frame, x: Value, index: Sequence[Size], item: Value) -> Array:
+    if x in frame.heaps or x in frame.holders:
+        return part(frame, x, index, item).peek()
     if frame.tracer:
-        return _window(frame, x, index, item).read(frame.target, frame.peek(x))
+        return _window(frame, x, index, frame.room(item)).read(frame.target, frame.peek(x))
     found = frame.peek(x)[frame.scalars.sizes(index)]
     return frame.target.copy(found) if x.type.is_reference else found
 

@@ -1,7 +1,8 @@
 """Whether references may pass through a target's branches, loops and lists as values.
 
 Passing one copies its contents under a new name. That is right until a write through one name
-leaves another *stale*, and wrong only if the stale one is then used. So a swap is fine:
+leaves another *stale*, and wrong only if the stale one is then used, in which case `heaps` takes
+over. So a swap is fine:
 
     for _ in range(n):
         new[1:] = u[:-1]     # the names from before the loop are stale now
@@ -19,18 +20,21 @@ from ..graph import Graph, Node, Region, Value
 from ..rewrite import Aliases
 from ..rewrite.aliasing import root
 
+Refusals = dict[Value, StagingError]
 
-def check_ownership(graph: Graph) -> dict[object, StagingError]:
-    """Refuse any use of a stale name. For those that are stale at the end, give the refusal."""
+
+def stale_names(graph: Graph) -> tuple[Refusals, Refusals]:
+    """Those that are used while stale, and those that are stale at the end."""
     checker = _Checker(Aliases(graph))
     checker.region(graph.body, [])
-    return checker.stale
+    return checker.conflicts, checker.stale
 
 
 class _Checker:
     def __init__(self, aliases: Aliases) -> None:
         self.aliases = aliases
-        self.stale: dict[object, StagingError] = {}
+        self.stale: Refusals = {}
+        self.conflicts: Refusals = {}
         self.passed: set[Value] = set()  # since they were last defined
         self.listed: set[object] = set()  # the origins of which a list has a copy
         self.stale_items: dict[object, StagingError] = {}  # those of them that were then written
@@ -59,7 +63,7 @@ class _Checker:
             self.listed |= self.aliases.origins(node.item)
         elif isinstance(node, ops.Get) and node.type.is_reference:
             for origin in self.aliases.origins(node) & self.stale_items.keys():
-                raise self.stale_items[origin]
+                self.conflicts.setdefault(node, self.stale_items[origin])
         for target in node.writes():
             self._write(root(target), node, names)
 
@@ -88,5 +92,6 @@ class _Checker:
         self.passed.update(map(root, values))
 
     def _use(self, values: Iterable[Value]) -> None:
-        for name in self.stale.keys() & map(root, values):
-            raise self.stale[name]
+        for name in map(root, values):
+            if name in self.stale:
+                self.conflicts.setdefault(name, self.stale[name])

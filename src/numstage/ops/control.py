@@ -303,6 +303,7 @@ class Callback(Control):
     changes: frozenset[int] = frozenset()
     raises: bool = False  # always
     is_open: bool = False  # it may run the user's methods, which can read any array Python holds
+    asks_layout: bool = False  # it is ours, and only tells how arrays lie in memory
 
     @property
     def is_ordered(self) -> bool:

@@ -48,7 +48,7 @@ class _Families(Partition[Value]):
         self.since: dict[Node, int] = {}  # the first position that can run after a node
         self.graph, nodes = graph, list(walk(graph.body.nodes))
         self.position = {node: position for position, node in enumerate(nodes)}
-        for a, b in (link for node in nodes for link in _links(node)):
+        for a, b in (link for node in nodes for link in links(node)):
             if not isinstance(b, (Constant, Computed)):
                 self.join(a, b)
         arguments = [x for x in graph.body.params if isinstance(x, Argument)]
@@ -102,11 +102,11 @@ class _Families(Partition[Value]):
             for family in map(self.find, free_values(node)):
                 ends[family] = max(ends[family], end)
             if not isinstance(node, _Views):
-                passed += (x for x, _ in _links(node))
+                passed += (x for x, _ in links(node))
         return ends | dict.fromkeys(map(self.find, passed), math.inf)
 
 
-def _links(node: Node) -> Iterator[tuple[Value, Value]]:
+def links(node: Node) -> Iterator[tuple[Value, Value]]:
     if isinstance(node, _Views):
         yield node, node.base
     elif isinstance(node, (ops.Put, ops.Get)):

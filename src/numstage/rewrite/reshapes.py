@@ -97,7 +97,7 @@ def _through_a_line(node: ops.Reshape, strides: Shape) -> tuple[Size, Shape]:
 def _ask_numpy(node: ops.Reshape) -> tuple[Size, Shape]:
     given = [Param(Type(INT), "", 0, 1), *(Param(Type(INT)) for _ in node.shape)]
     ask = functools.partial(_strides_of_view, node.always_copies_gaps)
-    emit(ops.Callback(ask, (node.base, *map(from_size, node.shape)), given=given))
+    emit(ops.Callback(ask, (node.base, *map(from_size, node.shape)), asks_layout=True, given=given))
     is_view, *strides = map(as_size, given)
     return is_view, tuple(strides)
 

@@ -32,7 +32,8 @@ class _Streamer(Editor):
         if source.ndim != 1 or not self.aliases.may_overlap(target, source):
             return False
         if root(target) is root(source):
-            return _step(target) != _step(source) and any(_step(source))
+            step = _step(source)
+            return any(step) and _step(target) not in (step, tuple(-n for n in step))
         ours, theirs = map(self.aliases.strides, (target, source))
         return ours is None or ours != theirs
 
@@ -46,7 +47,7 @@ class _Streamer(Editor):
             copies_first, is_backwards = _order(n, *self._place(target), *self._place(source))
         else:  # Only the run knows where these two lie.
             given = [Param(Type(INT), "", 0, 1) for _ in range(2)]
-            emit(ops.Callback(_order_of_arrays, (target, source), given=given))
+            emit(ops.Callback(_order_of_arrays, (target, source), asks_layout=True, given=given))
             copies_first, is_backwards = map(as_size, given)
 
         def move(i: Size) -> None:
