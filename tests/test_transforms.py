@@ -204,6 +204,20 @@ def test_vmap_with_axes_and_containers():
         ns.vmap(lambda row: row[row > 1])(a)
 
 
+def without_peak(row):
+    return row[row < row.max()] ** 2
+
+
+def test_vmap_stacks_results_whose_sizes_agree_only_at_run_time():
+    a = np.array([[1.0, 3, 2], [6, 5, 4]])
+    np.testing.assert_array_equal(ns.vmap(without_peak, out_axes=1)(a).T, [[1, 4], [25, 16]])
+    slope = ns.grad(lambda a: ns.vmap(without_peak)(a).sum())(a)
+    np.testing.assert_array_equal(slope, [[2, 0, 4], [0, 10, 8]])
+    for function in (without_peak, lambda row: row[0, 0]):
+        with pytest.raises(ns.StagingError, match="there are none"):
+            ns.vmap(function)(a[:0])
+
+
 def cube(a):
     return np.sum(a**3)
 

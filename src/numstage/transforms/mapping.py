@@ -9,10 +9,23 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .. import ops
 from ..errors import StagingError
-from ..graph import Size, current, emit, sizes
+from ..graph import (
+    INT,
+    DType,
+    Region,
+    Shape,
+    Size,
+    Type,
+    Value,
+    as_size,
+    current,
+    emit,
+    from_size,
+    sizes,
+)
 from ..library import Traced
-from ..library.joins import rows
-from ..library.operands import same_length, write
+from ..library.joins import rows, slab
+from ..library.operands import LONGEST, copy_of, refuse_unless, same_length, write
 from ..library.shapes import moveaxis
 from ..staging.state import Scope, stager
 from .trees import children, is_leaf, leaves, rebuilt, with_leaves
@@ -71,27 +84,68 @@ def vmap(
             )
         result = function(*picked[: len(args)], **dict(zip(keywords, picked[len(args) :])))
         result = rebuilt(result)
-        stacked[:] = [
-            with_leaves(
-                result,
-                (gather(y, axis, i) for y, axis in zip(leaves(result), _axes(out_axes, result))),
-            )
-        ]
+        axes = _axes(out_axes, result)
+        stacked[:] = result, [gather(y, axis, i) for y, axis in zip(leaves(result), axes)]
 
-    def gather(y: Traced, axis: int | None, i: Size) -> Traced:
-        if axis is None or scope.made(frozenset().union(*map(sizes.symbols, y.sizes))):
-            if axis is None and not scope.made(y.value.symbols):
-                return y
-            raise StagingError(
-                "a result of vmap must have one shape for all items, and an axis to be stacked on",
-                hint="pad it to a fixed size, and give it an entry in `out_axes`",
-            )
+    def gather(y: Traced, axis: int | None, i: Size) -> Callable[[], Traced]:
+        """Keep one item's result. What this returns gives the stack, after the loop."""
+        if axis is None:
+            if scope.made(y.value.symbols):
+                reason = (
+                    "a result of vmap that differs between items needs an axis to be stacked on"
+                )
+                raise StagingError(reason, hint="give it an entry in `out_axes`")
+            return lambda: y
         axis = normalize_axis_index(axis, y.ndim + 1)
+        if varying := [n for n in y.sizes if scope.made(sizes.symbols(n))]:
+            return _listed(y, varying, axis, i, count, outside)
         with current().inside(outside):
-            buffer = emit(ops.New(y.dtype, (*y.sizes[:axis], count, *y.sizes[axis:])))
-        others = [(n, k, 1) for k, n in enumerate(buffer.shape) if k != axis]
-        write(ops.view(buffer, others, tuple(i * (k == axis) for k in range(buffer.ndim))), y.value)
-        return Traced(buffer)
+            buffer = _stack(y.dtype, y.sizes, axis, count)
+        write(slab(buffer, axis, i, None), y.value)
+        return lambda: Traced(buffer)
 
     stager().control.loop(0, count, lambda i: trip(i) or 1, vmap, {})  # type: ignore[func-returns-value]
-    return stacked[0] if stacked else None
+    _require_items(int(bool(stacked)))  # Without a result, every item raises.
+    return with_leaves(stacked[0], [finish() for finish in stacked[1]])
+
+
+def _require_items(holds: Size) -> None:
+    reason = "only its items can show the shape of this result of vmap, and there are none"
+    refuse_unless(holds, reason, "test for an empty axis first")
+
+
+def _stack(dtype: DType, shape: Shape, axis: int, count: Size) -> Value:
+    return emit(ops.New(dtype, (*shape[:axis], count, *shape[axis:])))
+
+
+def _listed(
+    y: Traced, varying: list[Size], axis: int, i: Size, count: Size, outside: Region
+) -> Callable[[], Traced]:
+    """Only the run can tell whether these sizes agree, so the results wait in a list."""
+    with current().inside(outside):
+        items = emit(ops.NewList(Type(y.dtype, (0,) * y.ndim)))
+        lengths = {n: emit(ops.NewList(Type(INT))) for n in varying}
+    emit(ops.Put(items, i, copy_of(y.value)))
+    for n, kept in lengths.items():
+        emit(ops.Put(kept, i, from_size(n)))
+    own = y.sizes
+
+    def shape_of(k: Size) -> Shape:
+        found = {n: as_size(emit(ops.Get(x, k, Type(INT), LONGEST))) for n, x in lengths.items()}
+        return tuple(found.get(n, n) for n in own)
+
+    def finish() -> Traced:
+        _require_items(sizes.less(0, count))
+        shape = shape_of(0)
+        buffer = _stack(y.dtype, shape, axis, count)
+
+        def place(k: Size) -> None:
+            is_alike = sizes.product(map(sizes.equal, shape, shape_of(k)))
+            reason = "a result of vmap must have one shape for all items"
+            refuse_unless(is_alike, reason, "pad it to a fixed size")
+            write(slab(buffer, axis, k, None), emit(ops.Get(items, k, Type(y.dtype, shape))))
+
+        ops.loop(0, count, place)
+        return Traced(buffer)
+
+    return finish
