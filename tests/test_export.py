@@ -423,6 +423,27 @@ def test_sizes_are_bounded_through_state_and_tapes(function, to):
     assert_same(ns.value_and_grad(function), to, X)
 
 
+def sigma_clipped(x):
+    count = 0
+    while len(x) != count:
+        count = len(x)
+        x = x[np.abs(x - x.mean()) < 1.3 * x.std()]
+    return x.mean()
+
+
+@every_tracer
+def test_an_array_that_is_filtered_again_and_again_has_a_bound(to):
+    assert_same(sigma_clipped, to, X)
+
+
+def unwrapped(x):
+    return np.cos(np.unwrap(x))
+
+
+def test_a_function_that_runs_in_the_interpreter_is_named():
+    assert_refused(unwrapped, "torch", [X], "`unwrap`", "np.unwrap")
+
+
 @every_framework
 def test_the_derivative_of_a_sort_takes_ties(to):
     found = run(ns.grad(lambda x: np.sort(x)[1:].sum()), to, np.float32([2, 1, 2]))

@@ -204,6 +204,16 @@ def test_vmap_with_axes_and_containers():
         ns.vmap(lambda row: row[row > 1])(a)
 
 
+class Fit:
+    def __init__(self, slope):
+        self.slope = slope
+
+
+def test_vmap_says_that_it_cannot_stack_an_object():
+    with pytest.raises(ns.StagingError, match="cannot stack"):
+        ns.vmap(lambda x: Fit(2 * x))(np.ones(3))
+
+
 def without_peak(row):
     return row[row < row.max()] ** 2
 

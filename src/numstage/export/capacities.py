@@ -23,6 +23,7 @@ class Capacities:
     def __init__(self, graph: Graph) -> None:
         self.aliases = Aliases(graph)
         self._most: dict[Size, int] = {}  # of the extents of views
+        self._whole: dict[Size, Size] = {}  # for such an extent, the length that it is a part of
         self._bounded: dict[Value, Size] = {}  # for an integer, another whose bounds are tighter
         self._trips: dict[Node, int] = {}  # the most that a loop can make
         self._loops: dict[object, tuple[Node, ...]] = {}  # around each node
@@ -115,6 +116,7 @@ class Capacities:
                     if isinstance(amount, int) and amount:
                         room = -(-self._upper(length) // abs(amount))
                         self._most[extent] = min(room, self._upper(extent))
+                        self._whole.setdefault(extent, length)
 
     def _survey_loop(self, node: ops.Loop, loops: tuple[Node, ...]) -> None:
         index = as_size(node.index)
@@ -145,7 +147,10 @@ class Capacities:
         if not _is_integer(x):
             return sizes.INT_MAX
         size = as_size(x)
-        found = self._upper(size - since)
+        parts = [size]  # each at most the next
+        while (whole := self._whole.get(parts[-1], size)) not in parts:
+            parts.append(whole)
+        found = min(self._upper(n - since) for n in parts)
         if found > 0 and sizes.nonnegative(since - size):  # as of an array that only shrinks
             return 0
         for y in sizes.symbols(size - since) if since != 0 else ():

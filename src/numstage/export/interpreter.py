@@ -147,6 +147,10 @@ class Interpreter:
             case ops.Callback(asks_layout=True):
                 what = "a write whose effect depends on how overlapping arrays lie in memory"
                 raise Inexpressible(what, "copy the array that is assigned or reshaped")
+            case ops.Callback(function) if _is_named(function):
+                raise Inexpressible(
+                    f"`{function.__name__}`, which runs in the interpreter", MOVE_IT
+                )
             case ops.Cond():
                 return self._cond(node)
             case ops.Loop():
@@ -267,6 +271,12 @@ class Interpreter:
     ) -> list[Any]:
         _fill(dict(zip(buffers, carried[len(given) :], strict=True)))
         return list(map(self.frame.held, given, carried))
+
+
+def _is_named(function: Callable[..., Any]) -> bool:
+    """Whether a callback has the name of what the user called, and not that of a step of ours."""
+    name = getattr(function, "__name__", "effect")
+    return name[0].isalpha() and name not in ("effect", "callback", "lease")
 
 
 def _fill(buffers: dict[Buffer, Array]) -> None:

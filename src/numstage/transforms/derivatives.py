@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -38,11 +37,12 @@ from ..library.operands import (
     with_shape,
 )
 from ..rewrite import Aliases
-from ..staging.state import Mutable, held_by, stager, type_of
+from ..staging.state import stager, type_of
 from ..staging.tensors import array_of
 from .trees import (
     children,
     freeze,
+    held_arrays,
     held_still,
     is_leaf,
     leaves,
@@ -297,19 +297,9 @@ def stop_gradient(x: Any) -> Any:
 
     result = tree_map(stopped, x, whole=True)
     constants = {*(y.value for y in leaves(result)), *stager().outside.values}
-    if not _held_floats(result, set()) <= constants:
+    if not {y for x in held_arrays(result) if is_inexact(x) for y in x.value.symbols} <= constants:
         raise NotDifferentiable(
             "`stop_gradient` cannot reach the floats that this object holds",
             hint="apply it to the arrays, or keep them in the fields of a dataclass",
         )
     return result
-
-
-def _held_floats(x: Any, seen: set[int]) -> set[Value]:
-    if isinstance(x, Traced):
-        return set(x.value.symbols) if is_inexact(x) else set()
-    if isinstance(x, Mutable | FunctionType):
-        if id(x) in seen:
-            return set()
-        seen.add(id(x))
-    return set().union(*(_held_floats(part, seen) for part in held_by(x)))

@@ -28,7 +28,7 @@ from ..library.joins import rows, slab
 from ..library.operands import LONGEST, copy_of, refuse_unless, same_length, write
 from ..library.shapes import moveaxis
 from ..staging.state import Scope, stager
-from .trees import children, is_leaf, leaves, rebuilt, with_leaves
+from .trees import children, held_arrays, is_leaf, leaves, rebuilt, tree_map, with_leaves
 
 
 def _axes(spec: Any, tree: Any) -> list[int | None]:
@@ -84,6 +84,10 @@ def vmap(
             )
         result = function(*picked[: len(args)], **dict(zip(keywords, picked[len(args) :])))
         result = rebuilt(result)
+        others = held_arrays(tree_map(lambda _: None, result))
+        if scope.made(symbol for x in others for symbol in x.value.symbols):
+            reason = "vmap cannot stack the arrays and numbers that this object or closure holds"
+            raise StagingError(reason, hint="return them in a tuple, dict or dataclass")
         axes = _axes(out_axes, result)
         stacked[:] = result, [gather(y, axis, i) for y, axis in zip(leaves(result), axes)]
 

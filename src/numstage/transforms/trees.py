@@ -16,7 +16,7 @@ from ..staging.attributes import get_attribute
 from ..staging.containers import Dict
 from ..staging.lists import List
 from ..staging.objects import Instance
-from ..staging.state import Either, Mutable, Slot, type_of
+from ..staging.state import Either, Mutable, Slot, held_by, type_of
 from ..staging.tensors import Tensor, array_of
 
 
@@ -108,6 +108,16 @@ def leaves(tree: Any) -> list[Traced]:
 def with_leaves(tree: Any, new: Iterable[Any], whole: bool = False) -> Any:
     supply = iter(new)
     return tree_map(lambda _: next(supply), tree, whole=whole)
+
+
+def held_arrays(tree: Any) -> list[Traced]:
+    """Its leaves, and whatever other arrays and numbers its objects and closures hold."""
+    pending, seen = [tree], set()
+    for x in pending:
+        if id(x) not in seen and not isinstance(x, Traced):
+            seen.add(id(x))
+            pending += held_by(x)
+    return [x for x in pending if isinstance(x, Traced)]
 
 
 def containers(tree: Any) -> Iterator[Mutable]:
