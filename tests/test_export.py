@@ -436,6 +436,16 @@ def test_an_array_that_is_filtered_again_and_again_has_a_bound(to):
     assert_same(sigma_clipped, to, X)
 
 
+def validated(x):
+    assert x[0] < 0
+    return np.zeros(2)
+
+
+def test_a_check_outlives_a_constant_result():
+    with pytest.raises(JAX_ERRORS, match="AssertionError"):
+        run(validated, "jax", X)
+
+
 def unwrapped(x):
     return np.cos(np.unwrap(x))
 

@@ -240,8 +240,9 @@ class Jax(Tracer):
             return jax.pure_callback(throw, verdict, failure, vmap_method="expand_dims")
 
         is_sound = lax.cond(failure[0] == 0, lambda _: True, report, narrow)
-        # The results depend on the callback, so that none can be had without it.
-        return [jnp.where(is_sound, x, jnp.zeros_like(x)) for x in results]
+        # The results depend on the callback, so that none can be had without it. XLA would
+        # fold a select between a constant result and the same constant.
+        return [jnp.where(is_sound, x, is_sound.astype(x.dtype)) for x in results]
 
 
 TARGET = Jax
