@@ -402,3 +402,17 @@ def test_a_new_result_of_a_rule_can_be_written_and_returned():
         return np.sum(y), y
 
     np.testing.assert_allclose(ns.grad(f, has_aux=True)(x), [np.full(4, 3.0), 2 * x + 1])
+
+
+def test_a_later_argument_may_share_a_name_with_a_written_array():
+    def f(x, y):
+        chosen = 2 * y
+        chosen[0] = x[0]
+        for z in x:
+            if z > 1:
+                chosen = y
+        return chosen @ x
+
+    for x, by_x, by_y in [([1.0, 2], [3, 4], [1, 2]), ([1.0, 0.5], [2, 8], [0, 1])]:
+        found = ns.grad(f, (0, 1))(np.array(x), np.array([3.0, 4]))
+        np.testing.assert_array_equal(found, [by_x, by_y])

@@ -22,9 +22,9 @@ def refuse_second_names(region: Region, activity: Activity) -> None:
 
     ends = (x for x in region.nodes if isinstance(x, ops.Unwatch))
     end = next(x for x in ends if x.watches == activity.watches)
-    inside = Stretch(region, activity.watches[0], end).nodes
-    written = names.written(inside)
     for watch in (x for x in activity.watches if x.type.is_reference):
+        inside = Stretch(region, watch, end).nodes  # Its copy may be filled after an earlier watch.
+        written = names.written(inside)
         for node in walk(inside):
             carries = watch in written and activity.affects_results(node)
             reached = [*node.writes(), *(node.reads() if carries else ())]
