@@ -344,3 +344,15 @@ def an_instance_with_another_name(x, count):
 )
 def test_a_container_that_only_one_side_of_a_branch_replaces(function, sign):
     agree(function, np.array([sign, 2.0, 3.0]), 2)
+
+
+def test_a_function_that_only_some_trips_replace_is_not_taken_for_the_first():
+    def run(x):
+        latest = lambda: 0.0  # noqa: E731
+        for item in x:
+            if item > 1:
+                latest = lambda kept=item: kept  # noqa: E731
+        return latest()
+
+    with pytest.raises(ns.StagingError, match="`latest` was made inside"):
+        ns.jit(run)(np.arange(20.0))

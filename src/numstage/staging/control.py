@@ -44,7 +44,7 @@ from .forms import (
     join,
     mark_shared,
 )
-from .state import Scope, Slot, type_of
+from .state import Lost, Scope, Slot, type_of
 from .storage import Items, Storage
 
 
@@ -173,7 +173,8 @@ class Control:
         memory.forms = {names.get(slot, slot): form for slot, form in forms.items()}
         for slot, value in self._close(start, stop, forms, attempt).items():
             # A list is changed in place, and perhaps in a wider copy that was made for the loop.
-            if attempt.value_of(slot) is not carried[slot] or isinstance(value, Storage):
+            # What is lost looks the same whether or not a trip has replaced it.
+            if attempt.value_of(slot) is not carried[slot] or isinstance(value, (Storage, Lost)):
                 slot.set(value)
 
     @contextmanager
