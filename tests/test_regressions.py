@@ -356,3 +356,40 @@ def test_a_function_that_only_some_trips_replace_is_not_taken_for_the_first():
 
     with pytest.raises(ns.StagingError, match="`latest` was made inside"):
         ns.jit(run)(np.arange(20.0))
+
+
+def a_range_or_none(x):
+    return range(0, 9, int(x[1])) if x[0] > 0 else None
+
+
+def a_changed_instance_or_none(x):
+    holders = [Holder(item) for item in x]
+    for holder in holders:
+        holder.item += 1
+    return holders[1] if x[0] > 0 else None
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_result_that_only_another_path_makes(sign):
+    x = np.array([sign, 2.0])
+    assert ns.jit(a_range_or_none)(x) == a_range_or_none(x)
+    found = ns.jit(a_changed_instance_or_none)(x)
+    assert found.item == 3 if sign > 0 else found is None
+
+
+def a_dict_unpacked_in_a_loop(x):
+    state = {"total": 0.0, "step": 2.0}
+    for item in x:
+        state = {**state, "total": state["total"] + item * state["step"]}
+    return state
+
+
+def a_growing_list_beside_a_fixed_one(x):
+    kept = [item for item in x if item > 0]
+    return kept == [2.0, 3.0], [2.0, 4.0] > kept, sum(a * b for a, b in zip((1, 10, 100), kept))
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+@pytest.mark.parametrize("function", [a_dict_unpacked_in_a_loop, a_growing_list_beside_a_fixed_one])
+def test_containers_that_depend_on_the_path(function, sign):
+    agree(function, np.array([sign, 2.0, 3.0]))

@@ -23,7 +23,7 @@ SHORT = 16  # A comprehension over a constant range this short gives a list of k
 
 class Range(Compound, Series):
     python_type = range
-    realise = staticmethod(range)
+    realise = staticmethod(lambda start, stop, step: range(start, stop, step or 1))
 
     def __init__(self, start: Any, stop: Any, step: Any) -> None:
         self.start, self.stop, self.step = start, stop, step
@@ -199,11 +199,12 @@ def as_series(x: Any) -> Series:
 def zipped(*iterables: Any, strict: bool = False) -> Indexed:
     sources = list(map(as_series, iterables))
     lengths = [source.length for source in sources]
-    common = min((n for n in lengths if isinstance(n, int)), default=None)
     shortest = sizes.minimum(*lengths) if lengths else 0
-    if common is not None and any(map(is_fixed, sources)):
+    can_unroll = any(map(is_fixed, sources)) and stager().can_unroll(shortest)
+    if can_unroll:
         shortest = library.operands.concrete(shortest, "the length of this zip")
     result = Indexed(sources, shortest, lambda i: tuple(source.item(i) for source in sources))
+    result.series.is_fixed = can_unroll
 
     def compare_lengths() -> None:
         for length in lengths:

@@ -103,7 +103,7 @@ class Cell(Compound):
 
     @staticmethod
     def realise(*parts: Any) -> Any:
-        return parts[0][0]
+        return parts[0][0] if parts[0] else None
 
 
 def opened(x: Any) -> Any:

@@ -179,6 +179,18 @@ class Either(StandIn):
         items = self.split(tuple)
         return self._unsupported() if isinstance(items, Either) else iter(items)
 
+    # Python asks for these two itself, to unpack `**x`.
+    def keys(self) -> tuple[Any, ...]:
+        keys = self.split(lambda mapping: tuple(mapping.keys()))
+        if isinstance(keys, Either) or any(isinstance(key, (Either, Traced)) for key in keys):
+            refuse(
+                "unpacking a dict with different keys on different paths", "give it the same keys"
+            )
+        return keys
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.split(lambda choice: choice[key])
+
 
 def _labelled(x: Any) -> Any:
     """Dicts with different keys do not join."""
@@ -211,7 +223,7 @@ class Compound(StandIn):
 
     @staticmethod
     def realise(*parts: Any) -> Any:
-        """The real object, from real parts."""
+        """The real object, from real parts. On a path not taken they are blank: zero or empty."""
         raise NotImplementedError
 
 
