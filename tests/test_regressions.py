@@ -393,3 +393,14 @@ def a_growing_list_beside_a_fixed_one(x):
 @pytest.mark.parametrize("function", [a_dict_unpacked_in_a_loop, a_growing_list_beside_a_fixed_one])
 def test_containers_that_depend_on_the_path(function, sign):
     agree(function, np.array([sign, 2.0, 3.0]))
+
+
+def test_stacking_a_growing_list_of_unlike_arrays_names_the_cause():
+    def run(x):
+        rows = [np.arange(3)]
+        for item in x:
+            rows.append(rows[0] * item)
+        return np.stack(rows)
+
+    with pytest.raises(ns.StagingError, match="items are of unlike types"):
+        ns.jit(run)(np.ones(20))

@@ -25,7 +25,7 @@ from . import callbacks
 from .draws import RandomSource, global_source
 from .forms import Array, Form, Fresh, Parts, Same, Scalar
 from .lists import List
-from .state import StandIn, refuse
+from .state import Either, StandIn, refuse
 from .storage import Items
 from .watching import CONVERSIONS, has_hooks
 
@@ -103,6 +103,11 @@ def _trial(
             return arrays[-1][1]
         if isinstance(x, (tuple, List)) and library.operands.known_items(x) is not None:
             return (tuple if isinstance(x, tuple) else list)(example(item, attempt) for item in x)
+        if isinstance(x, List) and isinstance(x.item(0), Either):
+            refuse(
+                f"`{name}` of a growing list whose items are of unlike types",
+                "give them one dtype and number of axes",
+            )
         is_code = callable(x) and not is_interpretable(x) and not isinstance(x, type)
         is_stand_in = isinstance(x, StandIn) and not isinstance(x, library.Series)
         if is_code or is_stand_in or has_hooks(x, CONVERSIONS):
