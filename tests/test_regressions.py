@@ -404,3 +404,58 @@ def test_stacking_a_growing_list_of_unlike_arrays_names_the_cause():
 
     with pytest.raises(ns.StagingError, match="items are of unlike types"):
         ns.jit(run)(np.ones(20))
+
+
+def a_selection_as_a_list(x):
+    return x[x > 0].tolist(), np.outer(x[x > 0], x).tolist()
+
+
+def a_table_sorted_then_changed(x):
+    table = [[], [1.0]]
+    for _ in x:
+        table.sort(key=len)
+    for k, item in enumerate(x):
+        table[k % 2] = []
+        table[k % 2].append(item)
+    return table
+
+
+def a_table_copied_on_some_trips(x):
+    table = [[], [1.0]]
+    for item in x:
+        if item > 0:
+            table[-1].append(0.5)
+            if item > 2:
+                table = [row[:] for row in table]
+        for _ in x:
+            for _ in x:
+                table[0], table[1] = table[1], table[0]
+    return table
+
+
+def instances_sorted_and_changed(x):
+    other, holders = Holder(1.0), [Holder(2.0)]
+    if x[0] > 0:
+        holders.append(other)
+    for _ in x:
+        holders.sort(key=lambda holder: holder.item)
+        for holder in holders:
+            holder.item += 1
+    for item in x:
+        holders[-1].item = item
+    return [holder.item for holder in holders], other.item
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        a_selection_as_a_list,
+        a_table_sorted_then_changed,
+        a_table_copied_on_some_trips,
+        instances_sorted_and_changed,
+    ],
+)
+def test_lists_whose_contents_depend_on_the_data(function):
+    compiled = ns.jit(function)
+    for x in np.array([[1.0, 2.0, 3.0], [-1.0, 3.0, -2.0]]):
+        assert compiled(x) == function(x)

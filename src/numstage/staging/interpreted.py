@@ -79,7 +79,7 @@ def interpret(
             )
         _refuse_views(name, result, operands, at)
         if _form_of(result, name) != form:
-            reason = f"`{name}` gave a result of another type than when this was compiled"
+            reason = f"`{name}` gave a result of another type or length than when this was compiled"
             raise StagingError(reason, "call it outside the compiled function", at)
         return list(_contents(result))
 

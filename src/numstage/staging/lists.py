@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import functools
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,6 +27,7 @@ from .forms import (
     Parts,
     Same,
     describe,
+    fresh_in,
     frozen,
     is_number,
     join_all,
@@ -266,9 +267,13 @@ class Unopened(Lazy):
         return self.is_stale
 
 
-def share(origins: Iterable[Hashable], form: Form | None) -> NoReturn:
+def share(origins: Collection[Hashable], form: Form | None) -> NoReturn:
     """Start over, with the lists from these sites in memory, and with room for such items."""
     shared = stager().lessons.shared
+    for site, held in shared.items():
+        # A list that holds these lists has to learn their new form, and forget the old.
+        if site not in origins and any(x.origins.intersection(origins) for x in fresh_in(held)):
+            shared[site] = None
     for site in origins:
         shared[site] = join_all(_anywhere(x) for x in (shared.get(site), form) if x)
     raise StartOver

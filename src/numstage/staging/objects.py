@@ -68,7 +68,7 @@ class Instance(Mutable):
         slot, sites = self.slot(name), [(origin, name) for origin in self.origins]
         held = slot.value.choices if isinstance(slot.value, Either) else [slot.value]
         if all(isinstance(x, Cell) for x in held):
-            on_each(slot.value, lambda cell: cell.items.__setitem__(0, value))
+            on_each(slot.value, lambda cell: cell.set(value))
         elif (
             (self.is_copy or any(isinstance(x, Cell) for x in held))
             and sites
@@ -95,8 +95,14 @@ class Instance(Mutable):
 class Cell(Compound):
     """An attribute that several names may change, as in an instance in a growing list."""
 
-    def __init__(self, items: List) -> None:
+    def __init__(self, items: List | Either) -> None:
         self.items = items
+
+    def get(self) -> Any:
+        return on_each(self.items, lambda items: items.item(0))
+
+    def set(self, value: Any) -> None:
+        on_each(self.items, lambda items: items.__setitem__(0, value))
 
     def parts(self) -> tuple[Any, ...]:
         return (self.items,)
@@ -110,7 +116,7 @@ def opened(x: Any) -> Any:
     """The value of an attribute, from what its slot holds."""
     if isinstance(x, Either) and any(isinstance(choice, Cell) for choice in x.choices):
         return x.split(opened)
-    return x.items.item(0) if isinstance(x, Cell) else x
+    return x.get() if isinstance(x, Cell) else x
 
 
 def special(x: Any, name: str, *args: Any) -> Any:

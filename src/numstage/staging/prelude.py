@@ -197,6 +197,13 @@ def _itemgetter(index: Any) -> Any:
     return lambda items: items[index]
 
 
+@_defines(np.ndarray.tolist)
+def _tolist(array: Any) -> Any:
+    if array.ndim == 0:
+        return array.item()
+    return [array[k, ...].tolist() for k in range(len(array))]
+
+
 @_defines(copy.copy)
 def _copy(x: Any) -> Any:
     if isinstance(x, np.ndarray):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import os
 import sys
 import traceback
@@ -208,9 +209,11 @@ class Stager:
         return frame
 
     def site(self) -> Hashable:
-        """The user's instruction that is running."""
-        frame = self.running()
-        return frame and (frame.f_code, frame.f_lasti)
+        """The user's instruction that is running, and the prelude's, which makes unlike lists."""
+        here, frame = sys._getframe(), self.running()
+        inner = itertools.takewhile(lambda pair: pair[0] is not frame, traceback.walk_stack(here))
+        frames = [x for x, _ in inner if x.f_code.co_filename == prelude.__file__][:1]
+        return frame and tuple((x.f_code, x.f_lasti) for x in (frame, *frames))
 
     def identify(self, made: Mutable, site: Hashable) -> None:
         """Note where an object is made. If copies of it reach Python, they need a number in common
