@@ -1,7 +1,9 @@
 """Small programs that the passes once got wrong."""
 
+import functools
 import itertools
 import linecache
+import operator
 import sys
 
 import numpy as np
@@ -459,3 +461,30 @@ def test_lists_whose_contents_depend_on_the_data(function):
     compiled = ns.jit(function)
     for x in np.array([[1.0, 2.0, 3.0], [-1.0, 3.0, -2.0]]):
         assert compiled(x) == function(x)
+
+
+class Weight:
+    def __init__(self, value):
+        self.value = value
+
+    def __add__(self, other):
+        return Weight(self.value + other.value)
+
+
+def instances_reduced(x):
+    return functools.reduce(operator.add, [Weight(item) for item in x]).value
+
+
+def a_pair_or_none_unpacked(x):
+    pair, total = None, 0.0
+    for item in x:
+        if pair:
+            first, second = pair
+            total += first * second
+        pair = (item, total + 1)
+    return total
+
+
+@pytest.mark.parametrize("function", [instances_reduced, a_pair_or_none_unpacked])
+def test_an_error_on_a_path_that_no_run_takes_is_no_refusal(function):
+    agree(function, np.arange(20.0))

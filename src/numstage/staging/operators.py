@@ -25,6 +25,7 @@ from .watching import COMPARING
 Operator = Callable[..., Any]
 
 _NUMERIC = frozenset([Traced, *PYTHON_NUMBERS])
+_INERT = (type(None), type(NotImplemented), *PYTHON_NUMBERS)  # which ask nothing of an instance
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
@@ -166,6 +167,9 @@ def _built_in(function: Operator, name: str, left: Any, *rest: Any) -> Any:
             type_of(x) in (list, dict, tuple, str, type(None), *PYTHON_NUMBERS) for x in operands
         ):
             function(*(type_of(x)() for x in operands))
+        if all(isinstance(x, Instance) or type_of(x) in _INERT for x in operands):
+            names = " and ".join(repr(type_of(x).__name__) for x in operands)
+            raise TypeError(f"unsupported operand type(s) for {name}: {names}") from None
         raise
 
 

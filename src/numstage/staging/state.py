@@ -176,12 +176,12 @@ class Either(StandIn):
         return _unlabelled(chain(iter(self.by_tag.items()), len(self.by_tag)))
 
     def __iter__(self) -> Iterator[Any]:
-        items = self.split(tuple)
+        items = self.split(lambda choice: stager().call(tuple, (choice,), {}))
         return self._unsupported() if isinstance(items, Either) else iter(items)
 
     # Python asks for these two itself, to unpack `**x`.
     def keys(self) -> tuple[Any, ...]:
-        keys = self.split(lambda mapping: tuple(mapping.keys()))
+        keys = self.split(lambda x: tuple(x.keys()) if type_of(x) is dict else self._unsupported())
         if isinstance(keys, Either) or any(isinstance(key, (Either, Traced)) for key in keys):
             refuse(
                 "unpacking a dict with different keys on different paths", "give it the same keys"
