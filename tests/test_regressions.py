@@ -488,3 +488,25 @@ def a_pair_or_none_unpacked(x):
 @pytest.mark.parametrize("function", [instances_reduced, a_pair_or_none_unpacked])
 def test_an_error_on_a_path_that_no_run_takes_is_no_refusal(function):
     agree(function, np.arange(20.0))
+
+
+def test_zipping_an_array_that_starts_as_none():
+    def run(rows):
+        previous, total = None, 0.0
+        for row in rows:
+            if previous is not None:
+                for before, after in zip(previous, row):
+                    total += before * after
+            previous = row
+        return total
+
+    agree(run, np.arange(60.0).reshape(20, 3))
+
+
+def test_unpacking_an_array_of_unknown_length_names_the_cause():
+    def run(x):
+        low, high = x[x > 0]
+        return high - low
+
+    with pytest.raises(ns.StagingError, match="the length of this array must be known"):
+        ns.jit(run)(np.arange(3.0))

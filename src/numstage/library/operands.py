@@ -204,6 +204,8 @@ def condition(x: Any) -> Size:
 def _concrete(x: Traced, use: Callable[[Any], Any]) -> Any:
     if use is bool:
         return concrete(condition(x), "the truth of this value")
+    if use is len:
+        return concrete(x.sizes[0], "the length of this array")
     if use is hash and x.kind is Kind.ARRAY:
         raise TypeError("unhashable type: 'numpy.ndarray'")
     if use is hash and x.dtype.kind not in "iub":

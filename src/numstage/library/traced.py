@@ -97,7 +97,8 @@ class Traced:
         return hash(_hook("concrete", self, hash))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([self[i] for i in range(_hook("call", len, (self,), {}))])
+        count = _hook("concrete", self, len) if self.ndim else _hook("call", len, (self,), {})
+        return iter([self[i] for i in range(count)])
 
     def _escape(self, *args: Any, **keywords: Any) -> NoReturn:
         raise StagingError(

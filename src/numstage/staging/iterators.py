@@ -147,9 +147,9 @@ def iterable_of(x: Any) -> Any:
 
 
 def is_choice_of_sequences(x: Any) -> bool:
-    """As the list that a loop starts from, and the one that each trip makes in its place."""
+    """As the list or None that a loop starts from, and the list that a trip makes in its place."""
     return isinstance(x, Either) and all(
-        isinstance(choice, List) or (isinstance(choice, Traced) and choice.ndim)
+        choice is None or isinstance(choice, List) or (isinstance(choice, Traced) and choice.ndim)
         for choice in x.choices
     )
 
