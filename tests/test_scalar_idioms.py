@@ -166,9 +166,67 @@ def looks_back(q, v, steps):
 def test_state_is_overwritten_only_when_it_has_been_read(trace, function, n):
     fast, q, v = ns.jit(function), floats(n), floats(n)
     check(function, (q, v, 21), (q, v, 1), (q, v, 2))
-    assert "keep_state_in_place" in trace.changed or function is not swings
+    assert "keep_and_tidy" in trace.changed or function is not swings
     assert fast(q, v, 0)[0] is q
     assert not np.shares_memory(fast(q, v, 3)[0], q)
+
+
+def fires(drive, steps):
+    v = np.zeros(len(drive))
+    for _ in range(steps):
+        v += drive - v / 8
+        v = np.where(v > 2, 0.0, v)
+    return (v,)
+
+
+def fires_in_its_argument(v, steps):
+    for _ in range(steps):
+        v += 1 - v / 8
+        v = np.where(v > 2, 0.0, v)
+    return (v,)
+
+
+def remembers_its_start(drive, steps):
+    v = start = drive / 2
+    for _ in range(steps):
+        v += drive - v / 8
+        v = np.where(v > 2, 0.0, v)
+    return v, start
+
+
+def starts_twice_from_one_array(drive, steps):
+    start, total = drive / 2, np.zeros(len(drive))
+    for _ in range(steps):
+        v = start
+        for _ in range(steps):
+            v += drive - v / 8
+            v = np.where(v > 2, 0.0, v)
+        total += v
+    return (total,)
+
+
+def shares_its_start(drive, steps):
+    u = v = drive / 2
+    for _ in range(steps):
+        v += drive - v / 8
+        u, v = u / 2, np.where(v > 2, 0.0, v)
+    return u, v
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        fires,
+        fires_in_its_argument,
+        remembers_its_start,
+        starts_twice_from_one_array,
+        shares_its_start,
+    ],
+)
+@pytest.mark.parametrize("n", [3, 700])
+def test_state_that_is_updated_and_then_renewed(trace, function, n):
+    check(function, *[(floats(n), steps) for steps in (21, 0, 1, 2)])
+    assert ("keep_and_tidy" in trace.changed) == (function is fires)
 
 
 def test_long_rows_are_packed_for_lanes(trace):

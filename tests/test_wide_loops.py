@@ -113,6 +113,28 @@ def test_a_time_loop_goes_strip_by_strip(trace, function):
     check(function, *[(floats(n, 3), floats(steps)) for n, steps in sizes])
 
 
+def filters(gain, drive):
+    n = len(gain)
+    z, peak = np.ones((2, n)), np.zeros((n, 2), np.float32)
+    count, history = np.zeros(n, np.int64), np.empty((len(drive), n))
+    for t in range(len(drive)):
+        out = gain * drive[t] + z[0]
+        z[0] = z[1] - out / 2
+        z[1] = out / 4
+        peak[:, 1] = np.maximum(peak[:, 1], out)
+        count += out > 1
+        history[t] = out
+    return np.vstack([z, peak.T, count, history])
+
+
+def test_a_strip_has_its_own_copy_of_the_state(trace):
+    check(filters, (floats(700), floats(200)))
+    inside = (node for x in trace.loops() if x.work for node in x.body.nodes)
+    assert sorted(x.shape[0] for x in inside if isinstance(x, ops.New)) == [1, 1, 2]
+    sizes = [(700, 200), (17, 20), (0, 20), (33, 0), (20_000, 19)]
+    check(filters, *[(floats(n), floats(steps)) for n, steps in sizes])
+
+
 def test_a_check_in_a_time_loop_fails_even_with_no_elements():
     fast, drive = ns.jit(picks_its_drive), floats(40)
     fast(floats(700, 3), drive)

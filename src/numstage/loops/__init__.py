@@ -51,6 +51,12 @@ def tidy(graph: Graph) -> None:
         step(graph)
 
 
+def keep_and_tidy(graph: Graph) -> None:
+    """In one buffer, an update is overwritten by the new array that was made from it."""
+    if keep_state_in_place(graph):
+        tidy(graph)
+
+
 def group_and_fuse(graph: Graph) -> None:
     """A loop over rows that has come outside can join the loops before and after it."""
     if group_updates(graph):
@@ -91,7 +97,7 @@ PASSES: list[Rewrite] = [
     swap_buffers,  # before fusion hides the copies
     fuse_loops,
     tidy,  # forwards through the buffers that fusion shrank, and leaves nests perfect
-    keep_state_in_place,
+    keep_and_tidy,
     turn_matrices,
     group_and_fuse,
     collapse_nests,  # after fusion, which needs the rows that this merges

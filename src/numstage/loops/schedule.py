@@ -151,7 +151,7 @@ class _Scheduler(Editor):
             return False
         work, cost = work_of([loop], set()), self.planner.cost(sweep.inner.body.nodes)
         with self._within(is_serial=True):
-            sweep.emit_in_strips(work, cost, self._schedule)
+            sweep.emit_in_strips(work, cost, sweep.state(self.obstacles.dependence), self._schedule)
         return True
 
     def _compact(self, loop: ops.Loop) -> bool:

@@ -61,13 +61,17 @@ def _is_only_renewed(loop: ops.Loop, state: Value, following: ops.New) -> bool:
     return (
         values_in(state.shape).isdisjoint(loop.body.params)
         and (yielded.count(state), yielded.count(following)) == (0, 1)
-        and all(isinstance(x, ops.Load) for x in walk(loop.body.nodes) if state in x.uses)
-        and all(isinstance(x, ops.Load | ops.Store) for x in walk([loop]) if following in x.uses)
+        and _only_accesses(loop.body.nodes, state)
+        and _only_accesses(loop.body.nodes, following)
     )
 
 
+def _only_accesses(nodes: list[Node], array: Value) -> bool:
+    return all(isinstance(x, ops.Load | ops.Store) for x in walk(nodes) if array in x.uses)
+
+
 def _can_overwrite(nodes: list[Node], old: Value, new: Value, outer: ops.Index = ()) -> bool:
-    """Whether no element of `old` is read once that of `new` has been written."""
+    """Whether no element of `old` is touched once that of `new` has been written."""
     first = next((k for k, x in enumerate(nodes) if new in free_values(x)), len(nodes))
     readers = [x for x in nodes[first:] if old in free_values(x)]
     accesses = [x for x in walk(nodes) if isinstance(x, ops.Load | ops.Store)]
@@ -79,22 +83,43 @@ def _can_overwrite(nodes: list[Node], old: Value, new: Value, outer: ops.Index =
     return not readers
 
 
-def _pinned(loop: ops.Loop, aliases: Aliases) -> Iterator[Value]:
-    """The state that cannot start from a copy, since its first array may change or not exist."""
+def _is_handed_over(array: Value, loop: ops.Loop, region: Region) -> bool:
+    """Whether an array is made and filled for one piece of a loop's state, and nothing else."""
+    if not isinstance(array, ops.New) or array not in region.nodes:
+        return False
+    at = region.nodes.index(loop)
+    before, after = region.nodes[:at], [*loop.body.nodes, *region.nodes[at + 1 :]]
+    return (
+        loop.initial.count(array) == 1
+        and _only_accesses(before, array)
+        and not any(array in x.uses for x in walk(after))
+        and not any(array in x.results for x in (region, *regions_in(region.nodes)))
+    )
+
+
+def _pinned(loop: ops.Loop, region: Region, aliases: Aliases) -> Iterator[Value]:
+    """The state that cannot start from a copy: its first array may visibly change, or not exist."""
     inside = set(walk(loop.body.nodes))
     made = {x for x in inside if isinstance(x, ops.New)}
     written = aliases.origins_of(x for node in inside for x in node.writes() if root(x) not in made)
     for state, first in zip(loop.state, loop.initial):
-        if aliases.may_be_undefined(first) or not written.isdisjoint(aliases.origins(first)):
+        may_change = not written.isdisjoint(aliases.origins(first))
+        is_watched = may_change and not _is_handed_over(first, loop, region)
+        if is_watched or aliases.may_be_undefined(first):
             yield state
 
 
 class _Keeper(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        loops = (x for x in walk(graph.body.nodes) if isinstance(x, ops.Loop) and not x.is_library)
         aliases = Aliases(graph)
-        self.pinned = {state for loop in loops for state in _pinned(loop, aliases)}
+        self.pinned = {
+            state
+            for region in (graph.body, *regions_in(graph.body.nodes))
+            for loop in region.nodes
+            if isinstance(loop, ops.Loop) and not loop.is_library
+            for state in _pinned(loop, region, aliases)
+        }
 
     def visit(self, node: Node) -> None:
         for region in node.regions:

@@ -4,12 +4,15 @@
         for i in range(n):       =>           for t in range(steps):
             v[i] += f(v[i], t)                    for i in strip: v[i] += f(v[i], t)
 
-A strip stays in the cache, and threads meet once and not on every trip.
+A strip stays in the cache, and threads meet once and not on every trip. Over many trips it works on
+its own copy of the state, or else two cores would fight on each trip for the lines where they meet.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from .. import ops
@@ -18,6 +21,7 @@ from ..graph import (
     Param,
     Size,
     Substitution,
+    Value,
     as_size,
     current,
     emit,
@@ -28,15 +32,18 @@ from ..graph import (
     walk,
 )
 from ..threads import thread_count
-from .dependence import Footprint
+from .dependence import Dependence, Footprint
 from .obstacles import Obstacles
 
-_FEW_TRIPS = 32
+_FEW_TRIPS, _MANY_TRIPS = 32, 128
 _UNIT, LONGEST_STRIP = 16, 512  # elements
 _LONGEST_STREAM = 8192  # Where each trip reads a new row, the processor must see it coming.
 _LEAST_STRIP_WORK = 1200  # operations on each trip, which also repeats the scalar work
+_PADDING = 24  # elements, so that a copy's rows fall in different sets of the cache
 
 _SCALAR = ops.Map | ops.Load | ops.Wrap | ops.Check
+_Access = ops.Load | ops.Store
+_Place = tuple[Value, ops.Index]
 
 
 class Sweep(NamedTuple):
@@ -67,13 +74,30 @@ class Sweep(NamedTuple):
         for region in regions_in([loop]):
             region.results = change(region.results)
 
-    def emit_in_strips(self, work: Size, cost: float, schedule: Callable[[ops.Loop], None]) -> None:
+    def state(self, dependence: Dependence) -> list[Value]:
+        """The arrays whose same rows are rewritten on each of many trips, and that may move."""
+        loop, footprint, index = self.loop, Footprint([self.loop]), as_size(self.inner.index)
+        if dependence.facts.in_example(loop.trips or 0) in range(_MANY_TRIPS):
+            return []
+        always = set(self.inner.body.nodes)
+        accesses = [x for x in walk([loop]) if isinstance(x, _Access)]
+        irregular = {
+            x.array
+            for x in accesses
+            if x not in always or [i for i in x.index if not isinstance(i, int)] != [index]
+        }
+        stored = dict.fromkeys(x.array for x in accesses if x.writes() and x.array not in irregular)
+        return [x for x in stored if dependence.can_work_on_a_copy(x, loop, footprint)]
+
+    def emit_in_strips(
+        self, work: Size, cost: float, state: list[Value], schedule: Callable[[ops.Loop], None]
+    ) -> None:
         """`cost` is that of one element on one trip."""
         loop, inner = self
         self.separate_scalars()
         assert inner.stop is not None
         stop = inner.stop
-        accesses = (x for x in walk([inner]) if isinstance(x, ops.Load | ops.Store))
+        accesses = (x for x in walk([inner]) if isinstance(x, _Access))
         streams = any(loop.index in values_in(x.index) for x in accesses)
         longest, threads = _LONGEST_STREAM if streams else LONGEST_STRIP, thread_count()
         count = threads * _rounded_up(sizes.maximum(stop, 1), threads * longest)
@@ -84,10 +108,43 @@ class Sweep(NamedTuple):
             first = _as_node("maximum", number * length, 0)
             count = _as_node("minimum", length, stop - first)
             inner.update(start=first, stop=first + sizes.minimum(count, longest))
-            schedule(loop)
+            with _on_a_copy(state, inner, longest):
+                schedule(loop)
 
-        ops.loop(0, _rounded_up(stop, length), strip)
+        # Without a trip, nothing says that the state is as long as the strips.
+        is_run = sizes.less(loop.start, loop.stop or 0) if state else 1
+        ops.loop(0, is_run * _rounded_up(stop, length), strip)
         current().region.nodes[-1].update(work=work)
+
+
+@contextmanager
+def _on_a_copy(arrays: list[Value], strip: ops.Loop, longest: int) -> Iterator[None]:
+    """Copy in the rows that a strip uses, send its accesses there, and then copy them back."""
+    if not arrays:
+        yield
+        return
+    accesses = [x for x in strip.body.nodes if isinstance(x, _Access) and x.array in arrays]
+    rows = list(dict.fromkeys((x.array, x.index) for x in accesses))
+    copies: dict[_Place, tuple[ops.New, int]] = {}
+    for dtype in dict.fromkeys(x.dtype for x in arrays):  # One register then points at them all.
+        alike = [row for row in rows if row[0].dtype == dtype]
+        buffer = emit(ops.New(dtype, (len(alike), longest + _PADDING)))
+        copies |= {row: (buffer, k) for k, row in enumerate(alike)}
+    first, count = strip.start, strip.trips or 0
+    for node in accesses:
+        buffer, k = copies[node.array, node.index]
+        node.redirect(buffer, (k, as_size(strip.index) - first))
+
+    def move(is_back: bool, offset: Size) -> None:
+        for (x, index), (buffer, k) in copies.items():
+            original = x, tuple(i if isinstance(i, int) else first + offset for i in index)
+            copy = buffer, (k, offset)
+            source, target = (copy, original) if is_back else (original, copy)
+            emit(ops.Store(*target, emit(ops.Load(*source))))
+
+    ops.loop(0, count, partial(move, False))
+    yield
+    ops.loop(0, count, partial(move, True))
 
 
 def _rounded_up(dividend: Size, divisor: Size) -> Size:
