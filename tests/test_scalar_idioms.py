@@ -229,6 +229,46 @@ def test_state_that_is_updated_and_then_renewed(trace, function, n):
     assert ("keep_and_tidy" in trace.changed) == (function is fires)
 
 
+def horner(x, terms):
+    total = 0
+    for term in terms:
+        total = total * x + term
+    return total
+
+
+def adds_in_place(x, terms):
+    total = 0.0
+    for term in terms:
+        total += x / term
+    return total
+
+
+def starts_as_none(x, terms):
+    least = None
+    for term in terms:
+        least = x if least is None else np.minimum(least, x / term + 1)
+        least += 1  # the argument, on the first trip
+    return -1 if least is None else least
+
+
+def starts_in_a_nest(x, terms):
+    total = 0
+    for a in terms:
+        part = 0
+        for b in terms[2:]:
+            part = part + x * b
+        total = total + part / a
+    return total
+
+
+@pytest.mark.parametrize("function", [horner, adds_in_place, starts_as_none, starts_in_a_nest])
+@pytest.mark.parametrize("n", [3, 700])
+def test_a_first_trip_that_makes_an_array_is_taken_out(trace, function, n):
+    check(function, *[(floats(n), floats(count)) for count in (21, 1, 3)])
+    assert "begin_and_simplify" in trace.changed
+    assert ns.jit(function)(floats(n), floats(0)) == function(floats(n), floats(0))
+
+
 def test_long_rows_are_packed_for_lanes(trace):
     def function(points):
         out = np.empty((len(points), len(points)))

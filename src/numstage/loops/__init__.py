@@ -14,6 +14,7 @@ from ..rewrite import (
     simplify_control,
 )
 from .appends import postpone_appends
+from .beginnings import peel_first_trips
 from .collapse import collapse_nests
 from .edges import peel_edges
 from .epilogues import separate_epilogues
@@ -51,6 +52,12 @@ def tidy(graph: Graph) -> None:
         step(graph)
 
 
+def begin_and_simplify(graph: Graph) -> None:
+    if peel_first_trips(graph):
+        simplify_control(graph)
+        tidy(graph)
+
+
 def keep_and_tidy(graph: Graph) -> None:
     """In one buffer, an update is overwritten by the new array that was made from it."""
     if keep_state_in_place(graph):
@@ -86,6 +93,7 @@ def peel_and_simplify(graph: Graph) -> None:
 
 
 PASSES: list[Rewrite] = [
+    begin_and_simplify,
     trust_index_ranges,
     resolve_inductions,
     postpone_appends,

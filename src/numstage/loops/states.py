@@ -9,6 +9,7 @@ and each lane of an outer loop can have its own.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Iterator
 
 from .. import ops
@@ -83,43 +84,42 @@ def _can_overwrite(nodes: list[Node], old: Value, new: Value, outer: ops.Index =
     return not readers
 
 
-def _is_handed_over(array: Value, loop: ops.Loop, region: Region) -> bool:
-    """Whether an array is made and filled for one piece of a loop's state, and nothing else."""
-    if not isinstance(array, ops.New) or array not in region.nodes:
-        return False
-    at = region.nodes.index(loop)
-    before, after = region.nodes[:at], [*loop.body.nodes, *region.nodes[at + 1 :]]
-    return (
-        loop.initial.count(array) == 1
-        and _only_accesses(before, array)
-        and not any(array in x.uses for x in walk(after))
-        and not any(array in x.results for x in (region, *regions_in(region.nodes)))
-    )
+def _owners(graph: Graph, loops: list[ops.Loop]) -> set[Value]:
+    """The state whose first array was made and filled for it alone, and so can be its buffer."""
+    regions = [graph.body, *regions_in(graph.body.nodes)]
+    home = {node: region for region in regions for node in region.nodes}
+    passed = Counter(x for region in regions for x in region.results)
+    last_user: dict[Value, Node] = {}
+    for node in walk(graph.body.nodes):
+        last_user |= dict.fromkeys(node.uses, node)
+        if not isinstance(node, ops.Load | ops.Store):
+            passed.update(node.initial if isinstance(node, ops.Loop) else node.uses)
+    return {
+        state
+        for loop in loops
+        for state, first in zip(loop.state, loop.initial)
+        if isinstance(first, ops.New)
+        and (home[first], passed[first], last_user[first]) == (home[loop], 1, loop)
+        and first.shape == state.shape
+    }
 
 
-def _pinned(loop: ops.Loop, region: Region, aliases: Aliases) -> Iterator[Value]:
-    """The state that cannot start from a copy: its first array may visibly change, or not exist."""
+def _pinned(loop: ops.Loop, aliases: Aliases) -> Iterator[Value]:
+    """The state that cannot start from a copy, since its first array may change or not exist."""
     inside = set(walk(loop.body.nodes))
     made = {x for x in inside if isinstance(x, ops.New)}
     written = aliases.origins_of(x for node in inside for x in node.writes() if root(x) not in made)
     for state, first in zip(loop.state, loop.initial):
-        may_change = not written.isdisjoint(aliases.origins(first))
-        is_watched = may_change and not _is_handed_over(first, loop, region)
-        if is_watched or aliases.may_be_undefined(first):
+        if aliases.may_be_undefined(first) or not written.isdisjoint(aliases.origins(first)):
             yield state
 
 
 class _Keeper(Editor):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        aliases = Aliases(graph)
-        self.pinned = {
-            state
-            for region in (graph.body, *regions_in(graph.body.nodes))
-            for loop in region.nodes
-            if isinstance(loop, ops.Loop) and not loop.is_library
-            for state in _pinned(loop, region, aliases)
-        }
+        loops = [x for x in walk(graph.body.nodes) if isinstance(x, ops.Loop) and not x.is_library]
+        aliases, self.owners = Aliases(graph), _owners(graph, loops)
+        self.pinned = {state for loop in loops for state in _pinned(loop, aliases)} - self.owners
 
     def visit(self, node: Node) -> None:
         for region in node.regions:
@@ -130,7 +130,8 @@ class _Keeper(Editor):
         self.has_changed = True
         assert node.stop is not None
         given, initial, runs = node.given, list(node.initial), sizes.less(node.start, node.stop)
-        if runs == 1 or not any(given[k].type.is_reference for k in renewed):
+        copied = (k for k in renewed if node.state[k] not in self.owners)
+        if runs == 1 or not any(given[k].type.is_reference for k in copied):
             for old, new in zip(given, self._in_place(node, renewed)):
                 if old is not new:
                     self.change[old] = new
@@ -147,8 +148,11 @@ class _Keeper(Editor):
         results, body = list[Value](loop.given), Editor(self.graph)
         for k, is_direct in renewed.items():
             state, following = loop.state[k], loop.following[k]
-            body.change[state] = results[k] = buffer = emit(ops.New(state.dtype, state.shape))
-            ops.copy(loop.initial[k], buffer)
+            buffer = loop.initial[k]
+            if state not in self.owners:
+                buffer = emit(ops.New(state.dtype, state.shape))
+                ops.copy(loop.initial[k], buffer)
+            body.change[state] = results[k] = buffer
             if is_direct:
                 loop.body.nodes.remove(following)  # type: ignore[arg-type]
                 body.change[following] = buffer
