@@ -242,6 +242,52 @@ def test_an_append_or_a_counter_does_not_keep_a_loop_in_order(trace, function):
     check(function, (table, 2), (table, 59), (floats(400, 1), 0))
 
 
+def trajectory(x, steps):
+    path = [x]
+    for _ in range(steps):
+        path.append(path[-1][::-1] / 2 + path[0])
+    return np.array(path)
+
+
+def revises(x, steps):
+    path = [x * 2]
+    for t in range(steps):
+        last = path[t]
+        path[t] = last[::-1] + 1
+        path.append(last / 2 + path[t])
+    return np.concatenate(path)
+
+
+def lists_in_a_loop(x, steps):
+    total = x * 0
+    for t in range(steps):
+        terms = [x / (k + 1) for k in range(t + 1)]
+        total += terms[t // 2] - terms[-1]
+    return total
+
+
+@pytest.mark.parametrize("function", [trajectory, revises, lists_in_a_loop])
+def test_a_list_of_small_arrays_is_one_table(trace, function):
+    check(function, (floats(3), 40))
+    assert not any(isinstance(x, ops.NewList) and x.ndim for x in trace.nodes)
+    sizes = [(20, 40), (20, 0), (20, -5), (20, 1), (0, 7), (3000, 20)]
+    check(function, *[(floats(n), steps) for n, steps in sizes])
+
+
+@pytest.mark.parametrize("steps", [10**12, 2**61, 2**63 - 1])
+def test_a_list_that_could_be_vast_takes_no_room_before_an_error(steps):
+    @ns.jit
+    def function(x, steps):
+        path = [x * 2]
+        for t in range(steps):
+            path.append(path[-1] + x[t])
+        return np.array(path)
+
+    assert function(floats(40), 30).shape == (31, 40)
+    with pytest.raises(IndexError, match="40"):
+        function(floats(40), steps)
+
+
 # Work ahead of a check
 
 

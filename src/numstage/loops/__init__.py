@@ -37,6 +37,7 @@ from .recurrences import carry_recurrences
 from .schedule import schedule_loops
 from .states import keep_state_in_place
 from .swaps import swap_buffers
+from .tables import tabulate_lists
 from .unroll import unroll_short_loops
 from .updates import group_updates
 from .versions import version_checked_loops
@@ -96,6 +97,7 @@ PASSES: list[Rewrite] = [
     begin_and_simplify,
     trust_index_ranges,
     resolve_inductions,
+    tabulate_lists,
     postpone_appends,
     sort_only_the_ends,
     expand_products,
