@@ -274,6 +274,19 @@ def test_a_list_of_small_arrays_is_one_table(trace, function):
     check(function, *[(floats(n), steps) for n, steps in sizes])
 
 
+def test_a_position_that_is_bounded_only_in_its_loop_sizes_no_table(trace):
+    def function(x, d):
+        path = [x * 2]
+        for t in range(1, len(d)):
+            path[t // 2] = path[0] + d[t]
+            path.append(x / t)
+        return np.array(path)
+
+    check(function, (floats(4, 4), floats(50)))
+    assert any(isinstance(x, ops.NewList) for x in trace.nodes)
+    check(function, (floats(4, 4), floats(0)))
+
+
 @pytest.mark.parametrize("steps", [10**12, 2**61, 2**63 - 1])
 def test_a_list_that_could_be_vast_takes_no_room_before_an_error(steps):
     @ns.jit

@@ -72,9 +72,12 @@ class _Tabulator(Editor):
                     return None
         if not ends or any(x.is_reference or x.shape != rows[0].shape for x in rows):
             return None
-        shape = (sizes.maximum(*ends, 0), *rows[0].shape)
-        if None in map(self.facts.in_example, shape) or not all(map(sizes.fits, ends)):
+        # Each by itself: a maximum would use the bounds of an index, which hold only in its loop.
+        if None in map(self.facts.in_example, (*ends, *rows[0].shape)):
             return None
+        if not all(map(sizes.fits, ends)):
+            return None
+        shape = (sizes.maximum(*ends, 0), *rows[0].shape)
         each = sizes.product(shape[1:]) * items.dtype.itemsize
         if self.facts.in_example(each) not in range(_LARGEST_ROW + 1):
             return None
