@@ -17,7 +17,7 @@ from .. import ops
 from ..graph import Editor, Graph, Node, Region, Shape, Type, Value, emit, sizes, walk
 from ..rewrite import Aliases
 
-_LARGEST_ROW = 8 << 10  # bytes; a list holds a larger one without copying it
+_LARGEST_ROW = 2 << 10  # bytes; to copy a larger one costs about as much as its block
 _MOST_BYTES = 128 << 20  # They are taken before the first trip could fail.
 
 
