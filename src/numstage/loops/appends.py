@@ -25,8 +25,7 @@ from ..graph import (
 )
 from ..rewrite.references import stored
 from .obstacles import Obstacles
-
-_MOST_BYTES = 128 << 20  # The items are held twice, and before the first trip could fail.
+from .tables import has_room
 
 
 def postpone_appends(graph: Graph) -> None:
@@ -68,7 +67,7 @@ class _Postponer(Editor):
         if (puts := _appends(node)) and isinstance(node, ops.Loop) and self._frees(node, puts):
             count = sizes.maximum(node.trips or 0, 0)
             each = sum(sizes.product(x.item.shape) * x.item.dtype.itemsize for x in puts)
-            if self.facts.guess(sizes.less(count * each, _MOST_BYTES)):
+            if has_room(self.facts, count, each):
                 self._postpone(node, puts, count)
                 return
         emit(node)

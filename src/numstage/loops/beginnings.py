@@ -9,21 +9,10 @@ Every use of such a variable is a branch on what it holds, and arrays do not fus
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 from .. import ops
-from ..graph import (
-    Editor,
-    Graph,
-    Node,
-    Region,
-    Substitution,
-    emit,
-    from_size,
-    sizes,
-    values_in,
-    walk,
-)
+from ..graph import Editor, Graph, Node, Substitution, Value, emit, from_size, values_in, walk
 
 _LARGEST_BODY = 400  # nodes
 
@@ -62,16 +51,14 @@ class _Peeler(Editor):
         if not (isinstance(node, ops.Loop) and node in self.chosen):
             self.keep(node)
             return
-        assert node.stop is not None
         self.has_changed = True
         self.region(node.body)
-        start, initial, given = node.start, list(node.initial), node.given
-        first = Substitution([(node.index, from_size(start)), *zip(node.state, initial)])
-        with self.builder.inside(Region()) as some:
-            for inner in node.body.nodes:
-                emit(inner.copy(first))
-            rest = Substitution()
-            node.update(start=start + 1, initial=tuple(first(node.following)))
-            node.given = [rest.fresh(x) for x in given]
-            some.results = list(emit(node).given)
-        emit(ops.Cond(sizes.less(start, node.stop), some, Region([], [], initial), given=given))
+        ops.unless_empty(node, lambda: _first_and_rest(node))
+
+
+def _first_and_rest(loop: ops.Loop) -> Sequence[Value]:
+    first = Substitution([(loop.index, from_size(loop.start)), *zip(loop.state, loop.initial)])
+    for node in loop.body.nodes:
+        emit(node.copy(first))
+    loop.update(start=loop.start + 1, initial=tuple(first(loop.following)))
+    return emit(loop).given

@@ -31,12 +31,11 @@ from ..graph import (
 from .dependence import Footprint
 from .lanes import Lanes
 from .obstacles import Obstacles
-from .sweeps import LONGEST_STRIP
+from .sweeps import LONGEST_STRIP, PADDING
 
 _LARGEST_RECORD = 32  # elements
 _LEAST_VISITS = 12  # A copy costs about as much as two visits.
 _MOST_BYTES = 64 << 20  # in a copy, which NumPy would not have made
-_PADDING = 24  # elements, so that rows of 2**k do not all fall in one set of the cache
 
 _Access = ops.Load | ops.Store
 
@@ -82,7 +81,7 @@ class _Rows(NamedTuple):
         x, (start, count) = self.array, self._span()
         # With a constant length, one register points at all the fields.
         room = LONGEST_STRIP if self.is_a_strip() else count
-        packed = emit(ops.New(x.dtype, (*x.shape[1:], room + _PADDING)))
+        packed = emit(ops.New(x.dtype, (*x.shape[1:], room + PADDING)))
         self._each(lambda at, there: ops.Store(packed, there, emit(ops.Load(x, at))))
         for node in accesses:
             node.redirect(packed, (*node.index[1:], node.index[0] - start))
@@ -132,7 +131,7 @@ class _Packer(Editor):
         if aliases.may_be_undefined(x) or (is_written and not self._may_move(x, accesses, loop)):
             return False
         length = LONGEST_STRIP if rows.is_a_strip() else x.shape[0]
-        padded = (length + _PADDING) * sizes.product(x.shape[1:])
+        padded = (length + PADDING) * sizes.product(x.shape[1:])
         return self.facts.guess(sizes.less(padded * x.dtype.itemsize, _MOST_BYTES))
 
     def _may_move(self, x: Value, accesses: list[_Access], loop: ops.Loop) -> bool:

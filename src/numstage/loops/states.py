@@ -17,8 +17,6 @@ from ..graph import (
     Editor,
     Graph,
     Node,
-    Region,
-    Substitution,
     Value,
     as_size,
     emit,
@@ -129,7 +127,7 @@ class _Keeper(Editor):
             return
         self.has_changed = True
         assert node.stop is not None
-        given, initial, runs = node.given, list(node.initial), sizes.less(node.start, node.stop)
+        given, runs = node.given, sizes.less(node.start, node.stop)
         copied = (k for k in renewed if node.state[k] not in self.owners)
         if runs == 1 or not any(given[k].type.is_reference for k in copied):
             for old, new in zip(given, self._in_place(node, renewed)):
@@ -137,11 +135,7 @@ class _Keeper(Editor):
                     self.change[old] = new
             return
         # With no trips, Python would see the very array that went in.
-        change = Substitution()
-        node.given = [change.fresh(x) for x in given]
-        with self.builder.inside(Region()) as some:
-            some.results = self._in_place(node, renewed)
-        emit(ops.Cond(runs, some, Region([], [], initial), given=given))
+        ops.unless_empty(node, lambda: self._in_place(node, renewed))
 
     def _in_place(self, loop: ops.Loop, renewed: dict[int, bool]) -> list[Value]:
         """Emit the loop, and give what stands for each of its results."""

@@ -39,7 +39,7 @@ _FEW_TRIPS, _MANY_TRIPS = 32, 128
 _UNIT, LONGEST_STRIP = 16, 512  # elements
 _LONGEST_STREAM = 8192  # Where each trip reads a new row, the processor must see it coming.
 _LEAST_STRIP_WORK = 1200  # operations on each trip, which also repeats the scalar work
-_PADDING = 24  # elements, so that a copy's rows fall in different sets of the cache
+PADDING = 24  # elements, so that rows of 2**k do not all fall in one set of the cache
 
 _SCALAR = ops.Map | ops.Load | ops.Wrap | ops.Check
 _Access = ops.Load | ops.Store
@@ -76,7 +76,7 @@ class Sweep(NamedTuple):
 
     def state(self, dependence: Dependence) -> list[Value]:
         """The arrays whose same rows are rewritten on each of many trips, and that may move."""
-        loop, footprint, index = self.loop, Footprint([self.loop]), as_size(self.inner.index)
+        loop, index = self.loop, as_size(self.inner.index)
         if dependence.facts.in_example(loop.trips or 0) in range(_MANY_TRIPS):
             return []
         always = set(self.inner.body.nodes)
@@ -87,6 +87,7 @@ class Sweep(NamedTuple):
             if x not in always or [i for i in x.index if not isinstance(i, int)] != [index]
         }
         stored = dict.fromkeys(x.array for x in accesses if x.writes() and x.array not in irregular)
+        footprint = Footprint([loop])
         return [x for x in stored if dependence.can_work_on_a_copy(x, loop, footprint)]
 
     def emit_in_strips(
@@ -128,7 +129,7 @@ def _on_a_copy(arrays: list[Value], strip: ops.Loop, longest: int) -> Iterator[N
     copies: dict[_Place, tuple[ops.New, int]] = {}
     for dtype in dict.fromkeys(x.dtype for x in arrays):  # One register then points at them all.
         alike = [row for row in rows if row[0].dtype == dtype]
-        buffer = emit(ops.New(dtype, (len(alike), longest + _PADDING)))
+        buffer = emit(ops.New(dtype, (len(alike), longest + PADDING)))
         copies |= {row: (buffer, k) for k, row in enumerate(alike)}
     first, count = strip.start, strip.trips or 0
     for node in accesses:

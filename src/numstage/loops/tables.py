@@ -14,16 +14,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import ops
-from ..graph import Editor, Graph, Node, Region, Shape, Type, Value, emit, sizes, walk
+from ..graph import Editor, Facts, Graph, Node, Region, Shape, Size, Type, Value, emit, sizes, walk
 from ..rewrite import Aliases
 
-_LARGEST_ROW = 2 << 10  # bytes; to copy a larger one costs about as much as its block
+_LARGEST_ROW = 2 << 10  # bytes; a list holds a larger one without copying it
 _MOST_BYTES = 128 << 20  # They are taken before the first trip could fail.
 
 
 def tabulate_lists(graph: Graph) -> None:
     if any(map(_holds_values, walk(graph.body.nodes))):
         _Tabulator(graph).run()
+
+
+def has_room(facts: Facts, count: Size, each: Size) -> bool:
+    """Whether so many items of so many bytes may be set aside, given a guard if they may."""
+    # The count has a test of its own, since the product could wrap.
+    return facts.guess(sizes.less(count, _MOST_BYTES) * sizes.less(count * each, _MOST_BYTES))
 
 
 def _holds_values(node: Node) -> bool:
@@ -81,9 +87,7 @@ class _Tabulator(Editor):
         each = sizes.product(shape[1:]) * items.dtype.itemsize
         if self.facts.in_example(each) not in range(_LARGEST_ROW + 1):
             return None
-        # The count has a test of its own, since the product could wrap.
-        has_room = sizes.less(shape[0], _MOST_BYTES) * sizes.less(shape[0] * each, _MOST_BYTES)
-        return shape if self.facts.guess(has_room) else None
+        return shape if has_room(self.facts, shape[0], each) else None
 
     def visit(self, node: Node) -> None:
         match node:

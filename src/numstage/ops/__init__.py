@@ -19,6 +19,7 @@ from .control import (
     loop_index,
     nest,
     reach,
+    unless_empty,
 )
 from .derivatives import (
     Checkpoint,
@@ -143,6 +144,7 @@ __all__ = [
     "reverse_axes",
     "roll",
     "transpose",
+    "unless_empty",
     "unproved_axes",
     "unravelled",
     "view",

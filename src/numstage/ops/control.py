@@ -184,6 +184,17 @@ def loop(
     return emit(Loop(start, stop, tuple(initial), region, folds, is_library, given=given)).given
 
 
+def unless_empty(whole: Loop, run: Callable[[], Sequence[Value]]) -> None:
+    """Emit `run()` for a loop's results if it has a trip, and else its first state as it is."""
+    assert whole.stop is not None
+    runs, given, skipped = sizes.less(whole.start, whole.stop), whole.given, list(whole.initial)
+    change = Substitution()
+    whole.given = [change.fresh(x) for x in given]
+    with current().inside(Region()) as some:
+        some.results = list(run())
+    emit(Cond(runs, some, Region([], [], skipped), given=given))
+
+
 def in_groups(whole: Loop, length: int, group: Callable[[Size], None]) -> None:
     """Emit a loop without state as `group(first)` for each `length` trips, and then the rest."""
     start, trips = whole.start, whole.trips
