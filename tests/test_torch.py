@@ -568,6 +568,14 @@ def test_a_change_that_autograd_does_not_count():
             loss.backward()
 
 
+def test_a_change_to_one_element_of_a_large_tensor():
+    w = torch.ones(10_000, requires_grad=True)
+    loss = ns.jit(lambda w: w.exp().sum())(w)
+    w.data[1] = 5
+    with pytest.raises(ns.StagingError, match="modified by an inplace"):
+        loss.backward()
+
+
 def test_contiguous_keeps_the_gradient_where_it_does_not_copy():
     def function(x, stop):
         state = x * 1

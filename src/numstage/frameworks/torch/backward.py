@@ -18,7 +18,7 @@ from ..flow import Flow
 from ..marks import Sources, in_words
 from .audit import Audit
 from .errors import Rejected
-from .memory import sample_of, to_array, to_tensor
+from .memory import contents_of, to_array, to_tensor
 
 
 class Needs:
@@ -72,7 +72,7 @@ class Backward:
             if "inplace" not in str(error):
                 raise
             raise changed from error
-        if list(map(sample_of, inputs)) != call.samples:
+        if list(map(contents_of, inputs)) != call.contents:
             raise changed
         return inputs
 
@@ -96,7 +96,7 @@ class Backward:
 
 
 def _state_of(x: torch.Tensor) -> tuple[int, bytes]:
-    return x._version, sample_of(x)
+    return x._version, contents_of(x)
 
 
 class CompiledFunction(torch.autograd.Function):
@@ -113,7 +113,7 @@ class CompiledFunction(torch.autograd.Function):
         # Autograd notices a later change to a tensor, but not to one of NumPy's arrays.
         ctx.others = [x.copy() if isinstance(x, np.ndarray) else x for x in others]
         ctx.gradients, ctx.outputs = backward.gradients, [(x.shape, x.dtype) for x in outputs]
-        ctx.samples = list(map(sample_of, tensors))
+        ctx.contents = list(map(contents_of, tensors))
         ctx.exposed = [(x.detach(), _state_of(x)) for x in exposed]
         ctx.needs = backward.needs.given(*marks)
         kinds = zip(outputs, ctx.needs, backward.needs.are_hollow)

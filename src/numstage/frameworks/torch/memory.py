@@ -7,8 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-_WHOLE, _SAMPLES = 4096, 128  # elements. Copying either takes a few microseconds.
-
 
 def to_array(tensor: torch.Tensor) -> np.ndarray | str:
     try:
@@ -34,11 +32,9 @@ def to_tensor(array: np.ndarray | None, is_detached: bool = False, *ranks: int) 
     return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
 
 
-def sample_of(tensor: torch.Tensor) -> bytes:
-    """It shows most changes that pass autograd by, as through `.data`, at a bounded cost."""
-    array = tensor.numpy(force=True)
-    is_small = array.size <= _WHOLE
-    return (array if is_small else array.flat[:: array.size // _SAMPLES | 1]).tobytes()
+def contents_of(tensor: torch.Tensor) -> bytes:
+    """Autograd does not count a write through `.data` or NumPy, so only these show one."""
+    return tensor.numpy(force=True).tobytes()
 
 
 class Storages:
